@@ -1,0 +1,162 @@
+"""Reading files by mapping them, and writing them whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import stat
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from xtac.dialects.elements import Bytes
+from xtac.passes.diagnostics import CompileError, Place
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+STANDARD_STREAM = "-"
+_KERNEL_COPY_FROM = 1 << 16
+_CHUNK = 1 << 23
+
+
+class _MappedFile(mmap.mmap):
+    """A read-only mapping that keeps a descriptor, so that the kernel can copy from it."""
+
+    descriptor: int
+
+
+def address_of(data: Bytes | mmap.mmap) -> int:
+    return int(np.frombuffer(data, np.uint8).ctypes.data)
+
+
+def _is_url(path: str) -> bool:
+    scheme, found, _ = path.partition("://")
+    return bool(found) and scheme.replace("::", "").replace("+", "").isalnum()
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    try:
+        import fsspec
+
+        system, path = fsspec.core.url_to_fs(url)
+    except ImportError as error:
+        hint = "pip install fsspec" if error.name == "fsspec" else str(error)
+        raise CompileError(f"URLs need xtac's extra 'remote': {hint}", Place(url)) from None
+    except ValueError as error:
+        raise CompileError(str(error), Place(url)) from None
+    return system, path
+
+
+def _failure(verb: str, path: str, error: OSError) -> CompileError:
+    missing = isinstance(error, FileNotFoundError) and "No such file or directory"
+    return CompileError(f"cannot {verb} it: {error.strerror or missing or error}", Place(path))
+
+
+def read_file(source: PathLike) -> memoryview:
+    """Return the contents of a path, a URL or "-". A regular file is mapped, not read."""
+    path = os.fspath(source)
+    try:
+        if path == STANDARD_STREAM:
+            return memoryview(sys.stdin.buffer.read())
+        if _is_url(path):
+            system, inner = _file_system(path)
+            return memoryview(system.cat_file(inner))
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode) or status.st_size < _KERNEL_COPY_FROM:
+                return memoryview(file.read())
+            mapped = _MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+            mapped.descriptor = os.dup(file.fileno())
+            weakref.finalize(mapped, os.close, mapped.descriptor)
+            return memoryview(mapped)
+    except OSError as error:
+        raise _failure("read", path, error) from None
+
+
+def write_bytes(stream: IO[bytes], data: Bytes) -> None:
+    """Write `data`. Part of a mapped file goes from file to file, and never into our memory."""
+    source = data.obj if isinstance(data, memoryview) else None
+    done = 0
+    if (
+        isinstance(source, _MappedFile)
+        and len(data) >= _KERNEL_COPY_FROM
+        and sys.platform == "linux"
+    ):
+        offset = address_of(data) - address_of(source)
+        stream.flush()
+        with contextlib.suppress(OSError):  # The plain write below then does it, or says why not.
+            while done < len(data):
+                sent = os.sendfile(
+                    stream.fileno(), source.descriptor, offset + done, len(data) - done
+                )
+                if not sent:
+                    raise CompileError("the input file became shorter while it was in use")
+                done += sent
+    for start in range(done, len(data), _CHUNK):
+        stream.write(data[start : start + _CHUNK])
+
+
+@contextlib.contextmanager
+def replacing(destination: PathLike) -> Iterator[IO[bytes]]:
+    """Yield a stream whose contents become `destination` only if the block succeeds."""
+    path = os.fspath(destination)
+    try:
+        if path == STANDARD_STREAM:
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif _is_url(path):
+            system, inner = _file_system(path)
+            with system.transaction, system.open(inner, "wb") as stream:
+                yield stream
+        elif os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device.
+            with open(path, "wb") as stream:
+                yield stream
+        else:
+            with _replacing_file(os.path.realpath(path)) as stream:
+                yield stream
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise _failure("write", path, error) from None
+
+
+@contextlib.contextmanager
+def _replacing_file(path: str) -> Iterator[IO[bytes]]:
+    folder = os.path.dirname(path)
+    temporary = os.path.join(folder, f".xtac-{os.urandom(6).hex()}.tmp")
+    nameless = _open_nameless(folder)
+    try:
+        with nameless or open(temporary, "xb") as stream:
+            yield stream
+            stream.flush()
+            if nameless:
+                _give_name(stream.fileno(), temporary)
+        with contextlib.suppress(FileNotFoundError):
+            os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+
+
+def _open_nameless(folder: str) -> IO[bytes] | None:
+    """Open a file that vanishes even if the process is killed, where the system has those."""
+    if sys.platform != "linux" or not os.path.isdir("/proc/self/fd"):
+        return None
+    try:
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    except OSError:
+        return None
+
+
+def _give_name(descriptor: int, path: str) -> None:
+    folder = os.open("/proc/self/fd", os.O_RDONLY)
+    try:
+        os.link(str(descriptor), path, src_dir_fd=folder, follow_symlinks=True)
+    finally:
+        os.close(folder)

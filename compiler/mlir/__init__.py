@@ -1,0 +1,1 @@
+"""Reading and writing MLIR text as LiteRT and TensorFlow do."""

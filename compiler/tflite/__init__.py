@@ -1,0 +1,1 @@
+"""Reading and writing .tflite files: bytes, then records, then IR, and back."""

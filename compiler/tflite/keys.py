@@ -1,0 +1,28 @@
+"""The names of the attributes that carry a .tflite file's contents. See docs/formats.md."""
+
+FORMAT_VERSION = "xtac.format_version"
+CURRENT_FORMAT = 1
+
+# On the module.
+SCHEMA_VERSION = "tfl.schema_version"
+DESCRIPTION = "tfl.description"
+METADATA = "tfl.metadata"
+SAVED_MODEL = "tf_saved_model.semantics"
+REPEATED_METADATA = "xtac.repeated_metadata"
+METADATA_BUFFERS = "xtac.metadata_buffers"
+SIGNATURES = "xtac.signatures"
+ARCHIVE = "xtac.archive"
+PINNED_DATA = "xtac.pinned_data"
+MEMORY_PLAN = "xtac.memory_plan"
+EXTERNAL_BUFFERS = "xtac.external_buffers"
+WEIGHTS_OUTSIDE = "xtac.weights_outside"
+
+# On a function, and on its arguments and results.
+SUBGRAPH = "xtac.subgraph"
+EXPORTED_NAMES = "tf_saved_model.exported_names"
+INDEX_PATH = "tf_saved_model.index_path"
+
+# On an op.
+NO_OPTIONS = "xtac.no_options"
+OPERATOR = "xtac.operator"
+INTERMEDIATES = "xtac.intermediates"

@@ -1,0 +1,78 @@
+"""The schema's numbers for each declared op, and its options as a flatbuffer table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ai_edge_litert import schema_py_generated as schema
+
+from xtac.compiler.tflite.tables import Table, is_scalar
+from xtac.dialects import stablehlo, tfl
+from xtac.dialects.tfl.options import Meaning, Option
+
+
+def _numbers(enumeration: type) -> dict[str, int]:
+    return {name: n for name, n in vars(enumeration).items() if not name.startswith("_")}
+
+
+BUILTIN_CODES = _numbers(schema.BuiltinOperator)
+KIND_CODES = {name.lower(): n for name, n in _numbers(schema.TensorType).items()}
+KIND_NAMES = {n: name for name, n in KIND_CODES.items()}
+
+OPS: list[type[tfl.LiteOp]] = [
+    op
+    for op in (*tfl.TFL.operations, *stablehlo.StableHLO.operations)
+    if issubclass(op, tfl.LiteOp) and op.declaration.builtin
+]
+OP_OF_CODE = {BUILTIN_CODES[op.declaration.builtin]: op for op in OPS if op is not tfl.BasicLSTMOp}
+
+# An operator has two unions of options, because a union can have only 127 members.
+_UNIONS = (_numbers(schema.BuiltinOptions), _numbers(schema.BuiltinOptions2))
+TABLE_NUMBERS = {name: (i, n) for i, union in enumerate(_UNIONS) for name, n in union.items() if n}
+
+
+def to_wire(option: Option[Any], value: Any, subgraph_of: Callable[[str], int]) -> Any:
+    """Return the flatbuffer field for an option's value."""
+
+    def one(item: Any) -> Any:
+        if option.members:
+            return option.members.index(item)
+        if option.meaning is Meaning.KIND:
+            return KIND_CODES[item]
+        return subgraph_of(item) if option.meaning is Meaning.FUNCTION else item
+
+    return tuple(map(one, value)) if option.wire[0] == "[" else one(value)
+
+
+def from_wire(option: Option[Any], field: Any, functions: Sequence[str]) -> Any:
+    """Return an option's value from its flatbuffer field. Raises `ValueError`."""
+
+    def one(item: Any) -> Any:
+        if option.members or option.meaning in (Meaning.FUNCTION, Meaning.REGION):
+            names = option.members or functions
+            found = names[item] if 0 <= item < len(names) else None
+        else:
+            found = KIND_NAMES.get(item) if option.meaning is Meaning.KIND else item
+        if found is None:
+            raise ValueError(f"its option {option.field} cannot be {item}")
+        return found
+
+    if field is None:
+        return option.default
+    return tuple(map(one, field)) if option.wire[0] == "[" else one(field)
+
+
+def _options_table(op: type[tfl.LiteOp]) -> Table:
+    """The record of an options table is the tuple of its fields."""
+    options = op.declaration.options.values()
+    defaults = [to_wire(x, x.default, lambda _: 0) if is_scalar(x.wire) else None for x in options]
+    wires = tuple(option.wire for option in options)
+    return Table(op.declaration.table, wires, tuple(defaults), lambda *fields: fields, tuple)
+
+
+OPTIONS_TABLES = {op.declaration.table: _options_table(op) for op in OPS if op.declaration.table}
+UNION_MEMBERS = tuple(
+    {n: OPTIONS_TABLES[name] for name, n in union.items() if name in OPTIONS_TABLES}
+    for union in _UNIONS
+)

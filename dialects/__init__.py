@@ -1,0 +1,1 @@
+"""What each op means: its definition, shape rule and NumPy kernel."""

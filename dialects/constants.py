@@ -1,0 +1,75 @@
+"""Which values are constant, and what they hold."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation, OpResult
+
+from xtac.dialects.elements import ELEMENTS, Elements, to_array
+from xtac.dialects.notes import notes
+from xtac.dialects.semantics import Unknown
+from xtac.dialects.tensors import Array, Value, facts, numpy_dtype
+
+# By name, so that asking does not load the `arith` and `tf` dialects.
+_DENSE_CONSTANTS = frozenset(
+    {"tfl.pseudo_const", "tfl.pseudo_qconst", "arith.constant", "tf.Const", "stablehlo.constant"}
+)
+_TENSOR_SOURCES = _DENSE_CONSTANTS | {
+    "tfl.pseudo_sparse_const",
+    "tfl.pseudo_sparse_qconst",
+    "tfl.no_value",
+}
+
+IS_VARIABLE = "tfl.is_variable"
+"""Marks a constant op that stands for a tensor in which an op such as LSTM keeps its state."""
+
+NO_DATA = "xtac.no_data"
+"""Marks a constant op whose tensor has no data in the file: its zeros are a placeholder."""
+
+
+def is_tensor_source(op: Operation) -> bool:
+    """Say whether `op` only names a tensor, or the lack of one. A .tflite file has no op for it."""
+    return op.name in _TENSOR_SOURCES
+
+
+def is_mutable(value: Value) -> bool:
+    """Say whether the tensor behind `value` is written in place, which SSA cannot show."""
+    if isinstance(value, OpResult) and IS_VARIABLE in value.op.attributes:
+        return True
+    return "slot" in notes(value)
+
+
+def constant_elements(value: Value) -> Elements | None:
+    """Return the attribute that holds `value`, if it is a dense constant."""
+    if not isinstance(value, OpResult) or value.op.name not in _DENSE_CONSTANTS:
+        return None
+    elements = value.op.get_attr_or_prop("value")
+    if NO_DATA in value.op.attributes or is_mutable(value):
+        return None
+    return elements if isinstance(elements, ELEMENTS) else None
+
+
+def constant_array(value: Value) -> Array | None:
+    """Return the stored elements of `value`, read-only, if it is a dense constant."""
+    elements = constant_elements(value)
+    found = facts(value)
+    if elements is None or found.kind in ("resource", "variant"):
+        return None
+    array = to_array(elements)
+    # MLIR holds the data of an unsigned quantized constant as signless integers.
+    return array.view(numpy_dtype(found.kind)) if found.quantization else array
+
+
+def constant_ints(value: Value) -> tuple[int, ...] | None:
+    """Return a constant of integers, such as a shape or a permutation, flattened."""
+    array = constant_array(value)
+    if array is None or array.dtype.kind not in "iu":
+        return None
+    return tuple(array.ravel().tolist())
+
+
+def known_ints(value: Value) -> tuple[int, ...]:
+    """As `constant_ints`, for shape rules. Raises `Unknown`."""
+    found = constant_ints(value)
+    if found is None:
+        raise Unknown("an operand that decides the shape is not constant")
+    return found

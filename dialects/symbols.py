@@ -1,0 +1,44 @@
+"""The functions of a module, and who refers to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation
+
+from xtac.dialects.notes import RESULT_NOTES
+
+
+def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
+    return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+
+
+def is_public(op: Operation) -> bool:
+    visibility = op.get_attr_or_prop("sym_visibility")
+    return not isinstance(visibility, StringAttr) or visibility.data == "public"
+
+
+def main_function(module: ModuleOp) -> FuncOp | None:
+    """Return `@main`, or else the first public function, or else the first."""
+    functions = functions_of(module)
+    ordered = sorted(functions.values(), key=lambda function: not is_public(function))
+    return functions.get("main") or next(iter(ordered), None)
+
+
+def referenced_symbols(op: Operation) -> Iterator[str]:
+    """Yield the symbols that the attributes of `op` itself refer to."""
+    pending: list[Attribute] = [*op.properties.values()]
+    pending += [value for key, value in op.attributes.items() if key != RESULT_NOTES]
+    while pending:
+        attribute = pending.pop()
+        if type(attribute) is SymbolRefAttr:
+            yield attribute.root_reference.data
+        elif type(attribute) is ArrayAttr:
+            pending += attribute.data
+        elif type(attribute) is DictionaryAttr:
+            pending += attribute.data.values()
+    initializer = op.properties.get("session_init_function")  # tfl.call_once uses a string.
+    if isinstance(initializer, StringAttr):
+        yield initializer.data

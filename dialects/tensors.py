@@ -1,0 +1,158 @@
+"""Tensor types, seen as plain Python: a shape, a kind of element and a quantization."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import IntegerType, Signedness, TensorType, UnrankedTensorType
+from xdsl.ir import Attribute, SSAValue
+
+from xtac.dialects.quant import Blockwise, QuantizedType, Uniform
+from xtac.dialects.tf_type import ResourceType, StringType, VariantType
+
+Value: TypeAlias = SSAValue[Any]
+Shape: TypeAlias = tuple[int, ...]
+Array: TypeAlias = NDArray[Any]
+
+DYNAMIC = -1
+"""The length of an axis that is only known at run time."""
+
+# A kind is the lower-case name of a .tflite tensor type. Its value is (MLIR type, bits).
+_KINDS: dict[str, tuple[Attribute, int]] = {
+    "bool": (builtin.i1, 8),
+    **{f"int{n}": (IntegerType(n), n) for n in (2, 4, 8, 16, 32, 64)},
+    **{f"uint{n}": (IntegerType(n, Signedness.UNSIGNED), n) for n in (4, 8, 16, 32, 64)},
+    "float8_e4m3fn": (builtin.f8E4M3FN, 8),
+    "float8_e5m2": (builtin.f8E5M2, 8),
+    "bfloat16": (builtin.bf16, 16),
+    "float16": (builtin.f16, 16),
+    "float32": (builtin.f32, 32),
+    "float64": (builtin.f64, 64),
+    "complex64": (builtin.ComplexType(builtin.f32), 64),
+    "complex128": (builtin.ComplexType(builtin.f64), 128),
+    "string": (StringType(), 0),
+    "resource": (ResourceType(), 0),
+    "variant": (VariantType(), 0),
+}
+_KIND_OF_ELEMENT = {element: kind for kind, (element, _) in _KINDS.items()}
+KINDS = tuple(_KINDS)
+
+
+def element_type(kind: str) -> Attribute:
+    return _KINDS[kind][0]
+
+
+def bits(kind: str) -> int:
+    """Return the width of one element in a .tflite buffer, or 0 if it has no fixed width."""
+    return _KINDS[kind][1] if kind in _KINDS else 0
+
+
+def element_kind(element: Attribute) -> str:
+    """Return the kind that stores `element`, or its MLIR spelling if .tflite has none."""
+    if isinstance(element, QuantizedType):
+        storage = element.data.storage
+        return f"{'' if storage.signed else 'u'}int{storage.bits}"
+    if isinstance(element, ResourceType | VariantType):
+        return element.name.removeprefix("tf_type.")
+    return _KIND_OF_ELEMENT.get(element) or str(element)
+
+
+@cache
+def numpy_dtype(kind: str) -> np.dtype[Any]:
+    """Return the dtype of an array of `kind`. Sub-byte integers take a byte each."""
+    if kind == "string":
+        return np.dtype(object)
+    if not bits(kind):
+        raise ValueError(f"{kind} tensors have no NumPy form")
+    if bits(kind) < 8:
+        return np.dtype(np.uint8 if kind.startswith("u") else np.int8)
+    if kind.startswith(("bfloat", "float8")):
+        import ml_dtypes  # Few models need it, and it is slow to import.
+
+        scalar: type[np.generic] = getattr(ml_dtypes, kind)
+        return np.dtype(scalar)
+    return np.dtype(kind)
+
+
+def dtype_kind(dtype: np.dtype[Any]) -> str:
+    return "string" if dtype.kind in "OS" else dtype.name
+
+
+@dataclass(frozen=True, slots=True)
+class TensorFacts:
+    """What a type says. An absent operand has the kind "none"; `shape` is None if unranked."""
+
+    shape: Shape | None
+    element: Attribute
+    kind: str
+    quantization: Uniform | Blockwise | None
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and DYNAMIC not in self.shape
+
+    @property
+    def size(self) -> int:
+        """The number of elements, counting an unknown length as 1."""
+        return abs(math.prod(self.shape or ()))
+
+    @property
+    def byte_size(self) -> int:
+        return (self.size * bits(self.kind) + 7) // 8
+
+
+def type_facts(type: Attribute) -> TensorFacts:
+    # Kept on the attribute, which is immutable: support rules ask this of every operand.
+    found: TensorFacts | None = type.__dict__.get("_facts")
+    if found is None:
+        shape, element = None, type
+        if isinstance(type, TensorType | UnrankedTensorType):
+            element = type.element_type
+        if isinstance(type, TensorType):
+            shape = tuple(max(n, DYNAMIC) for n in type.get_shape())
+        quantization = element.data if isinstance(element, QuantizedType) else None
+        found = TensorFacts(shape, element, element_kind(element), quantization)
+        type.__dict__["_facts"] = found
+    return found
+
+
+def facts(value: Value) -> TensorFacts:
+    return type_facts(value.type)
+
+
+def static_shape(value: Value) -> Shape | None:
+    """Return the shape of `value` if every length is known."""
+    found = facts(value)
+    return found.shape if found.is_static else None
+
+
+def is_absent(value: Value) -> bool:
+    """Say whether `value` stands for an optional operand that was left out."""
+    return isinstance(value.type, builtin.NoneType)
+
+
+def tensor_type(element: Attribute | str, shape: Iterable[int] | None) -> Attribute:
+    """Return the tensor type of an element type or kind. A shape of None is unranked."""
+    return _tensor_type(element, None if shape is None else tuple(map(int, shape)))
+
+
+@lru_cache(maxsize=1 << 14)
+def _tensor_type(element: Attribute | str, shape: Shape | None) -> Attribute:
+    element = element_type(element) if isinstance(element, str) else element
+    if shape is None:
+        return UnrankedTensorType(element)
+    return TensorType(element, [builtin.DYNAMIC_INDEX if n < 0 else n for n in shape])
+
+
+def describe_shape(shape: Shape | None) -> str:
+    """Return a shape as messages give it: 1x?x3."""
+    if not shape:
+        return "unranked" if shape is None else "scalar"
+    return "x".join("?" if n == DYNAMIC else str(n) for n in shape)

@@ -1,0 +1,255 @@
+"""Making `tfl` ops without spelling out their types."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xdsl.dialects.builtin import LocationAttr, NoneType, UnitAttr
+from xdsl.ir import Attribute, Operation, OpResult
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_elements, constant_ints, is_mutable
+from xtac.dialects.elements import Elements, from_array, from_buffer, to_buffer
+from xtac.dialects.quant import QuantizedType, Uniform
+from xtac.dialects.semantics import Unknown, infer_shapes
+from xtac.dialects.tensors import (
+    Value,
+    dtype_kind,
+    element_kind,
+    element_type,
+    facts,
+    numpy_dtype,
+    static_shape,
+    tensor_type,
+    type_facts,
+)
+from xtac.dialects.tfl.options import Presence
+
+Element: TypeAlias = Attribute | str
+"""An element type, or the name of a kind such as "float32"."""
+
+# Options that the flatbuffer defaults to 0, where the neutral value is 1.
+_NEUTRAL = {"stride_h": 1, "stride_w": 1, "stride_d": 1, "depth_multiplier": 1, "beta": 1.0}
+
+
+def _as_type(element: Element) -> Attribute:
+    return element_type(element) if isinstance(element, str) else element
+
+
+def _data_operand(op: tfl.LiteOp) -> Value:
+    """Return the operand whose element type the results have, unless told otherwise."""
+    names = [slot.name for slot in op.declaration.operands]
+    index = next((names.index(n) for n in ("input", "x", "value", "on_value") if n in names), 0)
+    return op.operands[index]
+
+
+def constant_op(elements: Elements, type: Attribute) -> tfl.Constant:
+    """Return the op for a constant of `type`, which may be quantized."""
+    if type_facts(type).quantization:
+        properties = {"qtype": type, "value": elements}
+        return tfl.QConstOp.create(result_types=[type], properties=properties)
+    return tfl.ConstOp.create(result_types=[type], properties={"value": elements})
+
+
+class Builder:
+    """Makes ops at `location` and hands each to `insert`.
+
+    Result shapes come from the shape rules, and element types, quantization included, from the
+    data operand. Where a shape cannot be inferred, methods raise `Unknown`; in a rewrite, that
+    is a decline. Methods return an existing value when the op would do nothing.
+    """
+
+    def __init__(
+        self, insert: Callable[[Operation], object], location: LocationAttr | None = None
+    ) -> None:
+        self._insert = insert
+        self.location = location
+
+    def insert(self, op: Operation) -> Sequence[OpResult]:
+        """Add a finished op, and return its results."""
+        if self.location is not None:
+            op.location = self.location
+        self._insert(op)
+        return op.results
+
+    def ops(
+        self,
+        kind: type[tfl.LiteOp],
+        *operands: Value,
+        element: Element | Sequence[Element] | None = None,
+        shapes: Sequence[Sequence[int] | None] | None = None,
+        **options: Any,
+    ) -> Sequence[OpResult]:
+        """Make any op, and return all of its results.
+
+        Optional operands at the end and options may be left out. `element` gives the results'
+        element type, or one for each; `shapes` overrides the shape rule.
+        """
+        declared = kind.declaration
+        if unknown := options.keys() - declared.options.keys():
+            raise TypeError(f"{kind.name} has no option {', '.join(sorted(unknown))}")
+        absent = [self.none() for _ in declared.operands[len(operands) :]]
+        draft = kind.create(operands=[*operands, *absent])
+        try:
+            for name, option in declared.options.items():
+                if option.presence is not Presence.EXTRA:
+                    setattr(draft, name, options.get(name, _NEUTRAL.get(name, option.default)))
+            types = self._result_types(draft, element, shapes)
+        finally:
+            draft.drop_all_references()
+        op = kind.create(operands=draft.operands, result_types=types, properties=draft.properties)
+        for name, value in options.items():
+            option = declared.options[name]
+            if option.presence is Presence.EXTRA and not option.derive:
+                setattr(op, name, value)
+        if isinstance(op, tfl.QuantizeOp):
+            op.properties["qtype"] = types[0]
+        return self.insert(op)
+
+    @staticmethod
+    def _result_types(
+        op: tfl.LiteOp,
+        element: Element | Sequence[Element] | None,
+        shapes: Sequence[Sequence[int] | None] | None,
+    ) -> list[Attribute]:
+        shapes = infer_shapes(op) if shapes is None else shapes
+        if not shapes:
+            return []
+        if element is None:
+            element = "bool" if isinstance(op, tfl.Comparison) else facts(_data_operand(op)).element
+        elements = [element] * len(shapes) if isinstance(element, Attribute | str) else element
+        return [tensor_type(e, shape) for e, shape in zip(elements, shapes, strict=True)]
+
+    def op(
+        self,
+        kind: type[tfl.LiteOp],
+        *operands: Value,
+        element: Element | None = None,
+        shape: Sequence[int] | None = None,
+        **options: Any,
+    ) -> Value:
+        """Make any op that has one result, as `ops` does."""
+        shapes = None if shape is None else [shape]
+        return self.ops(kind, *operands, element=element, shapes=shapes, **options)[0]
+
+    def like(self, op: tfl.LiteOp, *operands: Value, **changes: Any) -> Sequence[OpResult]:
+        """Make `op` again on other operands, with its options and its results' element types."""
+        elements = [facts(result).element for result in op.results]
+        options: dict[str, Any] = {"element": elements, **op.option_values(), **changes}
+        return self.ops(type(op), *operands, **options)
+
+    def none(self) -> Value:
+        """Return an absent operand."""
+        op = tfl.NoValueOp.create(result_types=[NoneType()], properties={"value": UnitAttr()})
+        return self.insert(op)[0]
+
+    def constant(self, stored: ArrayLike, element: Element | None = None) -> Value:
+        """Return a constant with these stored values. Python numbers become 32-bit ones."""
+        array = np.asarray(stored)
+        if element is None:
+            element = dtype_kind(array.dtype)
+            if not isinstance(stored, np.ndarray | np.generic):
+                element = element.replace("64", "32") if array.dtype.kind in "if" else element
+        element = _as_type(element)
+        kind = element_kind(element)
+        elements = from_array(array.astype(numpy_dtype(kind), copy=False), kind)
+        return self.insert(constant_op(elements, tensor_type(element, array.shape)))[0]
+
+    def real_constant(self, real: ArrayLike, like: Value) -> Value:
+        """Return a constant of the element type of `like`, quantizing the numbers if need be."""
+        found = facts(like)
+        stored = tfl.quantize(np.asarray(real), found.quantization) if found.quantization else real
+        return self.constant(stored, found.element)
+
+    def ints(self, values: ArrayLike) -> Value:
+        """Return an int32 constant: a shape, axes, a permutation."""
+        return self.constant(values, "int32")
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        """Reshape `x`. A reshape of a reshape is one op, and that of a constant shares its data."""
+        found = facts(x)
+        if found.is_static and -1 in shape and (known := -math.prod(shape)) > 0:
+            shape = [found.size // known if n == -1 else n for n in shape]
+        shape = tuple(shape)
+        if shape.count(-1) > 1:
+            raise Unknown("a reshape can leave only one length to run time")
+        if found.is_static and found.size != math.prod(shape):
+            raise Unknown(f"{found.shape} cannot be reshaped to {shape}")
+        if found.shape == shape:
+            return x
+        while isinstance(x.owner, tfl.Reshaping) and _passes_through(x.owner):
+            x = x.owner.input
+            if facts(x).shape == shape:
+                return x
+        if _follows_an_axis(x):
+            raise Unknown("the quantization follows an axis")
+        if (elements := constant_elements(x)) is not None:
+            held = from_buffer(tensor_type(found.kind, shape), to_buffer(elements))
+            return self.insert(constant_op(held, tensor_type(found.element, shape)))[0]
+        return self.op(tfl.ReshapeOp, x, self.ints(shape))
+
+    def transpose(self, x: Value, perm: Sequence[int]) -> Value:
+        """Transpose `x`. Two transposes are one, and moving only unit axes is a reshape."""
+        source = x.owner
+        if isinstance(source, tfl.TransposeOp) and _passes_through(source):
+            first = constant_ints(source.perm)
+            if first is not None:
+                x, perm = source.input, [first[axis] % len(first) for axis in perm]
+        if list(perm) == sorted(perm):
+            return x
+        shape = static_shape(x)
+        if shape is not None and not _follows_an_axis(x):
+            moved = [axis for axis in perm if shape[axis] != 1]
+            if moved == sorted(moved):
+                return self.reshape(x, [shape[axis] for axis in perm])
+        if _follows_an_axis(x):
+            raise Unknown("the quantization follows an axis")
+        return self.op(tfl.TransposeOp, x, self.ints(perm))
+
+    def slice(self, x: Value, begin: Sequence[int], size: Sequence[int]) -> Value:
+        if not any(begin) and static_shape(x) == tuple(size):
+            return x
+        return self.op(tfl.SliceOp, x, self.ints(begin), self.ints(size))
+
+    def concatenation(
+        self, values: Sequence[Value], axis: int, element: Element | None = None
+    ) -> Value:
+        if len(values) == 1 and (element is None or _as_type(element) == facts(values[0]).element):
+            return values[0]
+        return self.op(tfl.ConcatenationOp, *values, axis=axis, element=element)
+
+    def pad(self, x: Value, amounts: Sequence[Sequence[int]]) -> Value:
+        """Pad with real zeros; `amounts` has (before, after) for each axis."""
+        return self.op(tfl.PadOp, x, self.ints(amounts)) if np.any(amounts) else x
+
+    def cast(self, x: Value, element: Element) -> Value:
+        if facts(x).element == _as_type(element):
+            return x
+        return self.op(tfl.CastOp, x, element=element)
+
+    def dequantize(self, x: Value) -> Value:
+        if facts(x).kind == "float32":
+            return x
+        return self.op(tfl.DequantizeOp, x, element="float32")
+
+    def quantize(self, x: Value, element: Attribute | Uniform) -> Value:
+        element = QuantizedType(element) if isinstance(element, Uniform) else element
+        if facts(x).element == element:
+            return x
+        return self.op(tfl.QuantizeOp, x, element=element)
+
+
+def _passes_through(op: tfl.Rearrangement) -> bool:
+    """Say whether later ops may read the operand of `op` in place of its result."""
+    return facts(op.input).element == facts(op.output).element and not is_mutable(op.input)
+
+
+def _follows_an_axis(x: Value) -> bool:
+    quantization = facts(x).quantization
+    if isinstance(quantization, Uniform):
+        return quantization.axis is not None
+    return quantization is not None

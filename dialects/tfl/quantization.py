@@ -1,0 +1,98 @@
+"""Ops that change how numbers are stored."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xtac.dialects.quant import Blockwise, Uniform
+from xtac.dialects.semantics import Unknown, kernels, ranked_shape, shape_rules
+from xtac.dialects.tensors import Array, Shape, facts
+from xtac.dialects.tfl import options as o
+from xtac.dialects.tfl.elementwise import Unary
+from xtac.dialects.tfl.op import LiteOp, Operand, Result
+
+
+class DequantizeOp(Unary, op="dequantize", table="Dequantize"): ...
+
+
+class QuantizeOp(Unary, op="quantize", table="Quantize"):
+    property_names = frozenset({"qtype"})
+
+
+class FakeQuantOp(Unary, op="fake_quant", table="FakeQuant"):
+    min = o.real()
+    max = o.real()
+    num_bits = o.integer()
+    narrow_range = o.boolean()
+
+
+class DensifyOp(LiteOp, op="densify", table="Densify"):
+    input = Operand()
+    output = Result()
+
+
+class BitcastOp(LiteOp, op="bitcast", table="Bitcast"):
+    input = Operand()
+    output = Result()
+
+
+class StatsOp(LiteOp, op="stats", builtin=""):
+    """The identity, noting the range that its operand was seen to have."""
+
+    dialect = "quantfork"
+    input = Operand()
+    output = Result()
+    property_names = frozenset({"layerStats", "axisStats", "axis"})
+
+
+def _parameters(quantization: Uniform | Blockwise, shape: Shape) -> tuple[Array, Array]:
+    """Return scales and zero points that broadcast against a tensor of `shape`."""
+    if isinstance(quantization, Blockwise):
+        scales, zero_points = quantization.scales, quantization.offsets
+        for axis, size in quantization.blocks:
+            scales, zero_points = scales.repeat(size, axis), zero_points.repeat(size, axis)
+        return scales.astype(np.float32), zero_points.astype(np.int64)
+    along = [-1 if axis == quantization.axis else 1 for axis in range(len(shape))]
+    return (
+        np.array(quantization.scales, np.float32).reshape(along),
+        np.array(quantization.zero_points, np.int64).reshape(along),
+    )
+
+
+def dequantize(stored: Array, quantization: Uniform | Blockwise) -> Array:
+    scales, zero_points = _parameters(quantization, stored.shape)
+    return np.asarray((stored - zero_points) * scales.astype(np.float64), np.float32)
+
+
+def quantize(real: Array, quantization: Uniform | Blockwise) -> Array:
+    """Return the nearest stored values, as int64. Halves round away from zero, as in LiteRT."""
+    scales, zero_points = _parameters(quantization, real.shape)
+    steps = (real.astype(np.float32) / scales).astype(np.float64)
+    nearest = np.trunc(steps + np.copysign(0.5, steps)) + zero_points
+    return np.asarray(np.clip(nearest, *quantization.storage.limits), np.int64)
+
+
+@shape_rules.register(DensifyOp)
+def _same_shape(op: DensifyOp) -> Shape:
+    return ranked_shape(op.input)
+
+
+@kernels.register(DensifyOp, StatsOp)
+def _identity(op: LiteOp, x: Array) -> Array:
+    return x
+
+
+@kernels.register(DequantizeOp)
+def _dequantize(op: DequantizeOp, x: Array) -> Array:
+    quantization = facts(op.input).quantization
+    if quantization is None and x.dtype.kind in "iu":
+        raise Unknown("the operand has no scale")
+    return dequantize(x, quantization) if quantization else x
+
+
+@kernels.register(QuantizeOp)
+def _quantize(op: QuantizeOp, x: Array) -> Array:
+    source, result = facts(op.input).quantization, facts(op.output).quantization
+    if result is None:
+        raise Unknown("the result has no scale")
+    return quantize(dequantize(x, source) if source else x, result)

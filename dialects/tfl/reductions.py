@@ -1,0 +1,168 @@
+"""Ops that combine or rank the elements along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xtac.dialects.constants import known_ints
+from xtac.dialects.semantics import kernels, ranked_shape, shape_rules
+from xtac.dialects.tensors import Array, Shape
+from xtac.dialects.tfl import options as o
+from xtac.dialects.tfl.layout import axis_index, with_length
+from xtac.dialects.tfl.op import LiteOp, Operand, Result
+
+
+class Reduction(LiteOp, table="Reducer"):
+    input = Operand()
+    axes = Operand()
+    output = Result()
+    keep_dims = o.boolean().optional()
+
+    def reduced_axes(self) -> tuple[int, ...]:
+        """Return the axes in order, counted from the front. Raises `Unknown`."""
+        rank = len(ranked_shape(self.input))
+        return tuple(sorted({axis_index(axis, rank) for axis in known_ints(self.axes) if rank}))
+
+
+class ArgReduction(LiteOp):
+    input = Operand()
+    dim = Operand()
+    output = Result()
+    output_type = o.result_kind()
+
+
+class SegmentReduction(LiteOp):
+    input = Operand()
+    segment_ids = Operand()
+    output = Result()
+
+
+class UnsortedSegments(SegmentReduction):
+    num_segments = Operand()
+
+
+# fmt: off
+class MeanOp(Reduction, op="mean"): ...
+class ReduceAllOp(Reduction, op="reduce_all"): ...
+class ReduceAnyOp(Reduction, op="reduce_any"): ...
+class ReduceMaxOp(Reduction, op="reduce_max"): ...
+class ReduceMinOp(Reduction, op="reduce_min"): ...
+class ReduceProdOp(Reduction, op="reduce_prod"): ...
+class SumOp(Reduction, op="sum"): ...
+
+class ArgMaxOp(ArgReduction, op="arg_max", table="ArgMax"): ...
+class ArgMinOp(ArgReduction, op="arg_min", table="ArgMin"): ...
+
+class SegmentSumOp(SegmentReduction, op="segment_sum", table="SegmentSum"): ...
+class UnsortedSegmentMaxOp(UnsortedSegments, op="unsorted_segment_max", table="UnsortedSegmentMax"): ...  # noqa: E501
+class UnsortedSegmentMinOp(UnsortedSegments, op="unsorted_segment_min", table="UnsortedSegmentMin"): ...  # noqa: E501
+class UnsortedSegmentProdOp(UnsortedSegments, op="unsorted_segment_prod", table="UnsortedSegmentProd"): ...  # noqa: E501
+class UnsortedSegmentSumOp(UnsortedSegments, op="unsorted_segment_sum", table="UnsortedSegmentSum"): ...  # noqa: E501
+# fmt: on
+
+
+class CumsumOp(LiteOp, op="cumsum", table="Cumsum"):
+    input = Operand()
+    axis = Operand()
+    output = Result()
+    exclusive = o.boolean().optional()
+    reverse = o.boolean().optional()
+
+
+class TopKV2Op(LiteOp, op="topk_v2", table="TopKV2"):
+    input = Operand()
+    k = Operand()
+    values = Result()
+    indices = Result()
+
+
+class ReduceWindowOp(LiteOp, op="reduce_window", table="ReduceWindow"):
+    input = Operand()
+    init_value = Operand()
+    window_shape = Operand()
+    window_strides = Operand()
+    window_dilations = Operand()
+    output = Result()
+    reduce_function = o.choice(
+        "UNSUPPORTED", "ADD", "MUL", "MINIMUM", "MAXIMUM", "ALL", "ANY", wire="i"
+    )
+
+
+class NonMaxSuppression(LiteOp):
+    boxes = Operand()
+    scores = Operand()
+    max_output_size = Operand()
+    iou_threshold = Operand()
+    score_threshold = Operand()
+    selected_indices = Result()
+
+
+class NonMaxSuppressionV4Op(
+    NonMaxSuppression, op="non_max_suppression_v4", table="NonMaxSuppressionV4"
+):
+    valid_outputs = Result()
+
+
+class NonMaxSuppressionV5Op(
+    NonMaxSuppression, op="non_max_suppression_v5", table="NonMaxSuppressionV5"
+):
+    soft_nms_sigma = Operand()
+    selected_scores = Result()
+    valid_outputs = Result()
+
+
+@shape_rules.register(Reduction)
+def _reduced_shape(op: Reduction) -> Shape:
+    axes, shape = op.reduced_axes(), ranked_shape(op.input)
+    return tuple(
+        1 if i in axes else n for i, n in enumerate(shape) if op.keep_dims or i not in axes
+    )
+
+
+_REDUCERS: dict[type[Reduction], Callable[..., Any]] = {
+    MeanOp: np.mean,
+    ReduceAllOp: np.all,
+    ReduceAnyOp: np.any,
+    ReduceMaxOp: np.max,
+    ReduceMinOp: np.min,
+    ReduceProdOp: np.prod,
+    SumOp: np.sum,
+}
+
+
+@kernels.register(Reduction)
+def _reduce(op: Reduction, x: Array, axes: Array) -> Array:
+    distinct = tuple({axis_index(axis, x.ndim) for axis in axes.ravel().tolist() if x.ndim})
+    return np.asarray(_REDUCERS[type(op)](x, distinct, keepdims=op.keep_dims))
+
+
+@shape_rules.register(ArgReduction)
+def _arg_reduced_shape(op: ArgReduction) -> Shape:
+    return with_length(ranked_shape(op.input), known_ints(op.dim)[0])
+
+
+@kernels.register(ArgReduction)
+def _arg_reduce(op: ArgReduction, x: Array, dim: Array) -> Array:
+    return np.asarray((np.argmax if isinstance(op, ArgMaxOp) else np.argmin)(x, dim.item()))
+
+
+@shape_rules.register(CumsumOp)
+def _cumsum_shape(op: CumsumOp) -> Shape:
+    return ranked_shape(op.input)
+
+
+@kernels.register(CumsumOp)
+def _cumsum(op: CumsumOp, x: Array, axis: Array) -> Array:
+    step = -1 if op.reverse else 1
+    sums = np.cumsum(np.moveaxis(x, axis.item(), 0)[::step], 0)
+    if op.exclusive:
+        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+    return np.moveaxis(sums[::step], 0, axis.item())
+
+
+@shape_rules.register(TopKV2Op)
+def _top_k_shape(op: TopKV2Op) -> list[Shape]:
+    return [with_length(ranked_shape(op.input), -1, known_ints(op.k)[0])] * 2

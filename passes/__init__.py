@@ -1,0 +1,1 @@
+"""Passes, rewrite rules, and what they may report."""

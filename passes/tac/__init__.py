@@ -1,0 +1,1 @@
+"""The passes of Target Aware Conversion."""

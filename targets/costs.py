@@ -1,0 +1,60 @@
+"""What an op costs, in microseconds, from the work that it does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+
+from xtac.dialects import tfl
+from xtac.dialects.tensors import Value, facts
+
+
+@dataclass(frozen=True)
+class Costs:
+    """A device as a fixed cost for each op, a rate of arithmetic and a rate of memory traffic."""
+
+    per_op: float
+    per_multiply: float
+    per_byte: float
+    per_partition: float = 0.0
+    """The fixed cost of handing work to the device and waiting for it."""
+    per_transferred_byte: float = 0.0
+    measured: bool = False
+    """If not, reports call the figures estimates."""
+
+    def of_op(self, op: Operation) -> float:
+        return self.per_op + self.per_multiply * multiplies(op) + self.per_byte * bytes_moved(op)
+
+
+HOST_COSTS = Costs(per_op=1.0, per_multiply=1e-4, per_byte=2e-4)
+"""An estimate for one core of a phone: 10 G multiplies and 5 GB a second."""
+
+
+def multiplies(op: Operation) -> int:
+    """Return the multiply-accumulates of a convolution, pooling or matrix product, else 0."""
+    if isinstance(op, tfl.Conv2DOp | tfl.FullyConnectedOp):
+        return facts(op.output).size * _size_per(op.filter, 0)
+    if isinstance(op, tfl.DepthwiseConv2DOp | tfl.Conv3DOp):
+        return facts(op.output).size * _size_per(op.filter, -1)
+    if isinstance(op, tfl.TransposeConvOp):
+        return facts(op.input).size * _size_per(op.weights, -1)
+    if isinstance(op, tfl.BatchMatMulOp):
+        depth = (facts(op.x).shape or (1, 1))[-2:][0 if op.adj_x else -1]
+        return facts(op.output).size * abs(depth)
+    if isinstance(op, tfl.Pool):
+        return facts(op.output).size * op.filter_height * op.filter_width
+    return 0
+
+
+def _size_per(value: Value, axis: int) -> int:
+    found = facts(value)
+    return found.size // (abs(found.shape[axis]) or 1) if found.shape else 1
+
+
+def bytes_moved(op: Operation) -> int:
+    """Return the bytes that `op` reads and writes. A slice or a lookup reads what it writes."""
+    written = sum(facts(result).byte_size for result in op.results)
+    if isinstance(op, tfl.Movement | tfl.EmbeddingLookupOp | tfl.ShapeQuery):
+        return 2 * written
+    return written + sum(facts(value).byte_size for value in op._operands)

@@ -1,0 +1,68 @@
+"""How LiteRT groups the ops that a delegate accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from typing import TypeAlias
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.tensors import Value, facts
+
+Partition: TypeAlias = list[Operation]
+
+
+def operators(function: FuncOp) -> list[Operation]:
+    """Return the ops that are operators of the function's subgraph in a .tflite file."""
+    return [
+        op
+        for block in function.body.blocks
+        for op in block.ops
+        if op is not block.last_op and not is_tensor_source(op) and type(op) is not tfl.StatsOp
+    ]
+
+
+def used_values(op: Operation) -> Sequence[Value]:
+    """Return the operands of `op`, and those of the ops in its regions."""
+    return (
+        [value for inner in op.walk() for value in inner.operands] if op.regions else op._operands
+    )
+
+
+def _keeps_order(op: Operation) -> bool:
+    """Say whether the runtime suspects `op` of side effects."""
+    if isinstance(op, tfl.WhileOp | tfl.IfOp | tfl.CallOnceOp):
+        return True
+    return isinstance(op, tfl.Stateful | tfl.Opaque) and any(
+        facts(value).kind == "resource" for value in (*op.operands, *op.results)
+    )
+
+
+def supported_regions(ops: Sequence[Operation], accepted: Container[Operation]) -> list[Partition]:
+    """Return the accepted groups, in the order in which they run.
+
+    The runtime works in rounds. Each takes every op that is ready, or becomes so, and is on the
+    same side as the first op. So rounds alternate, and an op joins the first round of its side
+    that does not precede a round that it depends on.
+    """
+    rounds: dict[object, int] = {}
+    groups: dict[int, Partition] = {}
+    last_ordered = None
+    starts_accepted = bool(ops) and ops[0] in accepted
+    for op in ops:
+        earliest = 0
+        for value in used_values(op):
+            source = value.owner
+            while type(source) is tfl.StatsOp:
+                source = source.input.owner
+            earliest = max(earliest, rounds.get(source, 0))
+        if _keeps_order(op):
+            earliest, last_ordered = max(earliest, rounds.get(last_ordered, 0)), op
+        is_accepted = op in accepted
+        rounds[op] = earliest + (earliest + (is_accepted != starts_accepted)) % 2
+        if is_accepted:
+            groups.setdefault(rounds[op], []).append(op)
+    return [groups[number] for number in sorted(groups)]

@@ -1,0 +1,58 @@
+"""Where the ops of a function will run on a target, and what that costs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpResult
+
+from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.tensors import Value
+from xtac.targets.partitioning import operators, used_values
+from xtac.targets.target import Answer, Target, Verdict
+
+
+class Placement:
+    """A prediction for a function as it is now; make another after changing it."""
+
+    def __init__(
+        self, target: Target, function: FuncOp, verdicts: Mapping[Operation, Verdict] | None = None
+    ) -> None:
+        """`verdicts` may give those that are already known."""
+        known = verdicts or {}
+        self.target, self.function = target, function
+        self.verdicts = {op: known.get(op) or target.verdict(op) for op in operators(function)}
+        self.partitions = target.partition(function, self.verdicts)
+        self.partition_of = {op: i for i, group in enumerate(self.partitions) for op in group}
+
+    @property
+    def left_on_host(self) -> int:
+        return len(self.verdicts) - len(self.partition_of)
+
+    @cached_property
+    def hazards(self) -> list[Operation]:
+        """The ops that reach the device, and fail or compute the wrong result there."""
+        harmful = (Answer.FAILS_LATE, Answer.MISCOMPUTES)
+        return [op for op in self.partition_of if self.verdicts[op].answer in harmful]
+
+    @cached_property
+    def cost(self) -> float:
+        """Microseconds for one call. A tensor with many readers in one place moves once."""
+        target, place = self.target, self.partition_of
+        total = target.costs.per_partition * len(self.partitions)
+        moves: set[tuple[Value, int | None]] = set()
+        last = [block.last_op for block in self.function.body.blocks if block.last_op]
+        for op in (*self.verdicts, *last):
+            here = place.get(op)
+            if op in self.verdicts:
+                total += target.host_cost(op) if here is None else target.op_cost(op)
+            for value in used_values(op):
+                source = value.op if isinstance(value, OpResult) else None
+                if source is None or not is_tensor_source(source):
+                    there = None if source is None else place.get(source)
+                    if there != here and (value, here) not in moves:
+                        moves.add((value, here))
+                        total += target.transfer_cost(value)
+        return total

@@ -1,0 +1,139 @@
+"""What a target is: support rules, costs, and its runtime's way of partitioning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeAlias, TypeVar
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from xtac.dialects.tensors import Value, facts
+from xtac.targets.costs import HOST_COSTS, Costs
+from xtac.targets.partitioning import Partition, operators, supported_regions
+
+
+class Answer(Enum):
+    """What a stack does with an op. It accepts the op in all but the second case."""
+
+    TAKES = "takes"
+    REFUSES = "refuses"
+    FAILS_LATE = "fails late"
+    MISCOMPUTES = "miscomputes"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """An answer, with the rule that the op breaks and what it has instead."""
+
+    answer: Answer
+    rule: str = ""
+    actual: str = ""
+
+    @property
+    def reason(self) -> str:
+        return f"{self.rule}; {self.actual}"
+
+
+TAKEN = Verdict(Answer.TAKES)
+
+Check: TypeAlias = Callable[[Any], str | None]
+"""Returns what is wrong with an op, as in "rank is 5", or None."""
+
+_Check = TypeVar("_Check", bound=Check)
+
+
+@dataclass(frozen=True)
+class SupportRule:
+    """`text` is the requirement, worded for a message and for the documentation."""
+
+    text: str
+    ops: tuple[type[Operation], ...]
+    otherwise: Answer
+    check: Check
+
+
+class Target:
+    """A piece of hardware with its software stack.
+
+    Add rules with `requires`. Override the other methods where the runtime differs.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        *,
+        stack: str = "",
+        device: str = "accelerator",
+        costs: Costs = HOST_COSTS,
+        host_costs: Costs = HOST_COSTS,
+        rewrites: Sequence[str] = ("*",),
+    ) -> None:
+        self.name = name
+        self.description = description
+        self.stack = stack
+        """The software and version whose behaviour the rules describe."""
+        self.device = device
+        """What messages call the hardware: "GPU"."""
+        self.costs = costs
+        self.host_costs = host_costs
+        """The costs of the ops that stay behind."""
+        self.rewrites = tuple(rewrites)
+        """The rewrites that may be tried for this target, as shell patterns on their names."""
+        self.rules: list[SupportRule] = []
+        self._rules_by_op: dict[type[Operation], list[SupportRule]] = {}
+
+    def requires(
+        self, text: str, *ops: type[Operation], otherwise: Answer = Answer.REFUSES
+    ) -> Callable[[_Check], _Check]:
+        """Decorate a rule for these ops or op families, or for all ops if none is given."""
+
+        def add(check: _Check) -> _Check:
+            self.rules.append(SupportRule(text, ops or (Operation,), otherwise, check))
+            self._rules_by_op.clear()
+            return check
+
+        return add
+
+    def verdict(self, op: Operation) -> Verdict:
+        """Judge one op, in place: a rule may look at what computes its operands."""
+        rules = self._rules_by_op.get(type(op))
+        if rules is None:
+            # What is refused never runs, so it cannot fail; what fails computes nothing.
+            order = list(Answer)
+            rules = sorted(
+                (rule for rule in self.rules if isinstance(op, rule.ops)),
+                key=lambda rule: order.index(rule.otherwise),
+            )
+            self._rules_by_op[type(op)] = rules
+        for rule in rules:
+            try:
+                actual = rule.check(op)
+            except (ValueError, IndexError, ZeroDivisionError) as error:
+                return Verdict(Answer.REFUSES, "its operands fit the op", f"they do not: {error}")
+            if actual is not None:
+                return Verdict(rule.otherwise, rule.text, actual)
+        return TAKEN
+
+    def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
+        """Return the groups of ops that the runtime gives to the device.
+
+        `verdicts` has every op of `operators(function)`.
+        """
+        accepted = {op for op, verdict in verdicts.items() if verdict.answer is not Answer.REFUSES}
+        return supported_regions(operators(function), accepted)
+
+    def op_cost(self, op: Operation) -> float:
+        """Return the microseconds that `op` takes on the device."""
+        return self.costs.of_op(op)
+
+    def host_cost(self, op: Operation) -> float:
+        """Return the microseconds that `op` takes if it stays behind."""
+        return self.host_costs.of_op(op)
+
+    def transfer_cost(self, value: Value) -> float:
+        """Return the microseconds that moving a tensor to or from the device takes."""
+        return self.costs.per_transferred_byte * facts(value).byte_size
