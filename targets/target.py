@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias, TypeVar
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import Value, facts
 from xtac.targets.costs import HOST_COSTS, Costs
 from xtac.targets.partitioning import Partition, operators, supported_regions
@@ -125,6 +127,13 @@ class Target:
         """
         accepted = {op for op, verdict in verdicts.items() if verdict.answer is not Answer.REFUSES}
         return supported_regions(operators(function), accepted)
+
+    def count_partitions(self, module: ModuleOp) -> int:
+        """Return the partitions that the stack reports for a model: those of its main function."""
+        function = main_function(module)
+        if function is None:
+            return 0
+        return len(self.partition(function, {op: self.verdict(op) for op in operators(function)}))
 
     def op_cost(self, op: Operation) -> float:
         """Return the microseconds that `op` takes on the device."""
