@@ -1,0 +1,13 @@
+"""LiteRT's GPU accelerator. Each module of rules adds to `TARGET` when it is imported."""
+
+from xtac.targets.litert_gpu import (  # noqa: F401
+    arithmetic,
+    common,
+    faults,
+    layers,
+    movement,
+    named_ops,
+)
+from xtac.targets.litert_gpu.target import TARGET
+
+__all__ = ["TARGET"]

@@ -1,0 +1,83 @@
+"""The rules on ops that move elements."""
+
+from __future__ import annotations
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_ints
+from xtac.dialects.tensors import facts
+from xtac.targets.litert_gpu.operands import dims, is_constant, rank, shown
+from xtac.targets.litert_gpu.target import TARGET
+
+
+@TARGET.requires("a padded tensor has 3 or 4 dimensions", tfl.Padding)
+def pads_an_image(op: tfl.Padding) -> str | None:
+    return None if dims(op.padding)[:1] in ((3,), (4,)) else f"rank is {rank(op.input)}"
+
+
+@TARGET.requires("MIRROR_PAD reflects without repeating the edge", tfl.MirrorPadOp)
+def reflects(op: tfl.MirrorPadOp) -> str | None:
+    return None if op.mode == "REFLECT" else f"its mode is {op.mode}"
+
+
+@TARGET.requires("a transposed tensor has at least 2 dimensions", tfl.TransposeOp)
+def transposes_a_matrix(op: tfl.TransposeOp) -> str | None:
+    return None if facts(op.perm).size >= 2 else f"rank is {rank(op.input)}"
+
+
+@TARGET.requires("blocks are larger than 1", tfl.SpaceToDepthOp, tfl.DepthToSpaceOp)
+def blocks_are_not_trivial(op: tfl.SpaceToDepthOp) -> str | None:
+    return None if op.block_size > 1 else f"the size is {op.block_size}"
+
+
+@TARGET.requires("STRIDED_SLICE neither drops, adds nor skips axes", tfl.StridedSliceOp)
+def keeps_its_axes(op: tfl.StridedSliceOp) -> str | None:
+    masks = ("shrink_axis_mask", "new_axis_mask", "ellipsis_mask")
+    return next((f"{mask} is {getattr(op, mask)}" for mask in masks if getattr(op, mask)), None)
+
+
+@TARGET.requires("STRIDED_SLICE runs forwards, within the tensor", tfl.StridedSliceOp)
+def stays_within_bounds(op: tfl.StridedSliceOp) -> str | None:
+    begin, end, strides = (constant_ints(x) or () for x in (op.begin, op.end, op.strides))
+    shape, wanted = dims(op.input), dims(op.output)
+    if min(strides, default=1) < 1:
+        return f"the strides are {list(strides)}"
+    missing = len(shape) - len(begin)
+    if missing not in (0, 1):
+        return f"it gives {len(begin)} of {len(shape)} axes"
+    # Nothing is clamped, and entries that are one short are taken to be for the last axes.
+    entries = [(0, shape[0], 1)] * missing if missing else []
+    entries += zip(begin, end, strides, strict=True)
+    for axis, (n, (start, stop, step)) in enumerate(zip(shape, entries, strict=True)):
+        start = 0 if op.begin_mask >> axis & 1 else start + n * (start < 0)
+        stop = n if op.end_mask >> axis & 1 else stop + n * (stop < 0)
+        if -((start - stop) // step) != wanted[axis]:
+            return f"axis {axis} goes from {start} to {stop}, and has length {n}"
+    return None
+
+
+@TARGET.requires("GATHER's indices are a vector of int32", tfl.GatherOp)
+def indices_are_a_vector(op: tfl.GatherOp) -> str | None:
+    kind = facts(op.indices).kind
+    fits = rank(op.indices) == 1 and kind == "int32"
+    return None if fits else f"they are {shown(op.indices)} {kind}"
+
+
+@TARGET.requires("an embedding table is float32, or a quantized matrix", tfl.EmbeddingLookupOp)
+def table_is_readable(op: tfl.EmbeddingLookupOp) -> str | None:
+    table = facts(op.value)
+    is_narrow = table.kind in ("int8", "int4", "int2") and table.quantization is not None
+    fits = table.kind == "float32" or (is_narrow and rank(op.value) == 2)
+    return None if fits else f"it is {shown(op.value)} {table.kind}"
+
+
+@TARGET.requires("an update starts at int32 indices given at run time", tfl.DynamicUpdateSliceOp)
+def start_is_computed(op: tfl.DynamicUpdateSliceOp) -> str | None:
+    kind = facts(op.start_indices).kind
+    if is_constant(op.start_indices):
+        return "they are constant"
+    return None if kind == "int32" else f"they are {kind}"
+
+
+@TARGET.requires("ONE_HOT adds a last axis", tfl.OneHotOp)
+def hot_axis_is_last(op: tfl.OneHotOp) -> str | None:
+    return None if op.axis in (-1, *dims(op.indices)[-1:]) else f"its axis is {op.axis}"

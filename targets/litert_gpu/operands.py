@@ -1,0 +1,65 @@
+"""Tensors as the accelerator sees them when it chooses its ops."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import IS_VARIABLE, NO_DATA, is_tensor_source
+from xtac.dialects.quant import Uniform
+from xtac.dialects.tensors import Shape, Value, describe_shape, facts, is_absent
+
+
+def is_half_weight(op: object) -> bool:
+    """Say whether `op` widens a float16 constant. The accelerator reads through such an op."""
+    return type(op) is tfl.DequantizeOp and facts(op.input).kind == "float16" and _is_data(op.input)
+
+
+def _is_data(value: Value) -> bool:
+    op = value.owner
+    return (
+        isinstance(op, Operation)
+        and is_tensor_source(op)
+        and not is_absent(value)
+        and IS_VARIABLE not in op.attributes
+        and NO_DATA not in op.attributes
+    )
+
+
+def is_constant(value: Value) -> bool:
+    return _is_data(value) or is_half_weight(value.owner)
+
+
+def is_runtime(value: Value) -> bool:
+    return not is_constant(value) and not is_absent(value)
+
+
+def runtime_count(op: Operation) -> int:
+    return sum(map(is_runtime, op._operands))
+
+
+def dims(value: Value) -> Shape:
+    """Return the shape that the model is loaded with, where a dynamic length is 1."""
+    shape = facts(value).shape or ()
+    return tuple(map(abs, shape)) if -1 in shape else shape
+
+
+def rank(value: Value) -> int:
+    return len(facts(value).shape or ())
+
+
+def shown(value: Value) -> str:
+    return describe_shape(facts(value).shape)
+
+
+def has_many_scales(value: Value) -> bool:
+    quantization = facts(value).quantization
+    return isinstance(quantization, Uniform) and len(quantization.scales) > 1
+
+
+def is_real(value: Value) -> bool:
+    """Say whether the accelerator holds `value` as floats, as it does quantized tensors."""
+    found = facts(value)
+    return found.kind in ("float32", "float16") or (
+        found.quantization is not None and found.kind in ("int8", "uint8", "int4")
+    )

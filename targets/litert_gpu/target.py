@@ -1,0 +1,101 @@
+"""How LiteRT's GPU accelerator chooses what to run, and what that is estimated to cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.stablehlo import CompositeOp
+from xtac.dialects.symbols import functions_of
+from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.targets.costs import Costs
+from xtac.targets.litert_gpu.dynamic import input_shape_flags
+from xtac.targets.litert_gpu.operands import is_half_weight
+from xtac.targets.partitioning import Partition, supported_regions
+from xtac.targets.target import TAKEN, Answer, Target, Verdict
+
+STATIC_SIZES = "every tensor of the model has a size that is known on loading"
+"""The one rule whose breach keeps all of a subgraph off the GPU."""
+
+_COSTS = Costs(
+    per_op=2.0, per_multiply=1e-5, per_byte=4e-5, per_partition=300.0, per_transferred_byte=5e-4
+)
+"""An estimate for a phone: 100 G multiplies and 25 GB a second, and 2 GB a second to upload."""
+
+
+class LiteRTGpu(Target):
+    """It takes one region of each subgraph: the one with the most ops."""
+
+    def verdict(self, op: Operation) -> Verdict:
+        if is_half_weight(op):
+            return TAKEN
+        verdict = super().verdict(op)
+        if verdict is TAKEN:
+            return verdict
+        is_dynamic = any(DYNAMIC in (facts(x).shape or ()) for x in (*op._operands, *op.results))
+        if (is_dynamic or verdict.rule == STATIC_SIZES) and (flags := input_shape_flags(op)):
+            return replace(verdict, actual=f"{verdict.actual}; fix the shapes with {flags}")
+        return verdict
+
+    def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
+        return _largest_region([op for op in function.body.ops if op in verdicts], verdicts)
+
+    def count_partitions(self, module: ModuleOp) -> int:
+        """Count over all subgraphs, less the decompositions of composites that the GPU runs."""
+        count, skipped = 0, set[str]()
+        for name, function in functions_of(module).items():
+            for block in () if name in skipped else _subgraphs(function):
+                ops = [op for op in block.ops if not _is_structure(op)]
+                for region in _largest_region(ops, {op: self.verdict(op) for op in ops}):
+                    count += 1
+                    skipped |= {op.decomposition for op in region if isinstance(op, CompositeOp)}
+        return count
+
+    def op_cost(self, op: Operation) -> float:
+        return 0.0 if is_half_weight(op) else super().op_cost(op)
+
+    def host_cost(self, op: Operation) -> float:
+        return 0.0 if is_half_weight(op) else super().host_cost(op)
+
+    def transfer_cost(self, value: Value) -> float:
+        return 0.0 if is_half_weight(value.owner) else super().transfer_cost(value)
+
+
+def _is_structure(op: Operation) -> bool:
+    return op.next_op is None or is_tensor_source(op) or type(op) is tfl.StatsOp
+
+
+def _subgraphs(op: Operation) -> Iterator[Block]:
+    for region in op.regions:
+        for block in region.blocks:
+            yield block
+            for inner in block.ops:
+                if inner.regions:
+                    yield from _subgraphs(inner)
+
+
+def _largest_region(ops: list[Operation], verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
+    refused = {op for op in ops if verdicts[op].answer is Answer.REFUSES}
+    if not refused:
+        return [ops] if ops else []
+    if any(verdicts[op].rule == STATIC_SIZES for op in refused):
+        return []
+    # Unless it can take everything, it leaves the widening of float16 weights to the CPU.
+    accepted = {op for op in ops if op not in refused and not is_half_weight(op)}
+    regions = supported_regions(ops, accepted)
+    return [max(regions, key=len)] if regions else []
+
+
+TARGET = LiteRTGpu(
+    "litert-gpu",
+    "LiteRT's GPU accelerator",
+    stack="ai-edge-litert 2.4.1 (WebGPU)",
+    device="GPU",
+    costs=_COSTS,
+)

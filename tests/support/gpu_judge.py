@@ -1,0 +1,65 @@
+"""The reference GPU judge on many models in one process, which is restarted when one crashes it.
+
+Starting the judge takes far longer than judging a small model.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def judge_all(models, *, run=True):
+    """Return the judge's report for each model: a path, or the bytes of a .tflite file."""
+    from support.reference import SHARED, tool
+
+    tool("judge", "--help")  # Installs the software driver on first use.
+    python = tool("python", "judge").stdout.strip()
+    cache = Path(python).parents[2]
+    driver = cache / "swiftshader/usr/lib/chromium/vk_swiftshader_icd.json"
+    environment = {"VK_ICD_FILENAMES": str(driver), **os.environ, "PYTHONPATH": SHARED / "tools"}
+    reports = []
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [m if isinstance(m, Path) else Path(folder, str(i)) for i, m in enumerate(models)]
+        for path, model in zip(paths, models, strict=True):
+            if path is not model:
+                path.write_bytes(model)
+        while len(reports) < len(paths):
+            done = subprocess.run(
+                [python, "-P", __file__, folder, *(["--run"] if run else [])],
+                input=json.dumps([str(path) for path in paths[len(reports) :]]),
+                env=environment,
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            assert Path(folder, "log").exists(), done.stderr
+            reports += map(json.loads, done.stdout.splitlines())
+            if len(reports) < len(paths) and done.returncode:
+                log = _last_words(Path(folder, "log"))
+                reports.append({"error": f"died with status {done.returncode}", "log": log})
+    return reports
+
+
+def _last_words(log):
+    lines = log.read_text(errors="replace").splitlines()
+    return [line for line in lines if line.strip() and not line.startswith("INFO")][-8:]
+
+
+def _serve(folder, run):
+    import judge
+
+    log = Path(folder, "log")
+    with os.fdopen(os.dup(1), "w") as answers:
+        for path in json.load(sys.stdin):
+            log.write_bytes(b"")
+            result = Path(folder, "result")
+            judge.work(judge.Request("gpu", Path(path), run, False, "", 300), log, result)
+            report = json.loads(result.read_text())
+            print(json.dumps({**report, "log": _last_words(log)}), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1], "--run" in sys.argv)
