@@ -1,0 +1,72 @@
+"""Compare the predicted XNNPACK latency of a suite's models with the measured one.
+
+    python benchmarks/predicted_latency.py ../shared/models/suite.tsv [--profile FILE]
+
+Without a profile it calibrates first. It fails if the median error is over 25%.
+"""
+
+import argparse
+import csv
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from xtac.compiler.calibration import calibrate
+from xtac.compiler.files import read_file
+from xtac.compiler.tflite.importer import import_tflite
+from xtac.dialects.symbols import main_function
+from xtac.targets.placement import Placement
+from xtac.targets.profiles import Profile
+from xtac.targets.xnnpack import TARGET
+
+LARGE_MODELS = Path(os.environ.get("XTAC_MODELS", Path.home() / ".cache/xtac-tools/models"))
+MOST_ERROR = 0.25
+
+
+def measured_microseconds(model):
+    """The median processor time of a call, on one thread."""
+    interpreter = Interpreter(str(model), num_threads=1)
+    interpreter.allocate_tensors()
+    rng = np.random.default_rng(0)
+    for detail in interpreter.get_input_details():
+        # Wide integers may be indices, so they stay 0 or 1.
+        top = 127 if np.dtype(detail["dtype"]).itemsize == 1 else 2
+        values = rng.uniform(0, top, detail["shape"]).astype(detail["dtype"])
+        interpreter.set_tensor(detail["index"], values)
+    times = []
+    while len(times) < 8 or sum(times) < 0.5:
+        start = time.thread_time()
+        interpreter.invoke()
+        times.append(time.thread_time() - start)
+    return 1e6 * statistics.median(times[1:])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("--profile", type=Path)
+    args = parser.parse_args()
+    profile = Profile.from_json(args.profile.read_bytes()) if args.profile else calibrate()
+    target = TARGET.with_profile(profile)
+    errors = []
+    print(f"{'model':48}{'measured ms':>12}{'predicted ms':>14}{'error':>8}")
+    for row in csv.DictReader(args.suite.read_text().splitlines(), delimiter="\t"):
+        if row["stack"] == "xnnpack":
+            beside = args.suite.parent / row["file"]
+            model = beside if beside.exists() else LARGE_MODELS / row["file"]
+            predicted = Placement(target, main_function(import_tflite(read_file(model)))).cost
+            measured = measured_microseconds(model)
+            errors.append(predicted / measured - 1)
+            print(f"{model.name:48}{measured / 1e3:12.2f}{predicted / 1e3:14.2f}{errors[-1]:+8.0%}")
+    median = statistics.median(map(abs, errors))
+    print(f"median error {median:.1%}, worst {max(map(abs, errors)):.1%}")
+    return int(median > MOST_ERROR)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,56 @@
+"""Calibration's fit and its child process. The times themselves are not checked."""
+
+import os
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+
+from xtac.compiler.calibration import Timing, calibrate, fit
+from xtac.compiler.calibration_ops import INT8, Sample, Tensor
+from xtac.dialects import tfl
+from xtac.passes.diagnostics import CompileError
+from xtac.targets.profiles import Amounts, Profile, Work, microseconds
+
+SIZES = [Amounts(1, steps, rows) for steps in (10, 1e4, 1e6) for rows in (1, 1e3, 1e5)]
+
+
+class Crash:
+    """Stands for an op on which the runtime aborts."""
+
+    def __reduce__(self):
+        return partial(SimpleNamespace, build=partial(os._exit, 1)), ()
+
+
+def fitted(time):
+    return fit([Timing(True, Work(("k",), amounts), time(amounts)) for amounts in SIZES])
+
+
+def test_the_fit_recovers_rates():
+    rates = fitted(lambda amounts: 0.5 + 0.002 * amounts.step + 0.01 * amounts.row)
+    assert rates["k"] == pytest.approx(Amounts(0.5, 0.002, 0.01))
+    assert microseconds(Work(("unknown", "k"), Amounts(1, 1000)), rates) == pytest.approx(2.5)
+
+
+def test_no_rate_is_negative():
+    assert min(fitted(lambda amounts: 200 + amounts.step - amounts.row / 1000)["k"]) >= 0
+
+
+def test_calibration_reports_progress_and_outlives_a_crash():
+    ops = [
+        Sample(tfl.NegOp, [Tensor((64,))]),
+        Crash(),
+        Sample(tfl.SignOp, [Tensor((64,))]),
+        Sample(tfl.SinOp, [Tensor((64,), INT8)]),  # Nothing has a kernel for it.
+    ]
+    seen = []
+    profile = calibrate(lambda done, total: seen.append((done, total)), ops)
+    assert seen == [(1, 4), (3, 4), (4, 4)]
+    assert set(profile.device) == {"NEG float32"}
+    assert set(profile.host) == {"NEG float32", "SIGN float32"}
+    assert Profile.from_json(profile.to_json()).target == "xnnpack"
+
+
+def test_a_runtime_that_runs_nothing_is_an_error():
+    with pytest.raises(CompileError, match="cannot calibrate"):
+        calibrate(ops=[Crash()])
