@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from xtac.dialects import tfl
 from xtac.dialects.tensors import facts
 from xtac.dialects.tfl.versions import op_version
-from xtac.targets.litert_gpu.dynamic import SIZED_BY_VALUE, is_known_on_loading, late_size
+from xtac.targets.litert_gpu.dynamic import MAY_SIZE_LATE, is_known_on_loading, late_size
 from xtac.targets.litert_gpu.operands import has_many_scales, is_runtime, rank, shown
 from xtac.targets.litert_gpu.target import STATIC_SIZES, TARGET
 
@@ -22,7 +22,7 @@ _NEWEST_VERSIONS = {
         SIN SPACE_TO_DEPTH SQRT SQUARE SQUARED_DIFFERENCE STABLEHLO_SHIFT_LEFT STRIDED_SLICE SUB
         TANH""",
     3: "DEQUANTIZE FLOOR_DIV GELU RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR TRANSPOSE_CONV",
-    4: "LSTM MAXIMUM MINIMUM SOFTMAX",
+    4: "MAXIMUM MINIMUM SOFTMAX",
     5: "ABS MIRROR_PAD PAD PADV2",
     6: "ADD ADD_N CONCATENATION CONV_2D DEPTHWISE_CONV_2D",
     8: "MUL SLICE",
@@ -75,10 +75,7 @@ def _kinds(builtin: str) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(operands.split()), frozenset(results.split())
 
 
-@TARGET.requires(STATIC_SIZES, *SIZED_BY_VALUE)
-def sizes_are_known(op: tfl.LiteOp) -> str | None:
-    operand = late_size(op)
-    return f"its '{operand}' is computed at run time" if operand else None
+TARGET.requires(STATIC_SIZES, *MAY_SIZE_LATE)(late_size)
 
 
 @TARGET.requires("the op has a GPU kernel")

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.func import FuncOp
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
+from xdsl.traits import SymbolTable
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
@@ -27,14 +31,16 @@ _SIZING: dict[type[Operation], tuple[int, ...]] = {
     tfl.StridedSliceOp: (1, 2, 3),
     tfl.UniqueOp: (0,),
 }
-SIZED_BY_VALUE = tuple(_SIZING)
+MAY_SIZE_LATE: tuple[type[Operation], ...] = (*_SIZING, tfl.ReadVariableOp, tfl.WhileOp, tfl.IfOp)
 
 # Their kernels compute while the model loads, if their operands are known by then.
 _EAGER = (
-    *(tfl.StridedSliceOp, tfl.PackOp, tfl.ReshapeOp, tfl.ConcatenationOp, tfl.GatherOp),
+    *(tfl.StridedSliceOp, tfl.TileOp, tfl.ReshapeOp, tfl.ConcatenationOp, tfl.GatherOp),
     *(tfl.ReduceProdOp, tfl.MulOp, tfl.RangeOp, tfl.BroadcastArgsOp),
 )
 _LONGEST_CHAIN = 12
+_MOST_FLAGS = 4
+_known_flags: WeakKeyDictionary[FuncOp, tuple[object, str]] = WeakKeyDictionary()
 
 
 def is_known_on_loading(value: Value, depth: int = 0) -> bool:
@@ -47,13 +53,30 @@ def is_known_on_loading(value: Value, depth: int = 0) -> bool:
 
 
 def late_size(op: tfl.LiteOp) -> str | None:
-    """Return the name of an operand that sizes the result of `op` and is not known on loading."""
+    """Say why the size of a result of `op` is not known on loading, if it is not."""
+    if isinstance(op, tfl.ReadVariableOp):
+        return None if facts(op.output).shape else "a scalar variable counts as unsized"
+    if op.regions:
+        culprit = next((x for x in _ops_within(op) if late_size(x)), None)
+        return None if culprit is None else f"a {tfl.builtin_name(culprit)} in it has no fixed size"
     if isinstance(op, tfl.SliceOp | tfl.TopKV2Op) and facts(op.results[0]).is_static:
         return None  # These kernels trust a static shape in the file.
+    if isinstance(op, tfl.SliceOp) and DYNAMIC in (facts(op.input).shape or ()):
+        return "it slices a tensor of dynamic shape"
     for index in _SIZING[type(op)]:
         if not is_known_on_loading(op._operands[index]):
-            return op.declaration.operands[index].name
+            return f"its '{op.declaration.operands[index].name}' is computed at run time"
     return None
+
+
+def _ops_within(op: Operation) -> Iterator[tfl.LiteOp]:
+    """Yield the ops that may size a tensor late, in the regions of `op` and what they call."""
+    for region in op.regions:
+        for inner in region.ops:
+            callee = SymbolTable.lookup_symbol(op, inner.callee) if type(inner) is CallOp else None
+            for found in callee.body.ops if isinstance(callee, FuncOp) else (inner,):
+                if isinstance(found, tfl.LiteOp) and isinstance(found, MAY_SIZE_LATE):
+                    yield found
 
 
 def input_shape_flags(op: Operation) -> str:
@@ -61,17 +84,23 @@ def input_shape_flags(op: Operation) -> str:
     function = op.parent_op()
     if not isinstance(function, FuncOp):
         return ""
-    shapes = [facts(argument).shape or () for argument in function.args]
-    if not any(DYNAMIC in shape for shape in shapes):
-        return ""
-    names = [
-        getattr(noted.get("name"), "data", "") for noted in interface_notes(function, "inputs")
-    ]
-    return " ".join(
-        f"--input-shape {name or f'arg{i}'}={_example(shape)}"
-        for i, (name, shape) in enumerate(zip(names, shapes, strict=True))
-        if DYNAMIC in shape
-    )
+    # Every refused op of a dynamic model asks, and reading the inputs' names is slow.
+    type, flags = _known_flags.get(function, (None, ""))
+    if type is not function.function_type:
+        flags = _flags(function)
+        _known_flags[function] = function.function_type, flags
+    return flags
+
+
+def _flags(function: FuncOp) -> str:
+    flags = []
+    for i, noted in enumerate(interface_notes(function, "inputs")):
+        shape = facts(function.args[i]).shape or ()
+        if DYNAMIC in shape:
+            name = getattr(noted.get("name"), "data", "") or f"arg{i}"
+            flags.append(f"--input-shape {name}={_example(shape)}")
+    more = len(flags) - _MOST_FLAGS
+    return " ".join(flags[:_MOST_FLAGS]) + (f" and {more} more" if more > 0 else "")
 
 
 def _example(shape: tuple[int, ...]) -> str:

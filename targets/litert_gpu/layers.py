@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xtac.dialects import tfl
 from xtac.dialects.quant import Uniform
-from xtac.dialects.tensors import facts, is_absent
+from xtac.dialects.tensors import facts
 from xtac.targets.litert_gpu.operands import dims, is_constant, is_runtime, runtime_count, shown
 from xtac.targets.litert_gpu.target import TARGET
 
@@ -39,7 +39,7 @@ def left_is_computed(op: tfl.BatchMatMulOp) -> str | None:
 @TARGET.requires("the operands of BATCH_MATMUL have the same batch", tfl.BatchMatMulOp)
 def batches_agree(op: tfl.BatchMatMulOp) -> str | None:
     x, y = dims(op.x)[:-2], dims(op.y)[:-2]
-    if x == y or (not y and not is_runtime(op.y)):
+    if (1, 1, *x)[-2:] == (1, 1, *y)[-2:] or (not y and not is_runtime(op.y)):
         return None
     return f"they are {shown(op.x)} and {shown(op.y)}"
 
@@ -47,10 +47,3 @@ def batches_agree(op: tfl.BatchMatMulOp) -> str | None:
 @TARGET.requires("SOFTMAX has a beta of 1", tfl.SoftmaxOp)
 def beta_is_1(op: tfl.SoftmaxOp) -> str | None:
     return None if op.beta == 1 else f"it is {op.beta:g}"
-
-
-@TARGET.requires("an LSTM has layer normalisation, and TANH as its activation", tfl.LSTMOp)
-def lstm_is_normalised(op: tfl.LSTMOp) -> str | None:
-    if op.fused_activation_function != "TANH":
-        return f"its activation is {op.fused_activation_function}"
-    return "it has no normalisation" if is_absent(op.forget_layer_norm_coefficients) else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints
 from xtac.dialects.tensors import facts
-from xtac.targets.litert_gpu.operands import dims, is_constant, rank, shown
+from xtac.targets.litert_gpu.operands import dims, is_constant, is_half_weight, rank, shown
 from xtac.targets.litert_gpu.target import TARGET
 
 
@@ -62,10 +62,19 @@ def indices_are_a_vector(op: tfl.GatherOp) -> str | None:
     return None if fits else f"they are {shown(op.indices)} {kind}"
 
 
-@TARGET.requires("an embedding table is float32, or a quantized matrix", tfl.EmbeddingLookupOp)
+@TARGET.requires("GATHER does not read float16 weights", tfl.GatherOp)
+def gathers_its_own_type(op: tfl.GatherOp) -> str | None:
+    return "it does" if is_half_weight(op.params.owner) else None
+
+
+@TARGET.requires(
+    "an embedding table is a float32 constant, or a quantized matrix", tfl.EmbeddingLookupOp
+)
 def table_is_readable(op: tfl.EmbeddingLookupOp) -> str | None:
     table = facts(op.value)
     is_narrow = table.kind in ("int8", "int4", "int2") and table.quantization is not None
+    if table.kind == "float32" and not is_constant(op.value):
+        return "it is computed at run time"
     fits = table.kind == "float32" or (is_narrow and rank(op.value) == 2)
     return None if fits else f"it is {shown(op.value)} {table.kind}"
 

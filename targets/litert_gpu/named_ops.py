@@ -17,10 +17,10 @@ _CUSTOM_OPS = frozenset(
         )
     }
 )
-_CRASHING = frozenset({"odml.group_norm", "odml.scaled_dot_product_attention"})
+_CRASHING = frozenset({"odml.group_norm", "odml.rms_norm", "odml.scaled_dot_product_attention"})
 _COMPOSITES = _CRASHING | {
-    *("odml.rms_norm", "odml.cache_update", "odml.rope", "odml.runtime_bmm"),
-    *("odml.sdpa_transposed", "custom_call.rotary_positional_embedding"),
+    *("odml.cache_update", "odml.rope", "odml.runtime_bmm", "odml.sdpa_transposed", "odml.swiglu"),
+    "custom_call.rotary_positional_embedding",
 }
 
 
@@ -35,7 +35,7 @@ def composite_is_known(op: CompositeOp) -> str | None:
 
 
 @TARGET.requires(
-    "a composite is not group normalisation or attention", CompositeOp, otherwise=Answer.FAILS_LATE
+    "a composite is not normalisation or attention", CompositeOp, otherwise=Answer.FAILS_LATE
 )
 def composite_does_not_crash(op: CompositeOp) -> str | None:
     return f"{op.composite_name} crashes it" if op.composite_name in _CRASHING else None

@@ -63,3 +63,17 @@ def is_real(value: Value) -> bool:
     return found.kind in ("float32", "float16") or (
         found.quantization is not None and found.kind in ("int8", "uint8", "int4")
     )
+
+
+# The accelerator holds every tensor as batch, height, width and channels.
+_PLACES = ("", "B", "BC", "BWC", "BHWC")
+
+
+def places(value: Value) -> str:
+    """Return where the accelerator puts each axis of a tensor that it computes."""
+    return _PLACES[rank(value)]
+
+
+def lengths_by_place(value: Value, letters: str) -> dict[str, int]:
+    """Name the last axes of `value` by the last `letters`, and return those longer than 1."""
+    return {p: n for p, n in zip(letters[::-1], dims(value)[::-1], strict=False) if n != 1}

@@ -47,14 +47,20 @@ class LiteRTGpu(Target):
         return _largest_region([op for op in function.body.ops if op in verdicts], verdicts)
 
     def count_partitions(self, module: ModuleOp) -> int:
-        """Count over all subgraphs, less the decompositions of composites that the GPU runs."""
-        count, skipped = 0, set[str]()
+        """Count over all subgraphs.
+
+        The decomposition of a composite is skipped if the GPU runs the composite. If the CPU
+        does, the decomposition is handed over three times while the model loads.
+        """
+        count, times = 0, dict[str, int]()
         for name, function in functions_of(module).items():
-            for block in () if name in skipped else _subgraphs(function):
+            for block in _subgraphs(function):
                 ops = [op for op in block.ops if not _is_structure(op)]
-                for region in _largest_region(ops, {op: self.verdict(op) for op in ops}):
-                    count += 1
-                    skipped |= {op.decomposition for op in region if isinstance(op, CompositeOp)}
+                regions = _largest_region(ops, {op: self.verdict(op) for op in ops})
+                count += len(regions) * times.get(name, 1)
+                for op in ops:
+                    if isinstance(op, CompositeOp):
+                        times[op.decomposition] = 0 if regions and op in regions[0] else 3
         return count
 
     def op_cost(self, op: Operation) -> float:
