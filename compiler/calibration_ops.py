@@ -107,15 +107,15 @@ def _elementwise(of: Attribute) -> Iterator[Sample]:
     pairs: list[tuple[Shape, Shape]] = [(shape, other) for shape in _SIZES for other in (shape, ())]
     pairs += [(shape, shape[-1:]) for shape in _IMAGES]
     pairs += [((1, 200, 160), (1, 200, 1)), ((1, 900, 6, 4), (1, 1, 6, 1))]
-    for shape, other in pairs:
-        x, y = Tensor(shape, of), Tensor(other, of)
+    for whole, other in pairs:
+        x, y = Tensor(whole, of), Tensor(other, of)
         for binary in _BINARY:
             yield Sample(binary, [x, y])
         yield Sample(tfl.PReluOp, [x, Tensor(other, of, True)])
-        yield Sample(tfl.SelectV2Op, [Tensor(shape, BOOL), x, y])
-        yield Sample(tfl.SelectOp, [Tensor(shape, BOOL), x, x])
+        yield Sample(tfl.SelectV2Op, [Tensor(whole, BOOL), x, y])
+        yield Sample(tfl.SelectOp, [Tensor(whole, BOOL), x, x])
         for logical in (tfl.LogicalAndOp, tfl.LogicalOrOp) if of is FLOAT else ():
-            yield Sample(logical, [Tensor(shape, BOOL), Tensor(other, BOOL)])
+            yield Sample(logical, [Tensor(whole, BOOL), Tensor(other, BOOL)])
 
 
 def _images(of: Attribute) -> Iterator[Sample]:
