@@ -5,7 +5,8 @@ from __future__ import annotations
 from xdsl.ir import Operation, OpResult
 
 from xtac.dialects.elements import ELEMENTS, Elements, to_array
-from xtac.dialects.notes import notes
+from xtac.dialects.notes import RESULT_NOTES, notes
+from xtac.dialects.open import op_name
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts, numpy_dtype
 
@@ -28,19 +29,21 @@ NO_DATA = "xtac.no_data"
 
 def is_tensor_source(op: Operation) -> bool:
     """Say whether `op` only names a tensor, or the lack of one. A .tflite file has no op for it."""
-    return op.name in _TENSOR_SOURCES
+    return op_name(op) in _TENSOR_SOURCES
 
 
 def is_mutable(value: Value) -> bool:
     """Say whether the tensor behind `value` is written in place, which SSA cannot show."""
-    if isinstance(value, OpResult) and IS_VARIABLE in value.op.attributes:
-        return True
+    if isinstance(value, OpResult):
+        attributes = value.op.attributes
+        if IS_VARIABLE in attributes or RESULT_NOTES not in attributes:
+            return IS_VARIABLE in attributes
     return "slot" in notes(value)
 
 
 def constant_elements(value: Value) -> Elements | None:
     """Return the attribute that holds `value`, if it is a dense constant."""
-    if not isinstance(value, OpResult) or value.op.name not in _DENSE_CONSTANTS:
+    if not isinstance(value, OpResult) or op_name(value.op) not in _DENSE_CONSTANTS:
         return None
     elements = value.op.get_attr_or_prop("value")
     if NO_DATA in value.op.attributes or is_mutable(value):

@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 
 from xtac.dialects.notes import op_label
+from xtac.dialects.open import op_name
 
 Severity: TypeAlias = Literal["error", "warning", "remark", "note"]
 
@@ -103,7 +104,4 @@ class CompileError(Exception):
 
 def op_error(op: Operation, message: str) -> CompileError:
     """Return an error about `op`, worded as MLIR words them: 'tfl.add' op requires ..."""
-    name = op.attributes.get("op_name__")
-    return CompileError(
-        f"'{name.data if isinstance(name, StringAttr) else op.name}' op {message}", op
-    )
+    return CompileError(f"'{op_name(op)}' op {message}", op)

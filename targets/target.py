@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -15,6 +15,9 @@ from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import Value, facts
 from xtac.targets.costs import HOST_COSTS, Costs
 from xtac.targets.partitioning import Partition, operators, supported_regions
+
+if TYPE_CHECKING:
+    from xtac.targets.placement import Placement
 
 
 class Answer(Enum):
@@ -142,6 +145,17 @@ class Target:
     def host_cost(self, op: Operation) -> float:
         """Return the microseconds that `op` takes if it stays behind."""
         return self.host_costs.of_op(op)
+
+    def refusal_penalty(self, op: Operation) -> float:
+        """Return the microseconds that it is worth spending to get a refused op onto the device.
+
+        One refused op can strand any number of others, so by default almost any cure is worth it.
+        """
+        return 1e6
+
+    def merit(self, placement: Placement) -> tuple[float, ...]:
+        """Return what `xtac compile` minimises, most important first. The last is a cost."""
+        return (len(placement.hazards), placement.left_on_host, placement.cost)
 
     def transfer_cost(self, value: Value) -> float:
         """Return the microseconds that moving a tensor to or from the device takes."""

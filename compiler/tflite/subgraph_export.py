@@ -215,7 +215,7 @@ class SubgraphExporter:
         """Export the ops of `block`, and return the operands of its terminator."""
         for op in block.ops:
             if op.next_op is None:
-                return op.operands
+                return tuple(op.operands)
             if is_tensor_source(op):
                 continue
             try:

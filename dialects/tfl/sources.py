@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from xdsl.dialects.builtin import DenseResourceAttr
 from xdsl.ir import OpResult
 from xdsl.utils.exceptions import VerifyException
 
@@ -27,6 +28,8 @@ class Constant(LiteOp):
 
     def verify_(self) -> None:
         super().verify_()
+        if isinstance(self.properties.get("value"), DenseResourceAttr):  # Its data was elided.
+            return
         held, result = type_facts(self.elements().type), facts(self.output)
         same_size = not result.is_static or held.size == result.size
         if bits(held.kind) != bits(result.kind) or not same_size:

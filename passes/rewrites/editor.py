@@ -1,0 +1,179 @@
+"""Applying one rule to one op, in a way that can be undone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import is_mutable, is_tensor_source
+from xtac.dialects.effects import is_dead
+from xtac.dialects.notes import notes, set_notes
+from xtac.dialects.semantics import Unknown
+from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.context import PassContext
+from xtac.passes.rewrites.rule import Declined, Rule
+
+
+@dataclass
+class Change:
+    """What applying a rule did."""
+
+    created: list[Operation] = field(default_factory=list)
+    erased: list[Operation] = field(default_factory=list)
+    readers: list[Operation] = field(default_factory=list)
+    """The ops that were there before, and have a new operand."""
+    sources: list[Operation] = field(default_factory=list)
+    """The ops that were there before, and whose results have other readers."""
+
+
+class Editor:
+    """Keeps a journal of its edits: `undo(mark)` restores the IR as it was at `mark()`."""
+
+    def __init__(self, ctx: PassContext) -> None:
+        self._ctx = ctx
+        self._journal: list[Callable[[], object]] = []
+        self._broken: set[str] = set()
+
+    def mark(self) -> int:
+        return len(self._journal)
+
+    def on_undo(self, action: Callable[[], object]) -> None:
+        self._journal.append(action)
+
+    def undo(self, mark: int) -> None:
+        while len(self._journal) > mark:
+            self._journal.pop()()
+
+    def apply(self, rule: Rule, op: Operation) -> Change | Declined:
+        """Replace `op` by what `rule` makes of it, or leave everything as it is."""
+        if obstacle := _obstacle(op):
+            return Declined(obstacle)
+        mark, change = self.mark(), Change()
+        try:
+            outcome = rule(op, Builder(partial(self._insert, op, change), op.location))
+            values = [outcome] if isinstance(outcome, SSAValue) else outcome
+            declined = values if isinstance(values, Declined) else self._replace(op, values, change)
+        except Unknown as unknown:
+            declined = Declined(str(unknown))
+        except Exception as error:  # A rule is optional, so a fault in one only costs its benefit.
+            declined = Declined(f"it failed with {error!r}")
+            if rule.name not in self._broken:
+                self._broken.add(rule.name)
+                self._ctx.emit("warning", f"skipped the rewrite {rule.name}: {declined.reason}", op)
+        if declined:
+            self.undo(mark)
+        return declined or change
+
+    def _insert(self, before: Operation, change: Change, op: Operation) -> None:
+        assert before.parent is not None
+        before.parent.insert_op_before(op, before)
+        change.created.append(op)
+        self.on_undo(partial(_discard, op))
+
+    def _replace(self, op: Operation, values: Sequence[Value], change: Change) -> Declined | None:
+        created = set(change.created)
+        pairs = list(zip(op.results, values, strict=True))
+        for old, new in pairs:
+            if new is old:
+                return Declined("it would change nothing")
+            is_new = new.owner in created
+            if new.type != old.type and not (is_new and _differ_in_precision(old, new)):
+                raise TypeError(f"it replaces {old.type} by {new.type}")
+            if _is_output(old) and not _can_be_output(new):
+                return Declined("the result is an output, and needs an op of its own")
+            if is_new and isinstance(new, OpResult):
+                _take_over(old, new)
+            for use in list(old.uses):
+                reader, index = use.operation, use.index
+                reader.operands[index] = new
+                self.on_undo(partial(reader.operands.__setitem__, index, old))
+                change.readers.append(reader)
+        for made in change.created:
+            made.verify_()
+        self._erase_from([*change.created, op], op, change)
+        change.created = [made for made in change.created if made.parent]
+        change.erased = [gone for gone in change.erased if gone not in created]
+        change.readers = list(dict.fromkeys(change.readers))
+        change.sources = [s for s in dict.fromkeys(change.sources) if s.parent and s not in created]
+        return None
+
+    def _erase_from(self, pending: list[Operation], root: Operation, change: Change) -> None:
+        """Erase `root`, and each of `pending` that is dead, and then what only they used."""
+        while pending:
+            op = pending.pop()
+            block, following = op.parent, op.next_op
+            if block is None or following is None or not (op is root or is_dead(op)):
+                continue
+            operands = op._operands
+            inner = [(nested, nested._operands) for r in op.regions for nested in r.walk()]
+            for user, _ in ((op, operands), *inner):
+                user.operands = ()
+            block.detach_op(op)
+            self.on_undo(partial(_restore, op, following, [(op, operands), *inner]))
+            change.erased.append(op)
+            sources = [value.op for value in operands if isinstance(value, OpResult)]
+            change.sources += sources
+            pending += sources
+
+
+def _discard(op: Operation) -> None:
+    op.detach()
+    op.drop_all_references()
+
+
+def _restore(
+    op: Operation, following: Operation, uses: Sequence[tuple[Operation, Sequence[Value]]]
+) -> None:
+    assert following.parent is not None
+    following.parent.insert_op_before(op, following)
+    for user, operands in uses:
+        user.operands = operands
+
+
+def _obstacle(op: Operation) -> str | None:
+    """Return why no equation can be trusted for `op`."""
+    if any(map(is_mutable, (*op._operands, *op.results))):
+        return "one of its tensors is written in place"
+    if isinstance(op, tfl.LiteOp):
+        declared = op.declaration
+        if len(op._operands) > len(declared.operands) and not declared.more_operands:
+            return "it has more operands than the op defines"
+    return None
+
+
+def _differ_in_precision(old: Value, new: Value) -> bool:
+    """Say whether the two types could be of one tensor, with more of its shape known in one."""
+    a, b = facts(old), facts(new)
+    if a.element != b.element:
+        return False
+    if a.shape is None or b.shape is None:
+        return True
+    pairs = zip(a.shape, b.shape, strict=False)
+    return len(a.shape) == len(b.shape) and all(m == n or DYNAMIC in (m, n) for m, n in pairs)
+
+
+def _is_output(value: Value) -> bool:
+    return any(type(use.operation) is ReturnOp for use in value.uses)
+
+
+def _can_be_output(value: Value) -> bool:
+    """An output has a name of its own, and a buffer that the caller may supply."""
+    return isinstance(value, OpResult) and not is_tensor_source(value.op) and not _is_output(value)
+
+
+def _take_over(old: OpResult, new: OpResult) -> None:
+    """Give a new result the type and the name of the one that it replaces."""
+    new._type = old.type
+    if "qtype" in new.op.properties:
+        new.op.properties["qtype"] = old.type
+    inherited = notes(old)
+    if is_tensor_source(new.op) or notes(new):  # Other notes would not describe this tensor.
+        inherited = {key: value for key, value in inherited.items() if key == "name"}
+    if inherited:
+        set_notes(new, {**notes(new), **inherited})

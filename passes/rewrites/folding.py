@@ -1,0 +1,79 @@
+"""Computing at compile time what does not depend on the model's inputs."""
+
+from __future__ import annotations
+
+import numpy as np
+from xdsl.ir import Operation
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_array
+from xtac.dialects.effects import is_pure
+from xtac.dialects.semantics import Unknown, infer_shapes, kernels
+from xtac.dialects.tensors import Array, Value, facts, is_absent, tensor_type, type_facts
+from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.evaluation import evaluate
+from xtac.passes.rewrites.rule import Declined, Outcome, Use, rewrite
+
+MOST_GROWTH = 16 << 20
+"""The bytes by which folding one op may grow the model."""
+
+_SMALL_GROWTH = 1 << 10
+_FOLDABLE = (tfl.Elementwise, tfl.Movement, tfl.Reduction, tfl.ArgReduction, tfl.CumsumOp)
+_FOLDABLE_TOO = (tfl.ShapeQuery, tfl.RangeOp, tfl.BroadcastArgsOp, tfl.OneHotOp, tfl.ScatterNdOp)
+_FOLDABLE_AT_A_COST = (
+    tfl.Normalization,
+    tfl.FullyConnectedOp,
+    tfl.BatchMatMulOp,
+    tfl.EmbeddingLookupOp,
+)
+
+
+@rewrite(tfl.DensifyOp)
+def fold_densify(op: tfl.DensifyOp, b: Builder) -> Value | Declined:
+    """densify(sparse constant) = the dense constant"""
+    sparse = tfl.sparse_constant(op.input)
+    if sparse is None:
+        return Declined("the operand is not a sparse constant")
+    stored = len(sparse.elements("compressed_data").data.data)
+    if facts(op.output).byte_size > 1000 * stored + MOST_GROWTH:
+        return Declined("the dense tensor is over 1000 times the size of the sparse one")
+    return b.constant(sparse.densified(), facts(op.output).element)
+
+
+@rewrite(*_FOLDABLE, *_FOLDABLE_TOO, *_FOLDABLE_AT_A_COST)
+def fold_constants(op: tfl.LiteOp, b: Builder) -> Outcome:
+    """op(constants) = a constant"""
+    return _fold(op, b, MOST_GROWTH)
+
+
+@rewrite(*_FOLDABLE, *_FOLDABLE_TOO, use=Use.CANONICAL)
+def fold_small_constants(op: tfl.LiteOp, b: Builder) -> Outcome:
+    """op(constants) = a constant, where that adds at most 1 KB to the model"""
+    if isinstance(op, tfl.DequantizeOp):
+        return Declined("it keeps a constant small, and runtimes look for it")
+    return _fold(op, b, _SMALL_GROWTH)
+
+
+def _operand(op: Operation, value: Value) -> Array | None:
+    found = facts(value)
+    if isinstance(op, tfl.ShapeQuery) and found.is_static:
+        return np.broadcast_to(0, found.shape or ())
+    array = constant_array(value)
+    if array is None and not is_absent(value):
+        raise Unknown("an operand is not constant")
+    return array
+
+
+def _fold(op: tfl.LiteOp, b: Builder, most_growth: int) -> Outcome:
+    arrays = [_operand(op, value) for value in op._operands]
+    if not is_pure(op) or kernels.find(type(op)) is None:
+        return Declined("there is no kernel for it")
+    elements = [facts(result).element for result in op.results]
+    sizes = [
+        type_facts(tensor_type(*pair)) for pair in zip(elements, infer_shapes(op), strict=True)
+    ]
+    freed = sum(facts(value).byte_size for value in op._operands if value.has_one_use())
+    growth = sum(found.byte_size for found in sizes) - freed * (not isinstance(op, tfl.ShapeQuery))
+    if growth > most_growth or not all(found.is_static for found in sizes):
+        return Declined(f"it would add {growth} bytes to the model; the limit is {most_growth}")
+    return [b.constant(*pair) for pair in zip(evaluate(op, arrays), elements, strict=True)]

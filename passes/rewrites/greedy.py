@@ -1,0 +1,65 @@
+"""Applying rules wherever they hold, with no target to judge the result."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from xtac.passes.context import Pass, PassContext
+from xtac.passes.rewrites.editor import Editor
+from xtac.passes.rewrites.rule import Declined, Rule, RuleIndex
+
+# Rules that undo each other would otherwise run for ever.
+_MOST_REWRITES_PER_OP = 16
+
+
+def apply_greedily(
+    ctx: PassContext, root: Operation, rules: Iterable[Rule], *, explain: bool = False
+) -> None:
+    """Apply `rules` until none holds. With `explain`, remark on the input's ops that none fits."""
+    index, editor = RuleIndex(rules), Editor(ctx)
+    pending = deque(root.walk())
+    unexplained = set(pending) if explain else set()
+    budget = _MOST_REWRITES_PER_OP * len(pending)
+    while pending:
+        op = pending.popleft()
+        declines = []
+        for rule in index[op] if op.parent else ():
+            outcome = editor.apply(rule, op)
+            if isinstance(outcome, Declined):
+                declines.append(f"tried {rule.name}: {outcome.reason}")
+                continue
+            ctx.count(rule.name)
+            budget -= 1
+            if budget < 0:
+                ctx.emit("warning", f"stopped rewriting: {rule.name} keeps applying", root)
+                return
+            pending.extendleft(reversed(outcome.created))
+            pending.extend(outcome.readers)
+            break
+        if op.parent and op in unexplained:
+            unexplained.remove(op)
+            for decline in declines:
+                ctx.emit("remark", decline, op)
+
+
+@dataclass(frozen=True)
+class ApplyRewrites(Pass):
+    """Apply the named rewrites wherever they hold, whatever the cost. It is for testing them."""
+
+    name = "tfl-apply-rewrites"
+    nestable: ClassVar[bool] = True
+
+    rules: tuple[str, ...]
+    """The names of the rewrites."""
+    explain: bool = False
+    """Remark on each op that a rewrite declines, with the reason."""
+
+    def run(self, ctx: PassContext, module: ModuleOp) -> None:
+        rules = [ctx.rewrites[name] for name in self.rules]
+        apply_greedily(ctx, module, rules, explain=self.explain)

@@ -1,0 +1,79 @@
+"""A rewrite: an equation with a name, which knows nothing of targets."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+from xdsl.ir import Operation
+
+from xtac.dialects.tensors import Value
+from xtac.dialects.tfl.builder import Builder
+
+
+@dataclass(frozen=True)
+class Declined:
+    """Why a rule does not hold for an op, worded to follow "tried RULE: "."""
+
+    reason: str
+
+
+Outcome: TypeAlias = Value | Sequence[Value] | Declined
+"""The values that replace an op's results, or the reason why there are none."""
+
+
+class Use(Enum):
+    """Where a rule is tried. Wherever that is, the target's costs decide whether it stays."""
+
+    CURE = auto()
+    """On ops that the target does not take, or gets wrong."""
+    SPEED = auto()
+    """On every op."""
+    CANONICAL = auto()
+    """On every op, and by `canonicalize`: its result is always simpler."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    ops: tuple[type[Operation], ...]
+    function: Callable[[Any, Builder], Outcome]
+    use: Use = Use.CURE
+    inexact: bool = False
+    """Whether it can move outputs past the default tolerances, and needs `--allow-inexact`."""
+
+    @property
+    def equation(self) -> str:
+        return " ".join((inspect.getdoc(self.function) or "").partition("\n\n")[0].split())
+
+    def __call__(self, op: Operation, builder: Builder) -> Outcome:
+        return self.function(op, builder)
+
+
+def rewrite(
+    *ops: type[Operation], use: Use = Use.CURE, inexact: bool = False
+) -> Callable[[Callable[[Any, Builder], Outcome]], Rule]:
+    """Make a rule for these ops or op families, named after the function.
+
+    The function builds the replacement and returns it; it changes no existing op. Whatever it
+    built before declining is removed, and so is whatever the replacement leaves unused.
+    """
+    return lambda function: Rule(function.__name__.replace("_", "-"), ops, function, use, inexact)
+
+
+class RuleIndex:
+    """Rules by the class of op that they are for."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self._rules = tuple(rules)
+        self._by_class: dict[type[Operation], tuple[Rule, ...]] = {}
+
+    def __getitem__(self, op: Operation) -> tuple[Rule, ...]:
+        found = self._by_class.get(type(op))
+        if found is None:
+            found = tuple(rule for rule in self._rules if isinstance(op, rule.ops))
+            self._by_class[type(op)] = found
+        return found

@@ -1,0 +1,267 @@
+"""Choosing the rewrites that fit a function to a target.
+
+Each op has a weight: its cost where it will run, plus a penalty if the target refuses it or gets
+it wrong. A rule is tried together with whatever rules its result needs in turn, and the lightest
+outcome stays. Every step is an equation, so the function is right after any number of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpResult
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.notes import op_label
+from xtac.passes.context import PassContext
+from xtac.passes.rewrites.editor import Change, Editor
+from xtac.passes.rewrites.rule import Declined, Rule, RuleIndex, Use
+from xtac.targets.placement import Placement
+from xtac.targets.target import Answer, Target, Verdict
+
+_DEEPEST_CHAIN = 6
+_MOST_SWEEPS = 4
+_ATTEMPTS_PER_OP = 200
+_HAZARD_PENALTY = 1e8
+_LEAST_GAIN = 1e-3
+
+# A rule that moves one op of a region to another rank or type puts these around it. The target may
+# refuse them, but they vanish once the neighbours move too, so they do not count against the rule.
+_ADAPTERS = (tfl.Reshaping, tfl.CastOp, tfl.QuantizeOp, tfl.DequantizeOp)
+
+Chain: TypeAlias = tuple[tuple[object, ...], ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One use of a rule. `site` is the position of the input's op that it goes back to."""
+
+    rule: str
+    site: int
+    label: str
+    mark: int
+    change: Change
+
+
+@dataclass(frozen=True, slots=True)
+class _Judged:
+    verdict: Verdict
+    weight: float
+    excused: float
+    """The part of the weight that is only the penalty on an adapter."""
+    site: int
+
+
+class Search:
+    """Rewrites `function` in place. `is_barred(rule, site)` keeps a rule away from an op."""
+
+    def __init__(
+        self,
+        ctx: PassContext,
+        target: Target,
+        function: FuncOp,
+        verdicts: Mapping[Operation, Verdict],
+        rules: Sequence[Rule],
+        is_barred: Callable[[str, int], bool],
+    ) -> None:
+        self._target, self._function, self._is_barred = target, function, is_barred
+        self._editor = Editor(ctx)
+        self._all = RuleIndex(rules)
+        self._anywhere = RuleIndex(rule for rule in rules if rule.use is not Use.CURE)
+        self._input = list(verdicts)
+        self._original = set(verdicts)
+        self._judged = {op: self._weigh(op, verdicts[op], i) for i, op in enumerate(verdicts)}
+        self._weight = self._excused = 0.0
+        self._budget = _ATTEMPTS_PER_OP * (len(verdicts) + 100)
+        self.steps: list[Step] = []
+        self.tried: dict[Operation, dict[str, str]] = {}
+        """For each op that is still in trouble, why each rule did not help."""
+
+    def run(self) -> None:
+        regions = self._troubled_regions()
+        cured = self._cure(regions)
+        if cured:
+            self._drop_idle(cured)
+        pending: Iterable[Operation] = list(self._function.body.block.ops)
+        for _ in range(_MOST_SWEEPS):
+            pending = self._sweep(pending, lenient=False)
+        if self._budget < 0:
+            for op in self._input:
+                if self._is_troubled(op):
+                    self.tried.setdefault(op, {"more rewrites": "the search ran out of attempts"})
+
+    def keep_only(self, count: int) -> None:
+        """Undo all but the first `count` steps."""
+        if count < len(self.steps):
+            self._editor.undo(self.steps[count].mark)
+
+    def _troubled_regions(self) -> list[list[Operation]]:
+        """Return the connected groups of ops that the target does not take, each in order."""
+        leaders = {op: op for op in self._input if self._is_troubled(op)}
+
+        def leader(op: Operation) -> Operation:
+            while leaders[op] is not op:
+                leaders[op] = leaders[leaders[op]]
+                op = leaders[op]
+            return op
+
+        for op in leaders:
+            for value in op._operands:
+                if isinstance(value, OpResult) and value.op in leaders:
+                    leaders[leader(op)] = leader(value.op)
+        regions: dict[Operation, list[Operation]] = {}
+        for op in leaders:
+            regions.setdefault(leader(op), []).append(op)
+        return list(regions.values())
+
+    def _cure(self, regions: list[list[Operation]]) -> list[tuple[list[Operation], list[Step]]]:
+        """Rewrite each region that ends up lighter as a whole. Returns those, with their steps."""
+        cured = []
+        for region in regions:
+            mark, weight, first = self._editor.mark(), self._weight, len(self.steps)
+            pending = region
+            for _ in range(_MOST_SWEEPS):
+                pending = [op for op in self._sweep(pending, lenient=True) if self._is_troubled(op)]
+            if self._weight < weight - _LEAST_GAIN:
+                cured.append((region, self.steps[first:]))
+            else:
+                self._abandon(self.steps[first:], "the ops around it would still be refused")
+                self._editor.undo(mark)
+        return cured
+
+    def _drop_idle(self, cured: list[tuple[list[Operation], list[Step]]]) -> None:
+        """Leave a region alone if the runtime would keep it on the host even so."""
+        placed = self._placement()
+
+        def reaches_device(steps: list[Step]) -> bool:
+            touched = (op for s in steps for op in (*s.change.created, *s.change.readers))
+            return any(op in placed.partition_of for op in touched)
+
+        idle = [(region, steps) for region, steps in cured if not reaches_device(steps)]
+        if not idle:
+            return
+        merit = self._target.merit(placed)
+        self._editor.undo(0)
+        self._cure([region for region, steps in cured if reaches_device(steps)])
+        if self._target.merit(self._placement()) <= merit:
+            for _, steps in idle:
+                self._abandon(steps, "other refused ops would keep it off the device")
+        else:
+            self._editor.undo(0)
+            self._cure([region for region, _ in cured])
+
+    def _abandon(self, steps: Iterable[Step], why: str) -> None:
+        for step in steps:
+            self.tried.setdefault(self._input[step.site], {})[step.rule] = why
+
+    def _placement(self) -> Placement:
+        known = {op: judged.verdict for op, judged in self._judged.items()}
+        return Placement(self._target, self._function, known)
+
+    def _sweep(self, ops: Iterable[Operation], *, lenient: bool) -> list[Operation]:
+        """Improve each op, and return those near what changed."""
+        first = len(self.steps)
+        for op in ops:
+            self._improve(op, (), lenient)
+        changes = [step.change for step in self.steps[first:]]
+        near = (op for c in changes for op in (*c.sources, *c.created, *c.readers))
+        return [op for op in dict.fromkeys(near) if op.parent]
+
+    def _is_troubled(self, op: Operation) -> bool:
+        return op in self._judged and self._judged[op].verdict.answer is not Answer.TAKES
+
+    def _improve(self, op: Operation, chain: Chain, lenient: bool) -> None:
+        """Apply the best rule for `op`, if any makes the function lighter."""
+        troubled = self._is_troubled(op)
+        rules = (self._all if troubled else self._anywhere)[op]
+        if not rules or len(chain) >= _DEEPEST_CHAIN or op not in self._judged:
+            return
+        site = self._judged[op].site
+        excuses = lenient and troubled and not isinstance(op, _ADAPTERS)
+        shapes = tuple(value.type for value in (*op._operands, *op.results))
+        mark, weight, excused = self._editor.mark(), self._weight, self._excused
+        best: tuple[float, Rule] | None = None
+        reasons: dict[str, str] = {}
+        for rule in rules:
+            link = (rule, type(op), shapes)
+            if self._budget < 0 or link in chain:
+                continue
+            if self._is_barred(rule.name, site):
+                reasons[rule.name] = "it is switched off here"
+                continue
+            self._editor.undo(mark)
+            first = len(self.steps)
+            declined = self._attempt(rule, op, (*chain, link), lenient)
+            gain = weight - self._weight
+            excused_gain = gain + max(self._excused - excused, 0) * excuses
+            if declined or excused_gain < _LEAST_GAIN:
+                reasons[rule.name] = declined.reason if declined else self._no_gain(first)
+            elif best is None or excused_gain + gain / 1000 > best[0] + _LEAST_GAIN:
+                best = (excused_gain + gain / 1000, rule)
+                if rule is rules[-1]:
+                    return
+        self._editor.undo(mark)
+        if best:
+            self._attempt(best[1], op, (*chain, (best[1], type(op), shapes)), lenient)
+        elif troubled:
+            self.tried.setdefault(op, {}).update(reasons)
+
+    def _no_gain(self, first: int) -> str:
+        for step in self.steps[first:]:
+            for op in step.change.created:
+                if self._is_troubled(op):
+                    verdict = self._judged[op].verdict
+                    return f"it leads to {tfl.builtin_name(op)}, where {verdict.reason}"
+        return "it would gain nothing"
+
+    def _attempt(self, rule: Rule, op: Operation, chain: Chain, lenient: bool) -> Declined | None:
+        """Apply `rule`, then improve what it made and what it affected."""
+        self._budget -= 1
+        site, mark = self._judged[op].site, self._editor.mark()
+        change = self._editor.apply(rule, op)
+        if isinstance(change, Declined):
+            return change
+        self.steps.append(Step(rule.name, site, op_label(self._input[site]), mark, change))
+        self._editor.on_undo(self.steps.pop)
+        for gone in change.erased:
+            if gone in self._judged:
+                self._record(gone, None, self._judged[gone].site)
+        made = [new for new in change.created if not is_tensor_source(new)]
+        for new in made:
+            self._record(new, self._target.verdict(new), site)
+        fine_before = {near for near in change.readers if not self._is_troubled(near)}
+        for near in (*change.readers, *change.sources):
+            if near in self._judged:
+                self._record(near, self._target.verdict(near), self._judged[near].site)
+        for near in (*made, *(reader for reader in change.readers if reader in fine_before)):
+            self._improve(near, chain, lenient)
+        return None
+
+    def _weigh(self, op: Operation, verdict: Verdict, site: int) -> _Judged:
+        if verdict.answer is Answer.TAKES:
+            return _Judged(verdict, self._target.op_cost(op), 0, site)
+        refused = verdict.answer is Answer.REFUSES
+        penalty = self._target.refusal_penalty(op) if refused else _HAZARD_PENALTY
+        is_adapter = refused and isinstance(op, _ADAPTERS) and op not in self._original
+        return _Judged(verdict, self._target.host_cost(op) + penalty, penalty * is_adapter, site)
+
+    def _record(self, op: Operation, verdict: Verdict | None, site: int) -> None:
+        """Set the verdict on `op`, which is None once it is erased."""
+        old = self._judged.get(op)
+        new = self._weigh(op, verdict, site) if verdict else None
+        self._editor.on_undo(partial(self._restore, op, old, self._weight, self._excused))
+        weight = self._weight + (new.weight if new else 0) - (old.weight if old else 0)
+        excused = self._excused + (new.excused if new else 0) - (old.excused if old else 0)
+        self._restore(op, new, weight, excused)
+
+    def _restore(self, op: Operation, state: _Judged | None, weight: float, excused: float) -> None:
+        self._weight, self._excused = weight, excused
+        if state:
+            self._judged[op] = state
+        else:
+            del self._judged[op]

@@ -1,0 +1,60 @@
+"""Checking that IR is valid, with a located error if it is not.
+
+xDSL's own walk prints the whole module into each error, and does not check that a value is
+defined before it is used.
+"""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import UnregisteredOp
+from xdsl.ir import Block, Operation, Region
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.utils.exceptions import DiagnosticException
+
+from xtac.dialects.tensors import Value
+from xtac.passes.diagnostics import op_error
+
+
+def verify(root: Operation) -> None:
+    """Raise a `CompileError` at the first op in `root` that is not valid."""
+    _verify_op(root, set(root.operands))
+
+
+def _verify_op(op: Operation, visible: set[Value]) -> None:
+    for number, value in enumerate(op._operands):
+        if value not in visible:
+            raise op_error(op, f"operand #{number} does not dominate this use")
+    if op.regions:
+        isolated = op.has_trait(IsolatedFromAbove, value_if_unregistered=False)
+        for region in op.regions:
+            _verify_region(op, region, set() if isolated else visible)
+    try:
+        op.verify_()
+    except DiagnosticException as error:
+        raise op_error(op, " ".join(str(error).split())) from None
+
+
+def _verify_region(owner: Operation, region: Region, visible: set[Value]) -> None:
+    blocks = list(region.blocks)
+    defined: list[Value] = [value for block in blocks for value in block.args]
+    defined += [value for block in blocks for op in block.ops for value in op.results]
+    # Order is only checked within a lone block of an op that is known not to hold a graph.
+    ordered = len(blocks) == 1 and not isinstance(owner, UnregisteredOp)
+    ordered = ordered and not getattr(owner, "has_graph_regions", False)
+    visible.update(blocks[0].args if ordered else defined)
+    for block in blocks:
+        for op in block.ops:
+            _verify_op(op, visible)
+            visible.update(op.results)
+        _verify_terminator(owner, block)
+    visible.difference_update(defined)
+
+
+def _verify_terminator(owner: Operation, block: Block) -> None:
+    last = block.last_op
+    if not owner.has_trait(NoTerminator) and not (last and last.has_trait(IsTerminator)):
+        raise op_error(last or owner, "ends a block, but the block has no terminator")
+    kinds = {type(op): op for op in reversed(block.ops) if op is not last}
+    for op in kinds.values():
+        if op.has_trait(IsTerminator, value_if_unregistered=False):
+            raise op_error(op, "must be the last operation in the parent block")
