@@ -1,0 +1,82 @@
+"""Loading and saving modules, in whichever format a file has."""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xdsl.dialects.builtin import ModuleOp
+
+from xtac.compiler.files import STANDARD_STREAM, PathLike, read_file, replacing
+from xtac.compiler.formats import Exporter, Importer, describe_unknown
+from xtac.compiler.plugins import default_registry
+from xtac.compiler.registry import DialectRegistry
+from xtac.passes.context import PassContext
+from xtac.passes.diagnostics import CompileError, Place
+
+
+@contextmanager
+def paused_garbage_collection() -> Iterator[None]:
+    """Building IR makes many objects and little garbage; looking for it doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def display_name(path: PathLike) -> str:
+    return "<stdin>" if path == STANDARD_STREAM else os.fspath(path)
+
+
+def read_source(path: PathLike) -> memoryview:
+    if os.path.isfile(os.path.join(path, "saved_model.pb")):
+        message = "this is a TensorFlow SavedModel; convert it to .tflite first"
+        raise CompileError(message, Place(os.fspath(path)))
+    return read_file(path)
+
+
+def importer_for(registry: DialectRegistry, contents: memoryview, name: str) -> Importer:
+    """Later importers are asked first, so that a plugin's text format wins over MLIR."""
+    for importer in reversed([*registry.importers.values()]):
+        if importer.recognises(contents):
+            return importer
+    raise CompileError(describe_unknown(contents), Place(name))
+
+
+def exporter_for(registry: DialectRegistry, path: PathLike, default: str) -> Exporter:
+    name = os.fspath(path).lower()
+    exporters = reversed([*registry.exporters.values()])
+    return next((e for e in exporters if name.endswith(e.endings)), registry.exporters[default])
+
+
+def import_contents(
+    registry: DialectRegistry, ctx: PassContext, contents: memoryview, name: str
+) -> ModuleOp:
+    if not contents:
+        raise CompileError("the file is empty", Place(name))
+    try:
+        with paused_garbage_collection():
+            return importer_for(registry, contents, name).read(ctx, contents, name)
+    except CompileError as error:
+        raise error.in_file(name) from None
+
+
+def load(source: PathLike | bytes, registry: DialectRegistry | None = None) -> ModuleOp:
+    """Read a .tflite model or MLIR text from a path, a URL, "-" or bytes. Raises `CompileError`."""
+    registry = registry or default_registry()
+    if isinstance(source, bytes):
+        return import_contents(registry, registry.context(), memoryview(source), "<bytes>")
+    return import_contents(registry, registry.context(), read_source(source), display_name(source))
+
+
+def save(module: ModuleOp, path: PathLike, registry: DialectRegistry | None = None) -> None:
+    """Write a module, whole or not at all, in the format of the path's ending or else as MLIR."""
+    registry = registry or default_registry()
+    exporter = exporter_for(registry, path, "mlir")
+    with replacing(path) as stream, paused_garbage_collection():
+        exporter.write(registry.context(), module, stream)

@@ -1,0 +1,132 @@
+"""Everything that xtac knows by name."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
+
+from xtac.compiler.catalog import Catalog
+from xtac.compiler.formats import Exporter, Importer
+from xtac.passes.context import PassContext
+from xtac.passes.diagnostics import CompileError
+
+if TYPE_CHECKING:
+    from xtac.passes.rewrites.rule import Rule
+    from xtac.targets.target import Target
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class NamedPipeline:
+    """Pipeline text that can stand wherever a pass can."""
+
+    name: str
+    text: str
+    summary: str = ""
+
+
+class DialectRegistry:
+    """Dialects, passes, pipelines, rewrites, targets, importers and exporters.
+
+    A new one is empty; `default_registry()` has what is built in and installed. Each `add_` method
+    takes the thing itself, or a name and a function that loads it when it is first needed.
+    """
+
+    def __init__(self) -> None:
+        self.dialects: Catalog[Dialect] = Catalog("dialect")
+        self.passes: Catalog[type[ModulePass]] = Catalog("pass")
+        self.pipelines: Catalog[NamedPipeline] = Catalog("pipeline")
+        self.rewrites: Catalog[Rule] = Catalog("rewrite")
+        self.targets: Catalog[Target] = Catalog("target", self._other_target)
+        self.importers: Catalog[Importer] = Catalog("importer")
+        self.exporters: Catalog[Exporter] = Catalog("exporter")
+        self.source: str | None = None
+        """Who is registering, for messages about clashes. By default, the calling file."""
+
+    def add_dialect(
+        self, dialect: Dialect | str, load: Callable[[], Dialect] | None = None
+    ) -> None:
+        self._add(self.dialects, dialect, load, Dialect)
+
+    def add_pass(
+        self, cls: type[ModulePass] | str, load: Callable[[], type[ModulePass]] | None = None
+    ) -> None:
+        if not isinstance(cls, str) and not (isinstance(cls, type) and issubclass(cls, ModulePass)):
+            raise CompileError(f"add_pass takes a subclass of ModulePass; it got {cls!r}")
+        self._add(self.passes, cls, load, type)
+
+    def add_pipeline(self, name: str, text: str, summary: str = "") -> None:
+        """Name a pipeline, such as "canonicalize,func.func(cse)"."""
+        self._add(self.pipelines, NamedPipeline(name, text, summary), None, NamedPipeline)
+
+    def add_rewrite(self, rule: Rule | str, load: Callable[[], Rule] | None = None) -> None:
+        from xtac.passes.rewrites.rule import Rule
+
+        self._add(self.rewrites, rule, load, Rule)
+
+    def add_target(self, target: Target | str, load: Callable[[], Target] | None = None) -> None:
+        from xtac.targets.target import Target
+
+        self._add(self.targets, target, load, Target)
+
+    def add_importer(
+        self, importer: Importer | str, load: Callable[[], Importer] | None = None
+    ) -> None:
+        self._add(self.importers, importer, load, Importer)
+
+    def add_exporter(
+        self, exporter: Exporter | str, load: Callable[[], Exporter] | None = None
+    ) -> None:
+        self._add(self.exporters, exporter, load, Exporter)
+
+    def append(self, other: DialectRegistry) -> None:
+        """Add everything in `other`, without loading it."""
+        for name, catalog in vars(other).items():
+            if isinstance(catalog, Catalog):
+                getattr(self, name).append(catalog)
+
+    def context(self, *, allow_unregistered: bool = False) -> PassContext:
+        """Return a context for parsing and for passes. It loads a dialect on first sight of it."""
+        ctx = PassContext(allow_unregistered, targets=self.targets, rewrites=self.rewrites)
+        for name in self.dialects:
+            ctx.register_dialect(name, lambda name=name: self.dialects[name])  # type: ignore[misc]
+        return ctx
+
+    def _add(
+        self, catalog: Catalog[_T], item: Any, load: Callable[[], _T] | None, kind: type
+    ) -> None:
+        if not isinstance(item, str if load else kind):
+            wanted = f"a {kind.__name__}, or a name and a function that loads one"
+            raise CompileError(f"add_{catalog.kind} takes {wanted}; it got {item!r}")
+        name = item if load else getattr(item, "name", None)
+        if not isinstance(name, str) or not name:
+            raise CompileError(f"the {catalog.kind} {item!r} needs a `name`")
+        source = self.source or _calling_file()
+        # Passes and pipelines are written alike, so they share their names.
+        for one, other in ((self.passes, self.pipelines), (self.pipelines, self.passes)):
+            if catalog is one and name in other:
+                raise CompileError(
+                    f"the {one.kind} '{name}' from {source} is already a {other.kind}"
+                )
+        given: Any = item
+        catalog.add(name, load or (lambda: given), source)
+
+    def _other_target(self, name: str) -> Target | None:
+        """A target may be named in any case, and `gpu` is short for `litert-gpu`."""
+        wanted = "litert-gpu" if name == "gpu" else name.lower()
+        return next(
+            (self.targets[known] for known in self.targets if known.lower() == wanted), None
+        )
+
+
+def _calling_file() -> str:
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_filename == __file__:
+        frame = frame.f_back
+    return frame.f_code.co_filename if frame else "an unknown file"

@@ -1,0 +1,48 @@
+"""Removing the symbols that nothing uses."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from xtac.dialects.symbols import is_public, referenced_symbols
+from xtac.passes.context import Pass, PassContext
+
+
+def remove_unused_symbols(module: ModuleOp, among: Container[str] | None = None) -> int:
+    """Remove the private symbols that no other op leads to, and return their number."""
+    unreached: dict[str, Operation] = {}
+    pending: list[Operation] = []
+    for op in module.ops:
+        name = op.get_attr_or_prop("sym_name")
+        if (
+            isinstance(name, StringAttr)
+            and not is_public(op)
+            and (among is None or name.data in among)
+        ):
+            unreached[name.data] = op
+        else:
+            pending.append(op)
+    pending += [unreached.pop(s) for s in referenced_symbols(module) if s in unreached]
+    while pending and unreached:
+        for op in pending.pop().walk():
+            pending += [unreached.pop(s) for s in referenced_symbols(op) if s in unreached]
+    for op in unreached.values():
+        module.body.block.erase_op(op)
+    return len(unreached)
+
+
+@dataclass(frozen=True)
+class SymbolDCE(Pass):
+    """Remove the private functions that no public one leads to."""
+
+    name = "symbol-dce"
+
+    def run(self, ctx: PassContext, module: ModuleOp) -> None:
+        ctx.count("removed", remove_unused_symbols(module))
+        for op in module.ops:
+            if isinstance(op, ModuleOp):
+                self.run(ctx, op)

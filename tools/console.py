@@ -1,0 +1,91 @@
+"""What the command lines share: diagnostics on a terminal, and how a run ends."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    from xtac.passes.diagnostics import Diagnostic
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDEST_SOURCE_LINE = 200
+_COLOURS = {"error": "1;31", "warning": "1;35", "remark": "1;34", "note": "1;30"}
+
+
+def printable(text: str) -> str:
+    """Escape what would control a terminal, since names in a model can hold anything."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+class Console:
+    """Prints diagnostics to standard error. `file` is the input, for those that name none."""
+
+    def __init__(self, file: str = "") -> None:
+        self.file = file
+        self.text: str | None = None
+        """The input's text, if it is text. It may be a stream, so it cannot be read again."""
+
+    def show(self, diagnostic: Diagnostic) -> None:
+        place = diagnostic.place
+        where = str(place) if place.file or not place.op else f"{self.file}: {place}".lstrip(": ")
+        severity: str = diagnostic.severity
+        if sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
+            severity = f"\x1b[{_COLOURS[severity]}m{severity}\x1b[0m"
+        parts = (printable(where), severity, printable(diagnostic.message))
+        print(": ".join(filter(None, parts)), file=sys.stderr)
+        if place.line and place.file == self.file and self.text is not None:
+            self._show_source(self.text, place.line, place.column)
+        for note in diagnostic.notes:
+            self.show(note)
+
+    @staticmethod
+    def _show_source(text: str, number: int, column: int) -> None:
+        lines = text.split("\n", number)
+        if number > len(lines):
+            return
+        line = lines[number - 1]
+        start = max(0, column - _WIDEST_SOURCE_LINE // 2) * (len(line) > _WIDEST_SOURCE_LINE)
+        lead = re.sub(r"[^\t]", " ", printable(line[start : column - 1]))
+        print(f"{printable(line[start : start + _WIDEST_SOURCE_LINE])}\n{lead}^", file=sys.stderr)
+
+
+def finish(command: Callable[[Console], int]) -> NoReturn:
+    """Run a command, and end the process with its status. Nothing ends in a traceback."""
+    import gc
+    import signal
+
+    gc.disable()  # A run is short, and the IR is one large cycle that is never garbage.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    console = Console()
+    try:
+        status = command(console)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + 13
+    except KeyboardInterrupt:
+        status = 128 + 2
+    except Exception as error:
+        status = 1
+        _explain(error, console)
+    gc.freeze()  # Otherwise the interpreter walks the whole IR once more on its way out.
+    sys.exit(status)
+
+
+def _explain(error: Exception, console: Console) -> None:
+    from xtac.passes.diagnostics import CompileError, Diagnostic, Place
+
+    if isinstance(error, CompileError):
+        if not getattr(error, "reported", False):
+            console.show(error.diagnostic)
+        return
+    if os.environ.get("XTAC_TRACEBACK"):
+        raise error
+    message = f"xtac failed with {error!r}, which is a bug; XTAC_TRACEBACK=1 shows where"
+    if isinstance(error, MemoryError | OSError):
+        message = getattr(error, "strerror", None) or "there is not enough memory"
+    console.show(Diagnostic("error", message, Place(console.file)))
