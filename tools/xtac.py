@@ -1,0 +1,91 @@
+"""xtac: the command line's flags. The commands themselves are loaded once one is chosen."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from importlib import import_module
+from typing import NoReturn
+
+from xtac.tools import __version__
+from xtac.tools.console import Console, finish
+
+
+def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    found = re.fullmatch(r"(.+)=\s*[\[(]?([\d\s,x]*)[\])]?", text, re.DOTALL)
+    if found is None:
+        raise argparse.ArgumentTypeError(f"expected NAME=1,224,224,3; got '{text}'")
+    return found[1], tuple(map(int, re.findall(r"\d+", found[2])))
+
+
+def _add_model_and_target(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a .tflite or .mlir file, a URL, or -")
+    command.add_argument("-t", "--target", required=True, help="`xtac targets` lists them")
+
+
+def _add_comparison(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--allow-inexact", action="store_true", help="let outputs move by 5%%")
+    command.add_argument("--inputs", metavar="IN.npz", help="verify on these, not on seeded inputs")
+
+
+def flag_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="xtac", description="Fit a model to the hardware that will run it."
+    )
+    parser.add_argument("--version", action="version", version=f"xtac {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+
+    def command(name: str, text: str, function: str) -> argparse.ArgumentParser:
+        """`function` is "module:name" in this package, and takes the flags and a console."""
+        added = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        added.set_defaults(function=function)
+        added.add_argument(
+            "--plugin",
+            "--load-pass-plugin",
+            "--load-dialect-plugin",
+            action="append",
+            default=[],
+            help="a Python file or module with xtac_init_plugin(registry)",
+        )
+        return added
+
+    compile = command("compile", "rewrite a model so that a target takes it", "commands:compile")
+    _add_model_and_target(compile)
+    compile.add_argument("-o", "--output", required=True, metavar="OUT")
+    compile.add_argument(
+        "--input-shape",
+        action="append",
+        default=[],
+        type=_input_shape,
+        metavar="NAME=1,224,224,3",
+        help="fix the shape of an input",
+    )
+    _add_comparison(compile)
+    compile.add_argument("--no-verify", action="store_true", help="do not run the two models")
+    compile.add_argument("--report", metavar="FILE", help="write a report, as .json or .html")
+    compile.add_argument("--print-pipeline", action="store_true", help="for xtac-opt to repeat")
+    compile.add_argument("--require-whole", action="store_true", help="exit 1 if an op is left")
+
+    check = command("check", "say what a target takes now, and why not the rest", "commands:check")
+    _add_model_and_target(check)
+    check.add_argument("--json", action="store_true", help="print JSON")
+    check.add_argument("--require-whole", action="store_true", help="exit 1 if an op is left")
+
+    verify = command("verify", "say whether two models compute the same", "commands:verify")
+    verify.add_argument("first", metavar="A")
+    verify.add_argument("second", metavar="B")
+    _add_comparison(verify)
+
+    command("targets", "list the targets", "commands:targets")
+    return parser
+
+
+def main() -> NoReturn:
+    flags = flag_parser().parse_args()
+
+    def run(console: Console) -> int:
+        module, _, name = flags.function.partition(":")
+        status: int = getattr(import_module(f"xtac.tools.{module}"), name)(flags, console)
+        return status
+
+    finish(run)

@@ -1,0 +1,46 @@
+# Each target makes the virtual environment itself; only python3 and make are needed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+PACKAGES := dialects targets passes compiler tools
+
+.PHONY: demo test lint conformance conformance-quick bench docs
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	mkdir -p build/demo
+	$(BIN)/python examples/make_model.py build/demo/shuffle_net.tflite
+	$(BIN)/xtac check build/demo/shuffle_net.tflite -t litert-gpu
+	$(BIN)/xtac compile build/demo/shuffle_net.tflite -t litert-gpu -o build/demo/out.tflite
+
+# mypy cannot follow the mapping of folders to packages in pyproject.toml, so it gets links.
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typecheck/xtac
+	for name in $(PACKAGES); do ln -sfn ../../../$$name build/typecheck/xtac/$$name; done
+	$(BIN)/mypy -p xtac
+	$(BIN)/mypy scripts benchmarks examples
+	$(BIN)/python scripts/check_imports.py
+
+test: lint
+	$(BIN)/lit --succinct --verbose tests/lit
+	$(BIN)/pytest --quiet --numprocesses=auto
+
+# These need ../shared, and install the real stacks on first use.
+conformance: $(READY)
+	$(BIN)/pytest --quiet -m conformance tests/conformance
+
+conformance-quick: $(READY)
+	$(BIN)/pytest --quiet -m 'conformance and not slow' tests/conformance
+
+bench: $(READY)
+	$(BIN)/python benchmarks/compile_speed.py
+
+docs: $(READY)
+	$(BIN)/python scripts/reference.py

@@ -1,0 +1,129 @@
+"""What a target takes of a model, and why not the rest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from xtac.compiler import modules
+from xtac.compiler.files import PathLike
+from xtac.compiler.plugins import default_registry
+from xtac.compiler.registry import DialectRegistry
+from xtac.dialects import tfl
+from xtac.dialects.notes import op_label
+from xtac.dialects.symbols import main_function
+from xtac.passes.diagnostics import CompileError
+from xtac.passes.tac import attributes as tac
+from xtac.targets.placement import Placement
+from xtac.targets.target import TAKEN, Answer, Target
+
+_MOST_CAUSES_WEIGHED = 12  # Each takes one more partitioning of the whole graph.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An op that the target does not take. `index` is its position in the main subgraph."""
+
+    op: str
+    index: int
+    name: str
+    actual: str
+    tried: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A rule, with the ops that break it."""
+
+    answer: str
+    """What the stack does with them: refuses, fails late or miscomputes."""
+    rule: str
+    findings: tuple[Finding, ...]
+    strands: int
+    """How many other ops would reach the device if only these were taken."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """A prediction for the main subgraph."""
+
+    target: str
+    device: str
+    ops: int
+    accepted: int
+    partitions: int
+    cost: float
+    """Microseconds for one call; an estimate unless `cost_is_measured`."""
+    cost_is_measured: bool
+    causes: tuple[Cause, ...]
+    """Worst first."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every op runs on the device, and runs right."""
+        return self.accepted == self.ops and all(c.answer == "refuses" for c in self.causes)
+
+
+def check(
+    model: PathLike | ModuleOp, target: str, *, registry: DialectRegistry | None = None
+) -> Coverage:
+    """Predict what a target does with a model as it is. Raises `CompileError`."""
+    registry = registry or default_registry()
+    chosen = registry.targets[target]
+    module = model if isinstance(model, ModuleOp) else modules.load(model, registry)
+    return coverage_of(module, place_main(module, chosen))
+
+
+def place_main(module: ModuleOp, target: Target, *, annotated: bool = False) -> Placement:
+    main = main_function(module)
+    if main is None or not main.body.blocks:
+        raise CompileError("the module has no function with a body", module)
+    return Placement(target, main, tac.annotated_verdicts(target, main) if annotated else None)
+
+
+def coverage_of(module: ModuleOp, placement: Placement) -> Coverage:
+    target = placement.target
+    return Coverage(
+        target.name,
+        target.device,
+        len(placement.verdicts),
+        len(placement.partition_of),
+        target.count_partitions(module),
+        placement.cost,
+        target.costs.measured,
+        _causes(placement),
+    )
+
+
+def _causes(placement: Placement) -> tuple[Cause, ...]:
+    groups: dict[tuple[Answer, str], list[tuple[int, Operation]]] = {}
+    hazards = set(placement.hazards)
+    for index, (op, verdict) in enumerate(placement.verdicts.items()):
+        if op in hazards or (verdict.answer is Answer.REFUSES and op not in placement.partition_of):
+            groups.setdefault((verdict.answer, verdict.rule), []).append((index, op))
+    causes = []
+    ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
+    for rank, ((answer, rule), members) in enumerate(ordered):
+        strands = 0
+        has_stranded = placement.left_on_host > len(members)
+        if answer is Answer.REFUSES and has_stranded and rank < _MOST_CAUSES_WEIGHED:
+            cured = placement.verdicts | {op: TAKEN for _, op in members}
+            would = Placement(placement.target, placement.function, cured).partition_of
+            others = sum(placement.verdicts[op].answer is not Answer.REFUSES for op in would)
+            strands = max(others - len(placement.partition_of), 0)
+        findings = tuple(
+            Finding(
+                tfl.builtin_name(op),
+                index,
+                op_label(op),
+                placement.verdicts[op].actual,
+                tuple(tac.strings_of(op.attributes.get(tac.TRIED))),
+            )
+            for index, op in members
+        )
+        causes.append(Cause(answer.value, rule, findings, strands))
+    return tuple(
+        sorted(causes, key=lambda c: (c.answer == "refuses", -c.strands - len(c.findings)))
+    )

@@ -1,0 +1,1 @@
+"""Running two models on LiteRT, to see whether they compute the same."""

@@ -1,0 +1,45 @@
+"""How far a tensor may move."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xtac.dialects.tensors import Array, describe_shape
+
+FLOAT = 1e-4
+FLOAT_AFTER_QUANTIZED = 1e-2
+INEXACT = 5e-2
+
+
+@dataclass(frozen=True)
+class Deviation:
+    error: float
+    """A share of the largest magnitude, for floats, or of the type's range, for integers."""
+    excess: str = ""
+    """If the tensor moved too far, how far."""
+
+
+def deviation(wanted: Array, got: Array, share: float) -> Deviation:
+    """Floats may move by `share`, and 8- or 16-bit integers by a step, or by it if inexact."""
+    if wanted.shape != got.shape:
+        shapes = f"{describe_shape(got.shape)}, not {describe_shape(wanted.shape)}"
+        return Deviation(np.inf, f"has the shape {shapes}")
+    kind = wanted.dtype.kind
+    if kind not in "fc" and not (kind in "iu" and wanted.itemsize <= 2):
+        changed = np.count_nonzero(wanted != got)
+        text = f"differs in {changed} of {wanted.size} elements"
+        return Deviation(1.0, text) if changed else Deviation(0.0)
+    a, b = (x.astype(np.complex128 if kind == "c" else np.float64) for x in (wanted, got))
+    finite = np.isfinite(a)
+    if (
+        not np.array_equal(a[~finite], b[~finite], equal_nan=True)
+        or not np.isfinite(b[finite]).all()
+    ):
+        return Deviation(np.inf, "has infinities or NaNs in other places")
+    error = float(np.abs(a[finite] - b[finite]).max(initial=0))
+    scale = float(np.abs(a[finite]).max(initial=0)) if kind in "fc" else 256.0**wanted.itemsize
+    allowed = share * scale if kind in "fc" or share == INEXACT else 1
+    excess = f"is off by {error:.3g}, where {allowed:.3g} is allowed" if error > allowed else ""
+    return Deviation(error / scale if scale else float(error > 0), excess)

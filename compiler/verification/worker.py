@@ -1,0 +1,92 @@
+"""The child process that runs a model, because LiteRT can abort or hang.
+
+It reads one job as a line of JSON, and writes the arrays that come out to an .npz file. It imports
+nothing of xtac, so that it starts quickly.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+
+def _plain(array: Any) -> Any:
+    """Return an array of a type that .npz files hold."""
+    array = np.asarray(array)
+    return array.astype({"O": np.bytes_, "V": np.float32}.get(array.dtype.kind, array.dtype))
+
+
+def _call(interpreter: Any, signature: str | None, inputs: dict[str, Any]) -> dict[str, Any]:
+    if signature is not None:
+        return dict(interpreter.get_signature_runner(signature)(**inputs))
+    details = interpreter.get_input_details()
+    for detail, value in zip(details, inputs.values(), strict=True):
+        if tuple(detail["shape"]) != value.shape:
+            interpreter.resize_tensor_input(detail["index"], value.shape)
+    interpreter.allocate_tensors()
+    for detail, value in zip(details, inputs.values(), strict=True):
+        interpreter.set_tensor(detail["index"], value)
+    interpreter.invoke()
+    outputs = interpreter.get_output_details()
+    return {str(i): _tensor(interpreter, detail, 0) for i, detail in enumerate(outputs)}
+
+
+def _tensor(interpreter: Any, detail: dict[str, Any], subgraph: int) -> Any:
+    if 0 in detail["shape"]:  # It has no buffer to read.
+        return np.zeros(detail["shape"], detail["dtype"])
+    return interpreter.get_tensor(detail["index"], subgraph)
+
+
+def _run(job: dict[str, Any]) -> dict[str, Any]:
+    resolver = "AUTO" if job["delegates"] else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    interpreter = Interpreter(
+        job["model"],
+        experimental_op_resolver_type=OpResolverType[resolver],
+        experimental_preserve_all_tensors=any(call["inner"] for call in job["calls"]),
+    )
+    given = np.load(job["inputs"])
+    results: dict[str, Any] = {}
+    for number, call in enumerate(job["calls"]):
+        inputs = {name: given[f"{number}/{i}"] for i, name in enumerate(call["inputs"])}
+        try:
+            outputs = _call(interpreter, call["signature"], inputs)
+        except (RuntimeError, ValueError):
+            if call["optional"]:
+                break
+            raise
+        results |= {f"{number}/output/{name}": _plain(value) for name, value in outputs.items()}
+        wanted = set(call["inner"])
+        for detail in interpreter.get_tensor_details(call["subgraph"]) if wanted else ():
+            if detail["name"] in wanted:
+                value = _tensor(interpreter, detail, call["subgraph"])
+                results[f"{number}/tensor/{detail['name']}"] = _plain(value)
+    return results
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
+
+
+def main() -> None:
+    job = json.loads(sys.stdin.readline())
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    warnings.simplefilter("ignore")
+    try:
+        results = _run(job)
+    except Exception as error:  # The runtime raises several kinds.
+        results = {"error": np.array(str(error) or type(error).__name__)}
+    # Names from a model are not fit to be the names of an archive's members.
+    np.savez(job["results"], np.array(json.dumps(list(results))), *results.values())
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""The `tac.*` attributes, through which the passes speak to each other and to the report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from xtac.passes.context import PassContext
+from xtac.targets.partitioning import operators
+from xtac.targets.placement import Placement
+from xtac.targets.target import TAKEN, Answer, Target, Verdict
+
+DEVICE = "tac.device"
+INTERFACE_NAME = "tac.interface_name"
+COST = "tac.cost"
+SKIP = "tac.skip_target_annotation"
+
+TARGET = "tac.target"
+"""On the module: the target whose runtime will partition it."""
+VERDICT = "tac.verdict"
+"""On an op that this target does not take: [answer, rule, actual value]."""
+TRIED = "tac.tried"
+"""On such an op: why each rewrite did not help."""
+MERIT = "tac.merit"
+"""On a view: what `Target.merit` says of it."""
+REWRITES = "tac.rewrites"
+"""On a view, and then on the function that it became: [rule, site, op name] for each step."""
+FORCED = "tac.forced"
+"""On a view that is to be picked whatever it costs."""
+
+HOST = "CPU"
+
+
+def string_of(op: Operation, key: str) -> str | None:
+    attribute = op.attributes.get(key)
+    return attribute.data if isinstance(attribute, StringAttr) else None
+
+
+def strings(*texts: str) -> ArrayAttr[StringAttr]:
+    return ArrayAttr(map(StringAttr, texts))
+
+
+def strings_of(attribute: object) -> list[str]:
+    items = attribute.data if isinstance(attribute, ArrayAttr) else ()
+    return [item.data for item in items if isinstance(item, StringAttr)]
+
+
+def runtime_target(ctx: PassContext, module: ModuleOp) -> Target | None:
+    """Return the target that the module is annotated for, if its runtime partitions for itself."""
+    name = string_of(module, TARGET)
+    return None if name is None else ctx.targets[name]
+
+
+def annotate(placement: Placement) -> None:
+    """Write a placement onto the ops of its function."""
+    device, host = StringAttr(placement.target.name), StringAttr(HOST)
+    for op, verdict in placement.verdicts.items():
+        op.attributes[DEVICE] = device if op in placement.partition_of else host
+        if verdict.answer is Answer.TAKES:
+            op.attributes.pop(VERDICT, None)
+            op.attributes.pop(TRIED, None)
+        else:
+            op.attributes[VERDICT] = strings(verdict.answer.value, verdict.rule, verdict.actual)
+
+
+def annotated_verdicts(target: Target, function: FuncOp) -> dict[Operation, Verdict]:
+    """Return the verdicts that `annotate` wrote, judging only the ops that have none."""
+    answers = {answer.value: answer for answer in Answer}
+
+    def verdict(op: Operation) -> Verdict:
+        if DEVICE in op.attributes and VERDICT not in op.attributes:
+            return TAKEN
+        written = strings_of(op.attributes.get(VERDICT))
+        if len(written) == 3 and written[0] in answers:
+            return Verdict(answers[written[0]], *written[1:])
+        return target.verdict(op)
+
+    return {op: verdict(op) for op in operators(function)}
+
+
+@dataclass(frozen=True)
+class AppliedRewrite:
+    """One use of a rule. `site` is "function.op", by their positions in the input."""
+
+    rule: str
+    site: str
+    op: str
+
+
+def applied_rewrites(function: FuncOp) -> list[AppliedRewrite]:
+    steps = function.attributes.get(REWRITES)
+    fields = map(strings_of, steps.data if isinstance(steps, ArrayAttr) else ())
+    return [AppliedRewrite(*texts) for texts in fields if len(texts) == 3]

@@ -1,0 +1,95 @@
+"""The commands of `xtac`. Each returns the exit status."""
+
+from __future__ import annotations
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import IO
+
+from xtac.compiler import coverage, json_report
+from xtac.compiler.files import STANDARD_STREAM, replacing
+from xtac.compiler.modules import display_name
+from xtac.compiler.plugins import default_registry, load_plugin
+from xtac.compiler.registry import DialectRegistry
+from xtac.dialects.tensors import Array
+from xtac.passes.diagnostics import CompileError, Diagnostic, Place
+from xtac.tools import summary
+from xtac.tools.console import Console, printable
+
+
+def registry_for(flags: Namespace) -> DialectRegistry:
+    registry = default_registry()
+    for plugin in dict.fromkeys(flags.plugin):
+        load_plugin(registry, plugin)
+    return registry
+
+
+def _print(lines: Iterable[str], stream: IO[str] | None = None) -> None:
+    print("\n".join(map(printable, lines)), file=stream)
+
+
+def _given_inputs(flags: Namespace) -> dict[str, Array] | None:
+    if not flags.inputs:
+        return None
+    from xtac.compiler.verification.entries import read_inputs
+
+    return read_inputs(flags.inputs)
+
+
+def compile(flags: Namespace, console: Console) -> int:
+    from xtac.compiler.compilation import CompileJob
+    from xtac.compiler.tac_pipeline import TacPipeline
+
+    if flags.report and not flags.report.lower().endswith(".json"):
+        raise CompileError("a report's name must end in .json", Place(flags.report))
+    source = console.file = display_name(flags.model)
+    pipeline = TacPipeline(flags.target, dict(flags.input_shape), flags.allow_inexact)
+    job = CompileJob(registry_for(flags), flags.model, pipeline)
+    done = job.run(flags.output, verify=not flags.no_verify, inputs=_given_inputs(flags))
+    for diagnostic in done.diagnostics:
+        console.show(diagnostic)
+    if done.verification and done.verification.status == "unverified":
+        message = f"the result is unverified: {done.verification.detail}"
+        console.show(Diagnostic("warning", message, Place(source)))
+    stream = sys.stderr if flags.output == STANDARD_STREAM else sys.stdout
+    _print(summary.compile_lines(source, flags.output, done), stream)
+    if flags.print_pipeline:
+        print(f"\npipeline: {done.pipeline}", file=stream)
+    if flags.report:
+        with replacing(flags.report) as report:
+            report.write(json.dumps(json_report.compile_report(done), indent=2).encode() + b"\n")
+    return int(flags.require_whole and not done.after.is_whole)
+
+
+def check(flags: Namespace, console: Console) -> int:
+    source = console.file = display_name(flags.model)
+    found = coverage.check(flags.model, flags.target, registry=registry_for(flags))
+    if flags.json:
+        print(json.dumps(json_report.check_report(found)))
+    else:
+        _print(summary.check_lines(source, found))
+    return int(flags.require_whole and not found.is_whole)
+
+
+def verify(flags: Namespace, console: Console) -> int:
+    from xtac.compiler.verification import verifier
+
+    verification = verifier.verify(
+        flags.first,
+        flags.second,
+        inputs=_given_inputs(flags),
+        allow_inexact=flags.allow_inexact,
+        registry=registry_for(flags),
+    )
+    _print([summary.verification_line(verification)])
+    return int(verification.status != "same")
+
+
+def targets(flags: Namespace, console: Console) -> int:
+    _print(
+        f"{name:14}{target.description}" + (f" ({target.stack})" if target.stack else "")
+        for name, target in registry_for(flags).targets.items()
+    )
+    return 0
