@@ -247,6 +247,17 @@ def _dynamic_update_slice(op: LiteOp, x: Array, update: Array, start: Array) -> 
     return result
 
 
+@shape_rules.register(SparseToDenseOp)
+def _sparse_to_dense_shape(op: SparseToDenseOp) -> Shape:
+    return known_ints(op.output_shape)
+
+
+@shape_rules.register(MatrixDiagOp)
+def _matrix_diag_shape(op: MatrixDiagOp) -> Shape:
+    shape = ranked_shape(op.input)
+    return (*shape, shape[-1])
+
+
 @shape_rules.register(ScatterNdOp)
 def _scatter_nd_shape(op: ScatterNdOp) -> Shape:
     return known_ints(op.shape)

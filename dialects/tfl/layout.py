@@ -289,6 +289,18 @@ def _depth_to_space(op: DepthToSpaceOp, x: Array) -> Array:
     return x.reshape(n, h, w, k, k, -1).swapaxes(2, 3).reshape(n, h * k, w * k, -1)
 
 
+@shape_rules.register(SpaceToBatchNdOp, BatchToSpaceNdOp)
+def _batched_space_shape(op: SpaceToBatchNdOp | BatchToSpaceNdOp) -> Shape:
+    (batch, *lengths), block = ranked_shape(op.input), known_ints(op.block_shape)
+    amounts, to_batch = known_ints(op.operands[2]), isinstance(op, SpaceToBatchNdOp)
+    for i, k in enumerate(block):
+        if (n := lengths[i]) != DYNAMIC:
+            margin = amounts[2 * i] + amounts[2 * i + 1]
+            lengths[i] = (n + margin) // k if to_batch else n * k - margin
+    count = math.prod(block)
+    return (max(batch * count if to_batch else batch // count, DYNAMIC), *lengths)
+
+
 @shape_rules.register(ConcatenationOp)
 def _concatenation_shape(op: ConcatenationOp) -> Shape:
     shapes = [ranked_shape(value) for value in op.values]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from xtac.dialects.constants import known_ints
 from xtac.dialects.semantics import Unknown, kernels, ranked_shape, shape_rules
 from xtac.dialects.tensors import DYNAMIC, Array, Shape, facts
 from xtac.dialects.tfl import options as o
@@ -93,6 +94,12 @@ def _batch_matmul_shape(op: BatchMatMulOp) -> Shape:
 @kernels.register(BatchMatMulOp)
 def _batch_matmul(op: BatchMatMulOp, x: Array, y: Array) -> Array:
     return np.asarray((x.mT if op.adj_x else x) @ (y.mT if op.adj_y else y))
+
+
+@shape_rules.register(RFFT2dOp)
+def _rfft_shape(op: RFFT2dOp) -> Shape:
+    height, width = known_ints(op.fft_length)
+    return (*ranked_shape(op.input)[:-2], height, width // 2 + 1)
 
 
 @shape_rules.register(Normalization)

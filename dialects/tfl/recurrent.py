@@ -1,5 +1,7 @@
 """Recurrent layers. They keep their state in variable tensors, which they write in place."""
 
+from xtac.dialects.semantics import ranked_shape, shape_rules
+from xtac.dialects.tensors import Shape
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.attributes import LSTMKernelTypeAttr
 from xtac.dialects.tfl.op import LiteOp, Operand, Result, Results, op_traits
@@ -179,3 +181,8 @@ class SVDFOp(Recurrent, op="svdf", table="SVDF"):
     rank = o.integer()
     fused_activation_function = o.activation()
     asymmetric_quantize_inputs = o.boolean().optional()
+
+
+@shape_rules.register(OneWayLSTM)
+def _lstm_shape(op: OneWayLSTM) -> Shape:
+    return (*ranked_shape(op.input)[:-1], ranked_shape(op.recurrent_to_output_weights)[-1])

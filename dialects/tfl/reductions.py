@@ -163,6 +163,11 @@ def _cumsum(op: CumsumOp, x: Array, axis: Array) -> Array:
     return np.moveaxis(sums[::step], 0, axis.item())
 
 
+@shape_rules.register(UnsortedSegments)
+def _segments_shape(op: UnsortedSegments) -> Shape:
+    return known_ints(op.num_segments) + ranked_shape(op.input)[len(ranked_shape(op.segment_ids)) :]
+
+
 @shape_rules.register(TopKV2Op)
 def _top_k_shape(op: TopKV2Op) -> list[Shape]:
     return [with_length(ranked_shape(op.input), -1, known_ints(op.k)[0])] * 2

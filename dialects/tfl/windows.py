@@ -108,16 +108,25 @@ class ResizeNearestNeighborOp(Resize, op="resize_nearest_neighbor", table="Resiz
     half_pixel_centers = o.boolean().optional()
 
 
-def _window_shape(op: Window2D, source: Shape, span: tuple[int, int], channels: int) -> Shape:
-    """`span` is the height and width that a window covers."""
+def _window_shape(op: Window2D | Window3D, source: Shape, span: Shape, channels: int) -> Shape:
+    """`span` is the depth, if there is one, the height and the width that a window covers."""
 
     def positions(length: int, covered: int, stride: int) -> int:
         if length == DYNAMIC:
             return DYNAMIC
         return max(length - (covered if op.padding == "VALID" else 1) + stride, 0) // stride
 
-    n, h, w, _ = source
-    return n, positions(h, span[0], op.stride_h), positions(w, span[1], op.stride_w), channels
+    strides = (*([op.stride_d] if isinstance(op, Window3D) else []), op.stride_h, op.stride_w)
+    sides = zip(source[1:-1], span, strides, strict=True)
+    return (source[0], *(positions(*side) for side in sides), channels)
+
+
+@shape_rules.register(Conv3DOp)
+def _conv_3d_shape(op: Conv3DOp) -> Shape:
+    *window, _, channels = ranked_shape(op.filter)
+    factors = op.dilation_d_factor, op.dilation_h_factor, op.dilation_w_factor
+    span = tuple((n - 1) * k + 1 for n, k in zip(window, factors, strict=True))
+    return _window_shape(op, ranked_shape(op.input), span, channels)
 
 
 @shape_rules.register(Conv2DOp, DepthwiseConv2DOp)
