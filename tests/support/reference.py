@@ -24,3 +24,16 @@ def judge(stack, model, *flags):
     done = tool("judge", stack, model, *flags)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
+
+
+def ask_vela(target, models, folder):
+    """Return Vela's answers for the bytes of many models, faster than `judge` would."""
+    questions = []
+    for number, model in enumerate(models):
+        path = folder / f"{number}.tflite"
+        path.write_bytes(model)
+        questions.append([str(path), f"{target.name}-256"])
+    command = [tool("python", "judge").stdout.strip(), Path(__file__).with_name("vela_batch.py")]
+    done = subprocess.run(command, input=json.dumps(questions), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)

@@ -1,0 +1,96 @@
+"""The three NPUs, their estimated costs, and how to give a rule to several of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from xtac.dialects import tfl
+from xtac.dialects.symbols import main_function
+from xtac.dialects.tensors import facts
+from xtac.targets.costs import Costs
+from xtac.targets.ethos_u.schedule import Schedule
+from xtac.targets.partitioning import Partition, operators
+from xtac.targets.target import TAKEN, Answer, Check, SupportRule, Target, Verdict
+
+_Check = TypeVar("_Check", bound=Check)
+
+CORTEX_M = Costs(per_op=5.0, per_multiply=1.5e-3, per_byte=1e-2)
+"""An estimate for a Cortex-M55 at 400 MHz: under two 8-bit multiplies a cycle, 4 cycles a byte."""
+
+_FLOAT_SLOWDOWN = 3.0
+"""The host has vector kernels for integers, and reference loops for the rest."""
+
+
+class EthosU(Target):
+    """An NPU beside a Cortex-M, with which it shares memory."""
+
+    def __init__(self, name: str, description: str, *, lanes: int, mhz: int, bus: int) -> None:
+        """`lanes` is in multiplies a cycle and `bus` in bytes a cycle. Half of each is assumed."""
+        costs = Costs(
+            per_op=500 / mhz,
+            per_multiply=2 / (lanes * mhz),
+            per_byte=2 / (bus * mhz),
+            per_partition=50.0,
+            per_transferred_byte=2.5e-4,  # Nothing is copied, but the host's cache is flushed.
+        )
+        super().__init__(
+            name, description, stack="Vela 5.2.0", device="NPU", costs=costs, host_costs=CORTEX_M
+        )
+        self.checked_first: list[SupportRule] = []
+        """The rules that stop Vela even for an op that it would have left to the host."""
+
+    def verdict(self, op: Operation) -> Verdict:
+        if type(op) is tfl.CustomOp and op.custom_code == "ethos-u":
+            return TAKEN  # Vela has compiled it already.
+        for rule in self.checked_first:
+            if isinstance(op, rule.ops) and (actual := rule.check(op)) is not None:
+                return Verdict(rule.otherwise, rule.text, actual)
+        return super().verdict(op)
+
+    def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
+        return Schedule(function, verdicts).groups
+
+    def count_partitions(self, module: ModuleOp) -> int:
+        function = main_function(module)
+        if function is None:
+            return 0
+        verdicts = {op: self.verdict(op) for op in operators(function)}
+        return Schedule(function, verdicts).partition_count
+
+    def op_cost(self, op: Operation) -> float:
+        return 0.0 if isinstance(op, tfl.Reshaping) else super().op_cost(op)
+
+    def host_cost(self, op: Operation) -> float:
+        is_float = bool(op.results) and facts(op.results[0]).kind.startswith("float")
+        return super().host_cost(op) * (_FLOAT_SLOWDOWN if is_float else 1.0)
+
+
+U55 = EthosU("ethos-u55", "Arm Ethos-U55 with 256 MACs", lanes=256, mhz=500, bus=8)
+U65 = EthosU("ethos-u65", "Arm Ethos-U65 with 256 MACs", lanes=256, mhz=1000, bus=16)
+U85 = EthosU("ethos-u85", "Arm Ethos-U85 with 256 MACs", lanes=256, mhz=1000, bus=32)
+
+BEFORE_U85 = (U55, U65)
+
+
+def requires(
+    text: str,
+    *ops: type[Operation],
+    on: Sequence[EthosU] = (U55, U65, U85),
+    otherwise: Answer = Answer.REFUSES,
+    even_on_host: bool = False,
+) -> Callable[[_Check], _Check]:
+    """As `Target.requires`, for each target of `on`."""
+
+    def add(check: _Check) -> _Check:
+        for target in on:
+            target.requires(text, *ops, otherwise=otherwise)(check)
+            if even_on_host:
+                target.checked_first.append(target.rules[-1])
+        return check
+
+    return add

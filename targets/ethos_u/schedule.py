@@ -1,0 +1,255 @@
+"""How Vela orders a graph's ops, from which its partitions follow.
+
+It lowers ops to steps, lists the steps depth first from the outputs, and moves those of the host
+together where that is easy. Each unbroken run of NPU steps then becomes one `ethos-u` op.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpResult
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_ints
+from xtac.dialects.tensors import Value, facts
+from xtac.targets.ethos_u.operands import data_operands, is_stored, shape_of
+from xtac.targets.partitioning import Partition, used_values
+from xtac.targets.target import Answer, Verdict
+
+_SLICES = (tfl.SliceOp, tfl.StridedSliceOp, tfl.SplitOp, tfl.SplitVOp, tfl.UnpackOp)
+_CANNOT_READ_A_SLICE = (
+    *(tfl.TileOp, tfl.TransposeOp, tfl.GatherOp, tfl.ScatterNdOp, tfl.AssignVariableOp),
+    *_SLICES,
+)
+_CANNOT_WRITE_A_SLICE = (tfl.Movement, tfl.ReadVariableOp)
+
+
+@dataclass(eq=False, slots=True)
+class _Step:
+    op: Operation | None
+    on_npu: bool
+    reads: list[_Step] = field(default_factory=list)
+    is_last: bool = False
+    """Whether all of its results leave the model, with no other reader."""
+
+
+class Schedule:
+    """`groups` has the ops of each partition, and every op that is not left to the host.
+
+    A group may be empty, as Vela spreads a CONCATENATION over several partitions. If the only ops
+    taken are ones that it drops or folds, they form a group while `partition_count` is 0.
+    """
+
+    def __init__(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> None:
+        end = function.body.last_block.last_op if function.body.last_block else None
+        outputs = end._operands if end else ()
+        self._outputs = set(outputs)
+        self._live = _leading_to(outputs, verdicts)
+        self._host = {op for op in self._live if verdicts[op].answer is Answer.REFUSES}
+        self._writer: dict[Value, _Step] = {}
+        self._before_copy: dict[Value, list[_Step]] = {}
+        self._skipped: dict[Value, Value] = {}
+        """For the result of a reshape that is not copied, the tensor that stands in for it."""
+        self._place: dict[object, int] = {}
+        self.partition_count = 0
+        if len(self._host) < len(self._live) or _has_bool((*function.args, *outputs)):
+            self._number(_gather_host_steps(_depth_first(self._lower(function, verdicts, outputs))))
+        self.groups = self._groups([op for op in verdicts if op not in self._host])
+
+    def _lower(
+        self, function: FuncOp, ops: Iterable[Operation], outputs: Sequence[Value]
+    ) -> list[_Step]:
+        """Make the steps, and return those at which the listing starts."""
+        for argument in function.args:
+            if _has_bool([argument]):  # The NPU has its own form of bool.
+                self._writer[argument] = _Step(None, True)
+            self._copy_for_reshapes(argument)
+        effects = []
+        for op in filter(self._live.__contains__, ops):
+            if _is_reshape(op) and is_stored(op.operands[0]):
+                self._copy_for_reshapes(op.operands[0])
+            step = self._lower_op(op)
+            for result in op.results:
+                self._copy_for_reshapes(result)
+            if step and not op.results:
+                effects.append(step)
+        for value in outputs:
+            if _has_bool([value]) and value in self._writer:
+                self._writer[value].is_last = False
+                self._writer[value] = _Step(None, True, [self._writer[value]])
+        roots = [step for x in outputs for step in self._before_copy.get(x, self._writers([x]))]
+        return roots + sorted(effects, key=lambda step: step.on_npu)
+
+    def _lower_op(self, op: Operation) -> _Step | None:
+        reads = self._writers(used_values(op))
+        if op in self._host:
+            is_last = all(x in self._outputs and not self._readers(x) for x in op.results)
+            step = _Step(op, False, reads, is_last)
+        elif isinstance(op, tfl.VarHandleOp):
+            return None
+        elif isinstance(op, tfl.SpaceToBatchNdOp | tfl.BatchToSpaceNdOp) or _is_reshape(op):
+            self._skip(op.results[0], op.operands[0])
+            return None
+        elif isinstance(op, _SLICES):
+            for result in op.results:
+                if self._is_read_in_place(result):
+                    self._skip(result, data_operands(op)[0])
+                else:
+                    self._writer[result] = _Step(op, True, reads)
+            return None
+        elif isinstance(op, tfl.ConcatenationOp | tfl.PackOp):
+            direct = [x for x in op.values if self._is_written_in_place(x, op)]
+            copied = self._writers(x for x in op.values if x not in direct)
+            step = _Step(op, True, _copies(copied) + self._writers(reversed(direct)))
+        elif isinstance(op, tfl.SquaredDifferenceOp):
+            step = _Step(op, True, _copies(reads))  # It rescales each operand first.
+        else:
+            step = _Step(op, True, reads)
+        for result in op.results:
+            self._writer[result] = step
+        return step
+
+    def _copy_for_reshapes(self, x: Value) -> None:
+        """A reshape is free unless both of its shapes must exist. All readers then use a copy."""
+        readers = self._readers(x)
+        source, writer = self._skipped.get(x, x), self._writer.get(x)
+        is_fixed = writer is None or not writer.on_npu or source in self._outputs
+        for op in readers:
+            if op in self._host or not _is_reshape(op) or op.operands[0] is not x:
+                continue
+            result = op.results[0]
+            is_needed = result in self._outputs or not self._host.isdisjoint(self._readers(result))
+            if is_stored(source) and result not in self._outputs:
+                continue  # The copy of a constant is folded.
+            if (is_fixed and is_needed) or (len(readers) > 1 and shape_of(x) != shape_of(result)):
+                self._before_copy[x] = self._writers([x])
+                self._writer[x] = _Step(None, True, self._before_copy[x])
+                self._skipped.pop(x, None)
+                return
+
+    def _skip(self, result: Value, x: Value) -> None:
+        self._skipped[result] = self._skipped.get(x, x)
+        if x in self._writer:
+            self._writer[result] = self._writer[x]
+
+    def _is_written_in_place(self, piece: Value, whole: tfl.ConcatenationOp | tfl.PackOp) -> bool:
+        source = piece.owner
+        return (
+            source in self._live
+            and source not in self._host
+            and not isinstance(source, _CANNOT_WRITE_A_SLICE)
+            and piece.has_one_use()
+            and facts(piece).element == facts(whole.output).element
+            and (isinstance(whole, tfl.ConcatenationOp) or whole.axis == 0)
+        )
+
+    def _is_read_in_place(self, piece: OpResult) -> bool:
+        if isinstance(piece.op, tfl.UnpackOp) and piece.op.axis and facts(piece).size > 1:
+            return False
+        return piece not in self._outputs and not any(
+            op in self._host or isinstance(op, _CANNOT_READ_A_SLICE) or _is_reshape(op)
+            for op in self._readers(piece)
+        )
+
+    def _readers(self, value: Value) -> set[Operation]:
+        return {use.operation for use in value.uses if use.operation in self._live}
+
+    def _writers(self, values: Iterable[Value]) -> list[_Step]:
+        return [step for value in values if (step := self._writer.get(_past_stats(value)))]
+
+    def _number(self, steps: Iterable[_Step]) -> None:
+        was_on_npu = False
+        for step in steps:
+            self.partition_count += step.on_npu and not was_on_npu
+            if step.on_npu and step.op:
+                self._place.setdefault(step.op, self.partition_count - 1)
+            was_on_npu = step.on_npu
+
+    def _groups(self, taken: Sequence[Operation]) -> list[Partition]:
+        """An op without a step joins what computes its operand, or else its first reader."""
+        place = self._place
+        for op in taken:
+            if op not in place and op.operands and op.operands[0].owner in place:
+                place[op] = place[op.operands[0].owner]
+        for op in reversed(taken):
+            if op not in place:
+                readers = (use.operation for result in op.results for use in result.uses)
+                place[op] = min((place[reader] for reader in readers if reader in place), default=0)
+        groups: list[Partition] = [[] for _ in range(self.partition_count or bool(taken))]
+        for op in taken:
+            groups[place[op]].append(op)
+        return groups
+
+
+def _copies(sources: Iterable[_Step]) -> list[_Step]:
+    return [_Step(None, True, [source]) for source in sources]
+
+
+def _past_stats(value: Value) -> Value:
+    while type(value.owner) is tfl.StatsOp:
+        value = value.owner.input
+    return value
+
+
+def _has_bool(values: Iterable[Value]) -> bool:
+    return any(facts(value).kind == "bool" and facts(value).shape for value in values)
+
+
+def _is_reshape(op: Operation) -> bool:
+    if not isinstance(op, tfl.TransposeOp):
+        return isinstance(op, tfl.Reshaping)
+    shape = shape_of(op.input)
+    moved = [axis for axis in constant_ints(op.perm) or () if shape[axis] != 1]
+    return moved == sorted(moved)
+
+
+def _leading_to(outputs: Iterable[Value], ops: Mapping[Operation, object]) -> set[Operation]:
+    """Return the ops that an output depends on, or an op without results does."""
+    needed: set[object] = {_past_stats(value).owner for value in outputs}
+    live = set()
+    for op in reversed(list(ops)):
+        if op in needed or not op.results:
+            live.add(op)
+            needed.update(_past_stats(value).owner for value in used_values(op))
+    return live
+
+
+def _depth_first(roots: Sequence[_Step]) -> list[_Step]:
+    """List each step after those that it reads, taking the last root and operand first."""
+    listed, seen = [], set()
+    stack = [(step, False) for step in roots]
+    while stack:
+        step, is_ready = stack.pop()
+        if is_ready:
+            listed.append(step)
+        elif step not in seen:
+            seen.add(step)
+            stack.append((step, True))
+            stack += [(source, False) for source in step.reads if source not in seen]
+    return listed
+
+
+def _gather_host_steps(steps: Sequence[_Step]) -> list[_Step]:
+    """Move host steps to the start or the end, or else later, up to a reader or the next one."""
+    first: dict[_Step, None] = {}
+    middle, last = [], []
+    for step in steps:
+        if not step.on_npu and all(source in first for source in step.reads):
+            first[step] = None
+        elif not step.on_npu and step.is_last:
+            last.append(step)
+        else:
+            middle.append(step)
+    backwards: list[_Step] = []
+    for step in reversed(middle):
+        place = len(backwards)
+        while not step.on_npu and place:
+            following = backwards[place - 1]
+            if not following.on_npu or step in following.reads:
+                break
+            place -= 1
+        backwards.insert(place, step)
+    return [*first, *reversed(backwards), *last]
