@@ -1,0 +1,152 @@
+"""Rules that spare a kernel a copy, or give it a longer innermost loop."""
+
+from __future__ import annotations
+
+from math import prod
+
+import numpy as np
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_array, constant_ints, is_mutable, known_ints
+from xtac.dialects.semantics import ranked_shape
+from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, static_shape
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.rewrites.rule import Declined, Use, rewrite
+
+_SHORT_LOOP = 16
+_LONG_LOOP = 64
+_BROADCASTING = (tfl.Arithmetic, tfl.MaximumOp, tfl.MinimumOp, tfl.SquaredDifferenceOp)
+_BROADCASTING_TOO = (tfl.PowOp, tfl.FloorDivOp, tfl.FloorModOp, tfl.Comparison, tfl.SelectV2Op)
+
+
+def _before_broadcast(value: Value) -> Value:
+    """Return what `value` repeats, if all that its op does is to broadcast."""
+    op = value.owner
+    source = value
+    if isinstance(op, tfl.BroadcastToOp):
+        source = op.input
+    elif isinstance(op, tfl.TileOp) and (counts := constant_ints(op.multiples)):
+        lengths = zip(facts(op.input).shape or (0,), counts, strict=False)
+        source = op.input if all(1 in pair for pair in lengths) else value
+    elif isinstance(op, tfl.MulOp) and op.fused_activation_function == "NONE":
+        ones, quantization = constant_array(op.rhs), facts(op.rhs).quantization
+        if ones is not None and facts(op.lhs).shape != facts(value).shape:
+            is_neutral = ((tfl.dequantize(ones, quantization) if quantization else ones) == 1).all()
+            source = op.lhs if is_neutral else value
+    is_usable = facts(source).element == facts(value).element and not is_mutable(source)
+    return source if is_usable and facts(source).shape is not None else value
+
+
+@rewrite(*_BROADCASTING, *_BROADCASTING_TOO, use=Use.SPEED)
+def broadcast_is_implicit(op: tfl.Elementwise, b: Builder) -> Value | Declined:
+    """f(x, broadcast_to(y)) = f(x, y), for an elementwise f, if x has the lengths that y lacks"""
+    sources = [_before_broadcast(value) for value in op.operands]
+    if sources == list(op.operands):
+        return Declined("no operand is broadcast")
+    shape = static_shape(op.output)
+    # LiteRT's own kernels broadcast no more than this, and some abort if they are asked to.
+    most = 6 if isinstance(op, tfl.AddOp | tfl.SubOp | tfl.MulOp) else 4
+    if shape is None or len(shape) > most:
+        return Declined(f"the result's shape is not static, with at most {most} dimensions")
+    operands = list(op.operands)
+    for index, source in enumerate(sources):
+        trial = [*operands[:index], source, *operands[index + 1 :]]
+        shapes = [ranked_shape(value) for value in trial]
+        if all(DYNAMIC not in s for s in shapes) and tfl.broadcast_shapes(*shapes) == shape:
+            operands = trial
+    if operands == list(op.operands):
+        return Declined("no other operand has the result's lengths")
+    return b.like(op, *operands)[0]
+
+
+@rewrite(*_BROADCASTING, use=Use.SPEED)
+def repeat_small_operand(op: tfl.Binary, b: Builder) -> Value | Declined:
+    """f(x, y) = f(x, broadcast_to(y, x's last lengths)), which stays far smaller than x"""
+    shape, shapes = static_shape(op.output), (static_shape(op.lhs), static_shape(op.rhs))
+    if shape is None or shape not in shapes or None in shapes or prod(shape) < 16 * _LONG_LOOP:
+        return Declined("neither operand has the result's shape, static and large")
+    index = int(shapes[0] == shape)
+    y = op.operands[index]
+    given = (1,) * (len(shape) - len(ranked_shape(y))) + ranked_shape(y)
+    if _inner_loop(shape, given) >= _SHORT_LOOP:
+        return Declined("the last axes are long enough as they are")
+    # Of the splits that leave y small, the last one that gives a long loop, or else the first.
+    splits = [i for i in range(len(shape)) if 8 * prod(given[:i] + shape[i:]) <= prod(shape)]
+    split = max((i for i in splits if prod(shape[i:]) >= 2 * _SHORT_LOOP), default=None)
+    if split is None:
+        return Declined("the repeated operand would be nearly as large as the other")
+    operands, wider = list(op.operands), given[:split] + shape[split:]
+    stored = constant_array(y)
+    if stored is None:
+        operands[index] = b.op(tfl.BroadcastToOp, y, b.ints(wider))
+    else:
+        operands[index] = b.constant(np.broadcast_to(stored, wider).copy(), facts(y).element)
+    return b.like(op, *operands)[0]
+
+
+def _inner_loop(whole: Shape, part: Shape) -> int:
+    """Return how many of the last elements of `whole` all have, or all lack, one in `part`."""
+    pairs = [(n, m == n) for n, m in zip(whole, part, strict=True) if n > 1]
+    count = 1
+    for length, is_shared in reversed(pairs):
+        if is_shared != pairs[-1][1]:
+            break
+        count *= length
+    return count
+
+
+@rewrite(tfl.MeanOp, tfl.SumOp, tfl.ReduceMaxOp, tfl.ReduceMinOp, use=Use.SPEED)
+def reduce_outer_axes_first(op: tfl.Reduction, b: Builder) -> Value | Declined:
+    """reduce(x, outer + last) = reduce(reduce(x, outer), last), where an axis between them stays"""
+    shape = ranked_shape(op.input)
+    axes = {axis % len(shape) for axis in known_ints(op.axes) if shape}
+    kept = max((axis for axis, n in enumerate(shape) if axis not in axes and n != 1), default=-1)
+    outer, last = sorted(a for a in axes if a < kept), sorted(a for a in axes if a > kept)
+    if all(shape[axis] == 1 for axis in outer) or all(shape[axis] == 1 for axis in last):
+        return Declined("no axis stays between those that it reduces")
+    is_choice = isinstance(op, tfl.ReduceMaxOp | tfl.ReduceMinOp)
+    if facts(op.input).kind != "float32" and not is_choice:
+        return Declined("the first result would be rounded")
+    partial = b.op(type(op), op.input, b.ints(outer), keep_dims=True)
+    return b.like(op, partial, b.ints(last if op.keep_dims else outer + last))[0]
+
+
+@rewrite(tfl.PadOp, use=Use.SPEED)
+def pad_whole_rows(op: tfl.PadOp, b: Builder) -> Value | Declined:
+    """pad(x) = reshape(pad(reshape(x))), joining the last padded axis with those after it"""
+    shape, amounts = ranked_shape(op.input), np.reshape(known_ints(op.padding), (-1, 2))
+    axis = max(np.flatnonzero(amounts.any(1)), default=len(shape))
+    inner = prod(shape[axis + 1 :])
+    if axis >= len(shape) - 1 or not 0 < inner < _SHORT_LOOP:
+        return Declined("there is no short axis after the last padded one")
+    if DYNAMIC in shape[axis:] or amounts.min() < 0:
+        return Declined("the last lengths are not static, or an amount is negative")
+    if facts(op.input).element != facts(op.output).element:
+        return Declined("the quantization changes")
+    rows = b.reshape(op.input, (*shape[:axis], shape[axis] * inner))
+    padded = b.pad(rows, [*amounts[:axis].tolist(), (amounts[axis] * inner).tolist()])
+    lengths = (
+        n if n == DYNAMIC else n + int(pair.sum()) for n, pair in zip(shape, amounts, strict=True)
+    )
+    return b.reshape(padded, tuple(lengths))
+
+
+@rewrite(tfl.GatherOp)
+def gather_of_range_is_slice(op: tfl.GatherOp, b: Builder) -> Value | Declined:
+    """gather(x, [i, i + 1, ..., j], axis) = x[..., i : j + 1, ...]"""
+    indices, shape = constant_ints(op.indices), ranked_shape(op.params)
+    if not indices or indices != tuple(range(indices[0], indices[0] + len(indices))):
+        return Declined("the indices are not a constant range")
+    axis, found = op.axis % len(shape), facts(op.params)
+    if op.batch_dims or indices[0] < 0 or indices[-1] >= shape[axis]:
+        return Declined("the indices are batched, or may be out of range")
+    if (
+        found.element != facts(op.output).element
+        or getattr(found.quantization, "axis", None) is not None
+    ):
+        return Declined("the quantization changes, or follows an axis")
+    if len(shape) > 5:
+        return Declined("SLICE takes at most 5 dimensions")
+    begin = [indices[0] * (i == axis) for i in range(len(shape))]
+    part = b.slice(op.params, begin, (*shape[:axis], len(indices), *shape[axis + 1 :]))
+    return b.reshape(part, (*shape[:axis], *ranked_shape(op.indices), *shape[axis + 1 :]))
