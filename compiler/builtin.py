@@ -37,6 +37,7 @@ PASSES = {
     "tfl-pick-subgraphs": "passes.tac.pick_subgraphs:PickSubgraphs",
     "tfl-raise-target-subgraphs": "passes.tac.raise_subgraphs:RaiseTargetSubgraphs",
     "tfl-target-annotation": "passes.tac.target_annotation:TargetAnnotation",
+    "tfl-use-profile": "passes.tac.use_profile:UseProfile",
 }
 
 PIPELINES = {

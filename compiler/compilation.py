@@ -20,6 +20,7 @@ from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import Array
 from xtac.passes.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.tac.attributes import AppliedRewrite, applied_rewrites
+from xtac.passes.tac.use_profile import profiled
 from xtac.targets.placement import Placement
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ def compile(
     *,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     allow_inexact: bool = False,
+    profile: PathLike = "",
     verify: bool = True,
     inputs: Mapping[str, Array] | None = None,
     registry: DialectRegistry | None = None,
@@ -60,7 +62,7 @@ def compile(
 
     `inputs` are for the verification, by tensor name or as `arg<i>`; the others are seeded.
     """
-    pipeline = TacPipeline(target, input_shapes or {}, allow_inexact)
+    pipeline = TacPipeline(target, input_shapes or {}, allow_inexact, profile=os.fspath(profile))
     job = CompileJob(registry or default_registry(), model, pipeline)
     return job.run(output, verify=verify, inputs=inputs)
 
@@ -85,7 +87,7 @@ class CompileJob:
 
     def __init__(self, registry: DialectRegistry, model: PathLike, pipeline: TacPipeline) -> None:
         self._registry, self._model, self._pipeline = registry, model, pipeline
-        self._target = registry.targets[pipeline.target]
+        self._target = profiled(registry.targets[pipeline.target], pipeline.profile)
         self._name = modules.display_name(model)
         self._contents = modules.read_source(model)
         self._notices: list[Diagnostic] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +17,7 @@ from xtac.dialects.notes import op_label
 from xtac.dialects.symbols import main_function
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac.use_profile import profiled
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target
 
@@ -53,6 +55,8 @@ class Coverage:
     device: str
     ops: int
     accepted: int
+    visibly_accepted: int
+    """The same, less the ops that the stack takes without showing it."""
     partitions: int
     cost: float
     """Microseconds for one call; an estimate unless `cost_is_measured`."""
@@ -67,11 +71,15 @@ class Coverage:
 
 
 def check(
-    model: PathLike | ModuleOp, target: str, *, registry: DialectRegistry | None = None
+    model: PathLike | ModuleOp,
+    target: str,
+    *,
+    profile: PathLike = "",
+    registry: DialectRegistry | None = None,
 ) -> Coverage:
     """Predict what a target does with a model as it is. Raises `CompileError`."""
     registry = registry or default_registry()
-    chosen = registry.targets[target]
+    chosen = profiled(registry.targets[target], os.fspath(profile))
     module = model if isinstance(model, ModuleOp) else modules.load(model, registry)
     return coverage_of(module, place_main(module, chosen))
 
@@ -90,6 +98,7 @@ def coverage_of(module: ModuleOp, placement: Placement) -> Coverage:
         target.device,
         len(placement.verdicts),
         len(placement.partition_of),
+        target.count_visible(placement.partitions),
         target.count_partitions(module),
         placement.cost,
         target.costs.measured,

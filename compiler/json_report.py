@@ -33,7 +33,8 @@ def _findings(causes: Iterable[Cause]) -> list[dict[str, Any]]:
 def _coverage(coverage: Coverage) -> dict[str, Any]:
     return {
         "ops": coverage.ops,
-        "accepted": coverage.accepted,
+        "accepted": coverage.visibly_accepted,
+        "on_device": coverage.accepted,
         "partitions": coverage.partitions,
         "whole": coverage.is_whole,
         "cost_us": round(coverage.cost, 3),

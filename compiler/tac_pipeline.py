@@ -19,6 +19,7 @@ class TacPipeline:
     allow_inexact: bool = False
     skip: tuple[str, ...] = ()
     stop_after: str = ""
+    profile: str = ""
 
     def manager(self, registry: DialectRegistry) -> PassManager:
         alternatives = " ".join(
@@ -39,6 +40,9 @@ class TacPipeline:
             "symbol-dce",
         )
         steps = [f"fallback({','.join(fitting)})"]
+        if self.profile:
+            options = f"file={format_value(self.profile)} target={format_value(self.target)}"
+            steps.insert(0, f"tfl-use-profile{{{options}}}")
         if self.input_shapes:  # The user asked for this, so its failure is fatal.
             shapes = [f"{name}={'x'.join(map(str, s))}" for name, s in self.input_shapes.items()]
             steps.insert(0, f"tfl-infer-shapes{{input-shapes={format_value(shapes)}}}")

@@ -138,6 +138,10 @@ class Target:
             return 0
         return len(self.partition(function, {op: self.verdict(op) for op in operators(function)}))
 
+    def count_visible(self, partitions: Sequence[Partition]) -> int:
+        """Return how many ops of these partitions a user of the stack can see that it took."""
+        return sum(map(len, partitions))
+
     def op_cost(self, op: Operation) -> float:
         """Return the microseconds that `op` takes on the device."""
         return self.costs.of_op(op)

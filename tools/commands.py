@@ -45,7 +45,9 @@ def compile(flags: Namespace, console: Console) -> int:
     if flags.report and not flags.report.lower().endswith(".json"):
         raise CompileError("a report's name must end in .json", Place(flags.report))
     source = console.file = display_name(flags.model)
-    pipeline = TacPipeline(flags.target, dict(flags.input_shape), flags.allow_inexact)
+    pipeline = TacPipeline(
+        flags.target, dict(flags.input_shape), flags.allow_inexact, profile=flags.profile
+    )
     job = CompileJob(registry_for(flags), flags.model, pipeline)
     done = job.run(flags.output, verify=not flags.no_verify, inputs=_given_inputs(flags))
     for diagnostic in done.diagnostics:
@@ -65,7 +67,9 @@ def compile(flags: Namespace, console: Console) -> int:
 
 def check(flags: Namespace, console: Console) -> int:
     source = console.file = display_name(flags.model)
-    found = coverage.check(flags.model, flags.target, registry=registry_for(flags))
+    found = coverage.check(
+        flags.model, flags.target, profile=flags.profile, registry=registry_for(flags)
+    )
     if flags.json:
         print(json.dumps(json_report.check_report(found)))
     else:

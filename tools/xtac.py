@@ -21,6 +21,7 @@ def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
 def _add_model_and_target(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="a .tflite or .mlir file, a URL, or -")
     command.add_argument("-t", "--target", required=True, help="`xtac targets` lists them")
+    command.add_argument("--profile", default="", metavar="FILE", help="costs from xtac calibrate")
 
 
 def _add_comparison(command: argparse.ArgumentParser) -> None:
@@ -75,6 +76,9 @@ def flag_parser() -> argparse.ArgumentParser:
     verify.add_argument("first", metavar="A")
     verify.add_argument("second", metavar="B")
     _add_comparison(verify)
+
+    calibrate = command("calibrate", "measure XNNPACK's costs here", "calibrate:calibrate")
+    calibrate.add_argument("-o", "--output", default="xtac-profile.json", metavar="PROFILE")
 
     command("targets", "list the targets", "commands:targets")
     return parser

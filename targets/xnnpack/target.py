@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
+from xtac.dialects.tensors import Value
 from xtac.targets.costs import HOST_COSTS
 from xtac.targets.partitioning import Partition, supported_regions
+from xtac.targets.placement import Placement
 from xtac.targets.profiles import Profile, ProfiledTarget, microseconds
 from xtac.targets.target import Answer, Verdict
 from xtac.targets.xnnpack.tensors import is_unpacking
 from xtac.targets.xnnpack.work import device_work, host_work
+
+_WORTH_OF_A_CURE = 0.3
+"""Microseconds: leaving the delegate and entering it again, and what it cannot fuse meanwhile."""
 
 
 class Xnnpack(ProfiledTarget):
@@ -36,6 +41,13 @@ class Xnnpack(ProfiledTarget):
     def host_cost(self, op: Operation) -> float:
         return microseconds(host_work(op), self.profile.host)
 
+    def refusal_penalty(self, op: Operation) -> float:
+        """A refused op strands no others, so a cure has to be about as fast as the op."""
+        return _WORTH_OF_A_CURE
+
+    def merit(self, placement: Placement) -> tuple[float, ...]:
+        return len(placement.hazards), placement.cost + _WORTH_OF_A_CURE * placement.left_on_host
+
     def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
         """Expanding weights, and naming a variable, go where the ops that need them go."""
         accepted = {op for op, verdict in verdicts.items() if verdict.answer is not Answer.REFUSES}
@@ -49,6 +61,32 @@ class Xnnpack(ProfiledTarget):
                 if any(reader in verdicts and reader not in accepted for reader in readers):
                     followers.append(op)
         return supported_regions(list(verdicts), accepted.difference(followers))
+
+    def count_visible(self, partitions: Sequence[Partition]) -> int:
+        return sum(len(_traceable(set(partition))) for partition in partitions)
+
+
+def _traceable(partition: set[Operation]) -> set[Operation]:
+    """Return the ops that can be found from what a partition exports.
+
+    The interpreter lists only a partition's inputs and outputs. So it does not show a dead op, nor
+    a write to a variable that shares only imported or exported tensors with the rest.
+    """
+
+    def is_exported(value: Value) -> bool:
+        return any(use.operation not in partition for use in value.uses)
+
+    found = {op for op in partition if any(map(is_exported, op.results))}
+    pending = list(found)
+    while pending:
+        op = pending.pop()
+        near = [value.op for value in op._operands if isinstance(value, OpResult)]
+        near += [use.operation for r in op.results if not is_exported(r) for use in r.uses]
+        for other in near:
+            if other in partition and other not in found:
+                found.add(other)
+                pending.append(other)
+    return found
 
 
 xnnpack = Xnnpack()

@@ -48,7 +48,7 @@ def _is_absorbed(op: Operation) -> bool:
     if type(op) is tfl.PadOp:
         amounts, reader = constant_ints(op.padding) or (), op.output.get_user_of_unique_use()
         is_border = len(amounts) == 8 and not any(amounts[:2] + amounts[6:])
-        return is_border and isinstance(reader, tfl.Convolution) and kind(op.input) in FLOATS
+        return is_border and isinstance(reader, tfl.Convolution)
     return type(op) is tfl.VarHandleOp or is_unpacking(op)
 
 

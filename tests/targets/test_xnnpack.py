@@ -118,3 +118,16 @@ def test_a_refused_8_bit_op_costs_more_than_its_float_twin():
         return place(lambda b, x, y: b.op(tfl.SquaredDifferenceOp, x, y), *types).cost
 
     assert cost(quantized()) > 10 * cost("float32")
+
+
+def test_a_write_that_touches_only_the_boundary_is_taken_but_not_visible():
+    def body(b, x):
+        handle = b.op(tfl.VarHandleOp, element="resource", shape=(), shared_name="v")
+        old = b.op(tfl.ReadVariableOp, handle, element="float32", shape=(4,))
+        y = b.op(tfl.NegOp, b.op(tfl.SignOp, b.op(tfl.AddOp, x, old)))
+        b.ops(tfl.AssignVariableOp, handle, b.op(tfl.AbsOp, y), shapes=[])
+        return y
+
+    placement = place(body, tensor(4))
+    assert names(placement)[1] == ["NEG", "ABS", "ASSIGN_VARIABLE"]
+    assert (len(placement.partition_of), TARGET.count_visible(placement.partitions)) == (6, 4)
