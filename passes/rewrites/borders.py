@@ -1,0 +1,63 @@
+"""Rules that pad or reverse a tensor with other ops."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_array, known_ints
+from xtac.dialects.semantics import Unknown
+from xtac.dialects.tensors import Value, facts, is_absent
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.rewrites.rule import rewrite
+from xtac.passes.rewrites.views import fixed_shape, require_same_elements
+
+
+def _amounts(op: tfl.Padding) -> list[tuple[int, int]]:
+    flat = known_ints(op.padding)
+    if min(flat, default=0) < 0:
+        raise Unknown("an amount is negative")
+    return list(zip(flat[::2], flat[1::2], strict=True))
+
+
+@rewrite(tfl.PadOp, tfl.PadV2Op)
+def pad_is_concatenation(op: tfl.PadOp | tfl.PadV2Op, b: Builder) -> Value:
+    """pad(x, amounts, v) = concat([full(v), x, full(v)], axis), for each axis"""
+    has_value = isinstance(op, tfl.PadV2Op) and not is_absent(op.constant_values)
+    require_same_elements(op, op.input, *op.operands[2 : 2 + has_value])
+    x = op.input
+    stored = constant_array(op.operands[2] if has_value else b.real_constant(0, x))
+    if stored is None:
+        raise Unknown("the value to pad with is not constant")
+
+    def border(axis: int, length: int) -> list[Value]:
+        shape = tfl.with_length(fixed_shape(x), axis, length)
+        return [b.constant(np.full(shape, stored.ravel()[0]), facts(x).element)] if length else []
+
+    for axis, (before, after) in enumerate(_amounts(op)):
+        x = b.concatenation([*border(axis, before), x, *border(axis, after)], axis)
+    return x
+
+
+@rewrite(tfl.MirrorPadOp)
+def mirror_pad_is_gather(op: tfl.MirrorPadOp, b: Builder) -> Value:
+    """mirror_pad(x, amounts) = gather(x, mirror_pad(range(n)), axis), for each axis"""
+    require_same_elements(op, op.input)
+    x = op.input
+    for axis, (n, amounts) in enumerate(zip(fixed_shape(x), _amounts(op), strict=True)):
+        if any(amounts):
+            indices = np.pad(
+                np.arange(n), amounts, "reflect" if op.mode == "REFLECT" else "symmetric"
+            )
+            x = b.op(tfl.GatherOp, x, b.ints(indices), axis=axis)
+    return x
+
+
+@rewrite(tfl.ReverseV2Op)
+def reverse_is_gather(op: tfl.ReverseV2Op, b: Builder) -> Value:
+    """reverse(x, axes) = gather(x, [n - 1, ..., 0], axis), for each axis"""
+    require_same_elements(op, op.input)
+    x, shape = op.input, fixed_shape(op.input)
+    for axis in sorted({tfl.axis_index(axis, len(shape)) for axis in known_ints(op.axis)}):
+        x = b.op(tfl.GatherOp, x, b.ints(np.arange(shape[axis])[::-1]), axis=axis)
+    return x

@@ -1,0 +1,32 @@
+"""Replacing a named operation by the ops that define it."""
+
+from __future__ import annotations
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+from xdsl.traits import SymbolTable
+
+from xtac.dialects.stablehlo import CompositeOp
+from xtac.dialects.tensors import facts
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
+
+
+@rewrite(CompositeOp)
+def composite_is_its_decomposition(op: CompositeOp, b: Builder) -> Outcome:
+    """composite(xs) = the ops of its decomposition, on xs"""
+    function = SymbolTable.lookup_symbol(op, op.decomposition)
+    if not isinstance(function, FuncOp) or len(function.body.blocks) != 1:
+        return Declined("its decomposition has no body")
+    if function.is_ancestor(op):
+        return Declined("it is part of its own decomposition")
+    *ops, terminator = function.body.block.ops
+    inner, outer = (*function.args, *terminator.operands), (*op.operands, *op.results)
+    if [(facts(x).shape, facts(x).element) for x in inner] != [
+        (facts(x).shape, facts(x).element) for x in outer
+    ]:
+        return Declined("its decomposition has other types than it has")
+    values: dict[SSAValue, SSAValue] = dict(zip(function.args, op.operands, strict=True))
+    for part in ops:
+        b.insert(part.clone(values))
+    return [values[result] for result in terminator.operands]

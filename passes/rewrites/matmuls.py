@@ -1,0 +1,79 @@
+"""Rules that put matrix products in their plainest forms."""
+
+from __future__ import annotations
+
+import math
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_array
+from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.rewrites.rule import Declined, rewrite
+from xtac.passes.rewrites.views import fixed_shape, known_shape, length_of
+
+
+def _swap_last_axes(b: Builder, x: Value) -> Value:
+    rank = len(known_shape(x))
+    return b.transpose(x, [*range(rank - 2), rank - 1, rank - 2])
+
+
+@rewrite(tfl.FullyConnectedOp)
+def fully_connected_on_rows(op: tfl.FullyConnectedOp, b: Builder) -> Value | Declined:
+    """fully_connected(x, w) = reshape(fully_connected(reshape(x, [-1, depth]), w))"""
+    shape, depth = known_shape(op.input), fixed_shape(op.filter)[-1]
+    if op.workspace or op.weights_format != "DEFAULT":
+        return Declined("the weights are shuffled")
+    if shape[1:] == (depth,):
+        return Declined("its input is a matrix of rows already")
+    rows = b.reshape(op.input, (DYNAMIC, depth))
+    (product,) = b.like(op, rows, op.filter, op.bias, keep_num_dims=False)
+    return b.reshape(product, known_shape(op.output))
+
+
+@rewrite(tfl.BatchMatMulOp)
+def shared_right_operand_is_matrix(op: tfl.BatchMatMulOp, b: Builder) -> Value | Declined:
+    """x[batch] @ y = reshape(reshape(x, [-1, depth]) @ y), if the whole batch shares y"""
+    x, y = known_shape(op.x), known_shape(op.y)
+    if length_of(y[:-2]) != 1:
+        return Declined("the right operand has a batch")
+    if len(x) == len(y) == 2:
+        return Declined("both operands are matrices already")
+    left = _swap_last_axes(b, op.x) if op.adj_x else op.x
+    *outer, depth = known_shape(left)
+    rows = b.reshape(left, (length_of(outer), depth))
+    (product,) = b.like(op, rows, b.reshape(op.y, y[-2:]), adj_x=False)
+    return b.reshape(product, known_shape(op.output))
+
+
+@rewrite(tfl.BatchMatMulOp)
+def matmul_with_one_batch_axis(op: tfl.BatchMatMulOp, b: Builder) -> Value | Declined:
+    """x @ y = reshape(reshape(broadcast(x)) @ reshape(broadcast(y))), both [1, batch, m, n]"""
+    result = fixed_shape(op.output)
+    batch = result[:-2]
+
+    def flat(shape: Shape) -> Shape:
+        return 1, math.prod(batch), *shape[-2:]
+
+    def operand(x: Value) -> Value:
+        shape = fixed_shape(x)
+        if math.prod(shape[:-2]) != math.prod(batch):
+            x = b.op(tfl.BroadcastToOp, x, b.ints((*batch, *shape[-2:])))
+        return b.reshape(x, flat(shape))
+
+    if all(fixed_shape(x) == flat(fixed_shape(x)) for x in op.operands):
+        return Declined("it has that form already")
+    if any(getattr(facts(x).quantization, "axis", None) is not None for x in op.operands):
+        return Declined("the quantization follows an axis")
+    return b.reshape(b.like(op, operand(op.x), operand(op.y))[0], result)
+
+
+@rewrite(tfl.BatchMatMulOp)
+def constant_goes_on_the_right(op: tfl.BatchMatMulOp, b: Builder) -> Value | Declined:
+    """c @ y = transpose(transpose(y) @ transpose(c))"""
+    source = op.x.owner
+    if constant_array(source.input if isinstance(source, tfl.DequantizeOp) else op.x) is None:
+        return Declined("the left operand is not a constant")
+    if facts(op.x).kind != facts(op.y).kind:
+        return Declined("the operands have different types")
+    (product,) = b.like(op, op.y, op.x, adj_x=not op.adj_y, adj_y=not op.adj_x)
+    return _swap_last_axes(b, product)
