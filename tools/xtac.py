@@ -77,6 +77,12 @@ def flag_parser() -> argparse.ArgumentParser:
     verify.add_argument("second", metavar="B")
     _add_comparison(verify)
 
+    run = command("run", "call a model or an exported program once", "run:run")
+    run.add_argument("program", metavar="PROGRAM", help="a model, or a folder that compile wrote")
+    run.add_argument("--inputs", metavar="IN.npz", help="the arrays arg0, arg1 and so on")
+    run.add_argument("-o", "--output", required=True, metavar="OUT.npz", help="gets out0 and so on")
+    run.add_argument("--signature", metavar="KEY", help="call this, and not the main subgraph")
+
     calibrate = command("calibrate", "measure XNNPACK's costs here", "calibrate:calibrate")
     calibrate.add_argument("-o", "--output", default="xtac-profile.json", metavar="PROFILE")
 
