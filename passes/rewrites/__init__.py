@@ -15,6 +15,19 @@ _FAMILIES = (
     "reshapes",
     "transposes",
     "slices",
+    "rank",
+    "joining",
+    "borders",
+    "lookups",
+    "matmuls",
+    "integers",
+    "composites",
+    "formulas",
+    "fusions",
+    "inner_loops",
+    "filters",
+    "winograd",
+    "in_float",
 )
 
 

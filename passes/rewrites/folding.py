@@ -13,6 +13,7 @@ from xtac.dialects.tensors import Array, Value, facts, is_absent, tensor_type, t
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.evaluation import evaluate
 from xtac.passes.rewrites.rule import Declined, Outcome, Use, rewrite
+from xtac.passes.rewrites.views import is_weights
 
 MOST_GROWTH = 16 << 20
 """The bytes by which folding one op may grow the model."""
@@ -54,8 +55,23 @@ def fold_small_constants(op: tfl.LiteOp, b: Builder) -> Outcome:
     return _fold(op, b, _SMALL_GROWTH)
 
 
+@rewrite(tfl.Lookup)
+def fold_widened_table(op: tfl.Lookup, b: Builder) -> Outcome:
+    """gather(dequantize(c), i) = gather(a constant, i)"""
+    source = op.params.owner
+    if not isinstance(source, tfl.DequantizeOp):
+        return Declined("the table is not dequantized")
+    table = _fold(source, b, MOST_GROWTH)
+    return table if isinstance(table, Declined) else b.like(op, table[0], op.indices)
+
+
 def _operand(op: Operation, value: Value) -> Array | None:
-    found = facts(value)
+    found, source = facts(value), value.owner
+    if (
+        isinstance(source, tfl.DequantizeOp)
+        and (stored := constant_array(source.input)) is not None
+    ):
+        return evaluate(source, [stored])[0]
     if isinstance(op, tfl.ShapeQuery) and found.is_static:
         return np.broadcast_to(0, found.shape or ())
     array = constant_array(value)
@@ -64,16 +80,20 @@ def _operand(op: Operation, value: Value) -> Array | None:
     return array
 
 
-def _fold(op: tfl.LiteOp, b: Builder, most_growth: int) -> Outcome:
-    arrays = [_operand(op, value) for value in op._operands]
+def _fold(op: tfl.LiteOp, b: Builder, most_growth: int) -> list[Value] | Declined:
+    is_query = isinstance(op, tfl.ShapeQuery) and facts(op.input).is_static
+    if not is_query and not all(is_weights(x) or is_absent(x) for x in op._operands):
+        return Declined("an operand is not constant")
     if not is_pure(op) or kernels.find(type(op)) is None:
         return Declined("there is no kernel for it")
     elements = [facts(result).element for result in op.results]
     sizes = [
         type_facts(tensor_type(*pair)) for pair in zip(elements, infer_shapes(op), strict=True)
     ]
-    freed = sum(facts(value).byte_size for value in op._operands if value.has_one_use())
+    stored = [x.owner.input if isinstance(x.owner, tfl.DequantizeOp) else x for x in op._operands]
+    freed = sum(facts(value).byte_size for value in stored if value.has_one_use())
     growth = sum(found.byte_size for found in sizes) - freed * (not isinstance(op, tfl.ShapeQuery))
     if growth > most_growth or not all(found.is_static for found in sizes):
         return Declined(f"it would add {growth} bytes to the model; the limit is {most_growth}")
+    arrays = [_operand(op, value) for value in op._operands]
     return [b.constant(*pair) for pair in zip(evaluate(op, arrays), elements, strict=True)]

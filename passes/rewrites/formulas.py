@@ -13,7 +13,7 @@ from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.versions import computed_version, op_version
 from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
-from xtac.passes.rewrites.views import fixed_shape, known_shape
+from xtac.passes.rewrites.views import fixed_shape, is_weights, known_shape
 
 _ACTIVATIONS = {"RELU": tfl.ReluOp, "RELU6": tfl.Relu6Op, "RELU_N1_TO_1": tfl.Relu1Op}
 _HIGHEST_POWER = 16
@@ -69,7 +69,7 @@ def activation_is_separate(op: tfl.TransposeConvOp, b: Builder) -> Value | Decli
 @rewrite(tfl.Conv2DOp, tfl.DepthwiseConv2DOp, tfl.FullyConnectedOp)
 def computed_bias_is_add(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
     """layer(x, w, bias) = layer(x, w, 0) + bias"""
-    if is_absent(op.bias) or constant_array(op.bias) is not None:
+    if is_absent(op.bias) or is_weights(op.bias):
         return Declined("the bias is not computed at run time")
     _require_float(op.output, op.bias)
     zeros = b.constant(np.zeros(fixed_shape(op.bias), np.float32))

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_array
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, rewrite
-from xtac.passes.rewrites.views import fixed_shape, known_shape, length_of
+from xtac.passes.rewrites.views import fixed_shape, is_weights, known_shape, length_of
 
 
 def _swap_last_axes(b: Builder, x: Value) -> Value:
@@ -70,8 +69,7 @@ def matmul_with_one_batch_axis(op: tfl.BatchMatMulOp, b: Builder) -> Value | Dec
 @rewrite(tfl.BatchMatMulOp)
 def constant_goes_on_the_right(op: tfl.BatchMatMulOp, b: Builder) -> Value | Declined:
     """c @ y = transpose(transpose(y) @ transpose(c))"""
-    source = op.x.owner
-    if constant_array(source.input if isinstance(source, tfl.DequantizeOp) else op.x) is None:
+    if not is_weights(op.x):
         return Declined("the left operand is not a constant")
     if facts(op.x).kind != facts(op.y).kind:
         return Declined("the operands have different types")

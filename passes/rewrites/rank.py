@@ -166,7 +166,9 @@ def reverse_at_rank_4(op: tfl.ReverseV2Op, b: Builder) -> Value | Declined:
     rank = len(known_shape(op.input))
 
     def apply(x: Value, view: View, step: dict[int, None]) -> Value:
-        return b.op(tfl.ReverseV2Op, x, b.ints([view.axis(axis) for axis in step]))
+        for axis in step:
+            x = b.op(tfl.ReverseV2Op, x, b.ints([view.axis(axis)]))
+        return x
 
     axes = sorted(tfl.axis_index(axis, rank) for axis in known_ints(op.axis))
     return _along_axes(b, op, dict.fromkeys(axes), apply)

@@ -3,22 +3,41 @@
 from __future__ import annotations
 
 from xtac.dialects import tfl
-from xtac.dialects.tensors import Value, facts, static_shape
+from xtac.dialects.constants import constant_ints, known_ints
+from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, Use, rewrite
+from xtac.passes.rewrites.views import is_weights, known_shape, require_same_elements
 
 
 @rewrite(tfl.Reshaping, use=Use.CANONICAL)
 def merge_reshapes(op: tfl.Reshaping, b: Builder) -> Value | Declined:
     """reshape(reshape(x, a), b) = reshape(x, b), and reshape(x, shape(x)) = x"""
-    shape, source = static_shape(op.output), op.input.owner
-    if shape is None:
-        return Declined("the result's shape is not static")
-    if facts(op.input).element != facts(op.output).element:
-        return Declined("the quantization changes")
+    shape, source = known_shape(op.output), op.input.owner
+    require_same_elements(op, op.input)
     follows_reshape = isinstance(source, tfl.Reshaping) and (
         facts(source.input).element == facts(op.input).element
     )
-    if not follows_reshape and static_shape(op.input) != shape:
+    if not follows_reshape and facts(op.input).shape != shape:
         return Declined("the operand is not reshaped")
     return b.reshape(op.input, shape)
+
+
+@rewrite(tfl.ReshapeOp)
+def reshape_has_constant_shape(op: tfl.ReshapeOp, b: Builder) -> Value | Declined:
+    """reshape(x, computed shape) = reshape(x, the shape of the result), with -1 for one length"""
+    if constant_ints(op.shape) is not None:
+        return Declined("the shape is a constant already")
+    require_same_elements(op, op.input)
+    return b.reshape(op.input, known_shape(op.output))
+
+
+@rewrite(tfl.Reshaping, tfl.TransposeOp)
+def weights_move_before_widening(op: tfl.Rearrangement, b: Builder) -> Value | Declined:
+    """reshape(dequantize(c)) = dequantize(reshape(c)), and so for transpose"""
+    source = op.input.owner
+    if not isinstance(source, tfl.DequantizeOp) or not is_weights(op.input):
+        return Declined("the operand is not a dequantized constant")
+    if isinstance(op, tfl.TransposeOp):
+        return b.dequantize(b.transpose(source.input, known_ints(op.perm)))
+    return b.dequantize(b.reshape(source.input, known_shape(op.output)))

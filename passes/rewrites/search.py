@@ -29,6 +29,8 @@ _MOST_SWEEPS = 4
 _ATTEMPTS_PER_OP = 200
 _HAZARD_PENALTY = 1e8
 _LEAST_GAIN = 1e-3
+_LEAST_SPEED_UP = 0.1
+"""The share of a taken op's cost that a rule must save: less may be the cost model's error."""
 
 # A rule that moves one op of a region to another rank or type puts these around it. The target may
 # refuse them, but they vanish once the neighbours move too, so they do not count against the rule.
@@ -185,6 +187,7 @@ class Search:
         excuses = lenient and troubled and not isinstance(op, _ADAPTERS)
         shapes = tuple(value.type for value in (*op._operands, *op.results))
         mark, weight, excused = self._editor.mark(), self._weight, self._excused
+        margin = 0 if troubled else _LEAST_SPEED_UP * self._judged[op].weight
         best: tuple[float, Rule] | None = None
         reasons: dict[str, str] = {}
         for rule in rules:
@@ -199,7 +202,8 @@ class Search:
             declined = self._attempt(rule, op, (*chain, link), lenient)
             gain = weight - self._weight
             excused_gain = gain + max(self._excused - excused, 0) * excuses
-            if declined or excused_gain < _LEAST_GAIN:
+            least = _LEAST_GAIN + margin * (rule.use is Use.SPEED)
+            if declined or excused_gain < least:
                 reasons[rule.name] = declined.reason if declined else self._no_gain(first)
             elif best is None or excused_gain + gain / 1000 > best[0] + _LEAST_GAIN:
                 best = (excused_gain + gain / 1000, rule)
@@ -235,7 +239,10 @@ class Search:
         for new in made:
             self._record(new, self._target.verdict(new), site)
         fine_before = {near for near in change.readers if not self._is_troubled(near)}
-        for near in (*change.readers, *change.sources):
+        # Runtimes read a constant through its DEQUANTIZE, so verdicts change beyond that op too.
+        widenings = (near for near in change.readers if isinstance(near, tfl.DequantizeOp))
+        beyond = [use.operation for near in widenings for use in near.output.uses]
+        for near in (*change.readers, *beyond, *change.sources):
             if near in self._judged:
                 self._record(near, self._target.verdict(near), self._judged[near].site)
         for near in (*made, *(reader for reader in change.readers if reader in fine_before)):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from xtac.dialects import tfl
+from xtac.dialects.constants import known_ints
 from xtac.dialects.semantics import infer_shapes
-from xtac.dialects.tensors import Value, facts, static_shape
+from xtac.dialects.tensors import Value, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, rewrite
+from xtac.passes.rewrites.views import known_shape, require_same_elements
 
 
 @rewrite(tfl.StridedSliceOp)
@@ -15,8 +17,7 @@ def strided_slice_is_slice_and_reshape(op: tfl.StridedSliceOp, b: Builder) -> Va
     shape = static_shape(op.input)
     if shape is None:
         return Declined("the operand's shape is not static")
-    if facts(op.input).element != facts(op.output).element:
-        return Declined("the quantization changes")
+    require_same_elements(op, op.input)
     entries = [entry for entry in op.constant_subscript() if entry is not None]
     picked = [
         range(length)[entry] if isinstance(entry, slice) else range(entry % length, length)[:1]
@@ -24,15 +25,41 @@ def strided_slice_is_slice_and_reshape(op: tfl.StridedSliceOp, b: Builder) -> Va
     ]
     if not all(picked):
         return Declined("the result is empty")
-    begin = [indices[0] for indices in picked]
+    backwards = [axis for axis, r in enumerate(picked) if r.step < 0 and len(r) > 1]
+    picked = [indices[::-1] if indices.step < 0 else indices for indices in picked]
+    begin, end = [r[0] for r in picked], [r[-1] + 1 for r in picked]
     strides = [indices.step if len(indices) > 1 else 1 for indices in picked]
     if set(strides) <= {1}:
         part = b.slice(op.input, begin, [len(indices) for indices in picked])
-    elif min(strides) < 0:
-        return Declined("a stride is negative")
-    elif not any(op.option_values().values()):
+    elif [list(known_ints(x)) for x in op.operands[1:]] == [begin, end, strides] and not any(
+        op.option_values().values()
+    ):
         return Declined("it has no mask, and a stride is not 1")
     else:
-        end = [indices[-1] + 1 for indices in picked]
         part = b.op(tfl.StridedSliceOp, op.input, b.ints(begin), b.ints(end), b.ints(strides))
+    for axis in backwards:  # LiteRT's kernel cannot reverse axes that lie apart in one go.
+        part = b.op(tfl.ReverseV2Op, part, b.ints([axis]))
     return b.reshape(part, infer_shapes(op)[0])
+
+
+@rewrite(tfl.StridedSliceOp)
+def strided_slice_keeps_its_axes(op: tfl.StridedSliceOp, b: Builder) -> Value | Declined:
+    """x[i, None, ...] = reshape(x[i:i+1, :]), for an x with a dynamic length"""
+    if static_shape(op.input) is not None:
+        return Declined("the operand's shape is static")
+    if not (op.shrink_axis_mask or op.new_axis_mask or op.ellipsis_mask):
+        return Declined("it keeps its axes already")
+    require_same_elements(op, op.input)
+    slices = [
+        entry if isinstance(entry, slice) else slice(entry, entry + 1 or None)
+        for entry in op.constant_subscript()
+        if entry is not None
+    ]
+    columns = ([s.start or 0 for s in slices], [s.stop or 0 for s in slices])
+    part = b.op(
+        tfl.StridedSliceOp,
+        *(op.input, *map(b.ints, columns), b.ints([s.step or 1 for s in slices])),
+        begin_mask=sum(1 << i for i, s in enumerate(slices) if s.start is None),
+        end_mask=sum(1 << i for i, s in enumerate(slices) if s.stop is None),
+    )
+    return b.reshape(part, known_shape(op.output))

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from xdsl.ir import Operation
 
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_elements
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
@@ -37,6 +39,13 @@ def fixed_shape(value: Value) -> Shape:
     if static_shape(value) is None:
         raise Unknown("the shape is not static")
     return known_shape(value)
+
+
+def is_weights(value: Value) -> bool:
+    """Say whether `value` is a constant, or the DEQUANTIZE of one."""
+    source = value.owner
+    stored = source.input if isinstance(source, tfl.DequantizeOp) else value
+    return constant_elements(stored) is not None
 
 
 def require_same_elements(op: Operation, *operands: Value) -> None:

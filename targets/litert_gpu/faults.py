@@ -21,6 +21,7 @@ from xtac.targets.litert_gpu.operands import (
     lengths_by_place,
     places,
     rank,
+    runtime_count,
     shown,
 )
 from xtac.targets.litert_gpu.target import TARGET
@@ -51,6 +52,12 @@ def data_is_not_constant(op: tfl.LiteOp) -> str | None:
     data = [op.value] if isinstance(op, tfl.SplitOp) else list(op.operands[:1])
     data += [op.update] if isinstance(op, tfl.DynamicUpdateSliceOp) else []
     return "it is a constant" if any(map(is_constant, data)) else None
+
+
+@_or_fails("every quantized part of a split is used", tfl.SplitOp, tfl.SplitVOp, tfl.UnpackOp)
+def parts_are_used(op: tfl.SplitOp) -> str | None:
+    unused = [part.index for part in op.outputs if part.first_use is None]
+    return f"part {unused[0]} is not" if unused and facts(op.outputs[0]).quantization else None
 
 
 @_or_fails("a bias is a constant", tfl.Convolution, tfl.FullyConnectedOp)
@@ -114,6 +121,13 @@ def constant_lines_up(op: tfl.Elementwise) -> str | None:
             return f"it combines {shown(x)} with a constant of {shown(constant)}"
     if lengths_by_place(x, wanted).get("B") != lengths_by_place(op.output, wanted).get("B"):
         return f"a constant of {shown(constant)} widens the batch of {shown(x)}"
+    return None
+
+
+@_or_miscomputes("quantized operands that are computed have the same rank", tfl.Binary)
+def quantized_ranks_agree(op: tfl.Binary) -> str | None:
+    if rank(op.lhs) != rank(op.rhs) and facts(op.lhs).quantization and runtime_count(op) == 2:
+        return f"they are {shown(op.lhs)} and {shown(op.rhs)}"
     return None
 
 

@@ -14,6 +14,12 @@ def pads_an_image(op: tfl.Padding) -> str | None:
     return None if dims(op.padding)[:1] in ((3,), (4,)) else f"rank is {rank(op.input)}"
 
 
+@TARGET.requires("amounts of padding and bounds of slices are int32", tfl.Padding, tfl.SliceOp)
+def amounts_are_int32(op: tfl.LiteOp) -> str | None:
+    kind = facts(op.operands[1]).kind
+    return None if kind == "int32" else f"they are {kind}"
+
+
 @TARGET.requires("MIRROR_PAD reflects without repeating the edge", tfl.MirrorPadOp)
 def reflects(op: tfl.MirrorPadOp) -> str | None:
     return None if op.mode == "REFLECT" else f"its mode is {op.mode}"

@@ -90,6 +90,14 @@ def arg_max(kind):
     return graph(lambda b, v: b.op(tfl.ArgMaxOp, v, b.constant(1, kind), element="int32"), x(4, 6))
 
 
+def slice_with(kind):
+    return graph(lambda b, v: b.op(tfl.SliceOp, v, *[b.constant([1, 2], kind)] * 2), x(4, 6))
+
+
+def first_half(b, value):
+    return b.reshape(b.ops(tfl.SplitOp, b.ints(1), value, num_splits=2)[0], (12,))
+
+
 def spectrogram(b, audio):
     options = flexbuffers.Dumps({"window_size": 4, "stride": 4, "magnitude_squared": True})
     made = b.op(tfl.CustomOp, audio, shape=(1, 2, 3))
@@ -202,6 +210,12 @@ def cases():
         "axes_are_int32": (arg_max("int64"), arg_max("int32")),
         "custom_op_is_known": (graph(spectrogram, x(8, 1)), tanh),
         "reads_nothing_densified": (graph(sparse_convolution, x(1, 6, 6, 4), c(4)), plain_conv),
+        "amounts_are_int32": (slice_with("int64"), slice_with("int32")),
+        "parts_are_used": tuple(graph(first_half, x(4, 6, of=k)) for k in (Q, "float32")),
+        "quantized_ranks_agree": tuple(
+            one(tfl.AddOp, x(4, 6, of=Q), x(*s, of=Q), element=quantized(0.04))
+            for s in ((6,), (1, 6))
+        ),
         "reduces_an_axis": (one(tfl.SumOp, x(), [0]), one(tfl.SumOp, x(4), [0])),
         "constants_have_one_scale": tuple(
             gather(c(2, 4, of=q), x(3, of="int32"), element=Q) for q in (PER_CHANNEL, Q)

@@ -45,8 +45,7 @@ def test_new_axes_and_an_ellipsis_become_a_reshape():
     [
         ((-1,), [0], [1], [1], "the operand's shape is not static"),
         ((4,), [2], [2], [1], "the result is empty"),
-        ((4,), [3], [0], [-1], "a stride is negative"),
-        ((4,), [0], [4], [2], "it has no mask, and a stride is not 1"),
+        ((4,), [0], [3], [2], "it has no mask, and a stride is not 1"),
     ],
 )
 def test_why_it_declines(shape, begin, end, strides, reason):

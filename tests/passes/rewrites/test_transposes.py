@@ -35,6 +35,6 @@ def test_a_channel_shuffle_needs_only_three_axes():
     assert merged_transpose((1, 7, 7, 2, 58), (0, 1, 2, 4, 3)) == ((49, 2, 58), (0, 2, 1))
 
 
-def test_merging_axes_declines_a_dynamic_shape():
-    module = transposed((-1, 2, 3, 4), (0, 1, 3, 2))
-    assert apply_rule(merge_adjacent_axes, module) == "the shape is not static"
+def test_merging_axes_declines_two_dynamic_lengths():
+    module = transposed((-1, -1, 3, 4), (0, 1, 3, 2))
+    assert apply_rule(merge_adjacent_axes, module) == "more than one length is dynamic"
