@@ -25,11 +25,11 @@ lint: $(READY)
 	mkdir -p build/typecheck/xtac
 	for name in $(PACKAGES); do ln -sfn ../../../$$name build/typecheck/xtac/$$name; done
 	$(BIN)/mypy -p xtac
-	$(BIN)/mypy scripts benchmarks examples
+	$(BIN)/mypy --exclude lit.cfg.py scripts benchmarks examples
 	$(BIN)/python scripts/check_imports.py
 
 test: lint
-	$(BIN)/lit --succinct --verbose tests/lit
+	$(BIN)/lit --succinct --verbose tests/lit examples
 	$(BIN)/pytest --quiet --numprocesses=auto
 
 # These need ../shared, and install the real stacks on first use.

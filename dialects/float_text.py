@@ -21,8 +21,8 @@ def format_float(value: float, type: AnyFloat) -> str:
 def _format(packed: bytes, type: AnyFloat) -> str:
     (value,) = struct.unpack("<d", packed)
     if math.isfinite(value):
-        mantissa, exponent = f"{value:.5e}".split("e")
-        short = f"{mantissa}0e{exponent}"
+        mantissa, exponent = f"{_rounded(value, 6):.6e}".split("e")
+        short = f"{mantissa}e{int(exponent) if value else 0:+03}"
         if _reads_back(float(short), value, type):
             return short
         text = _all_digits(value, _DIGITS.get(type.bitwidth, 17))
@@ -38,8 +38,17 @@ def _reads_back(read: float, value: float, type: AnyFloat) -> bool:
         return False
 
 
+def _rounded(value: float, precision: int) -> Decimal:
+    """MLIR first cuts digits off, judging their number by the bits, and rounds what is left."""
+    sign, digits, exponent = Decimal(value).as_tuple()
+    whole = int("".join(map(str, digits)))
+    cut = max(whole.bit_length() - (precision * 196 + 58) // 59, 0) * 59 // 196
+    kept = Decimal((sign, digits[: len(digits) - cut], int(exponent) + cut))
+    return kept.normalize(Context(precision, ROUND_HALF_UP))
+
+
 def _all_digits(value: float, precision: int) -> str:
-    rounded = Decimal(value).normalize(Context(precision, ROUND_HALF_UP))
+    rounded = _rounded(value, precision)
     digits = len(rounded.as_tuple().digits)
     power = rounded.adjusted()
     if -_MOST_PADDING_ZEROS <= power < min(digits + _MOST_PADDING_ZEROS, precision):

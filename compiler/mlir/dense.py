@@ -17,6 +17,7 @@ from xtac.dialects.elements import (
     Elements,
     dense,
     from_array,
+    from_buffer,
     hex_string,
     to_array,
     to_buffer,
@@ -64,6 +65,8 @@ def parse_dense(literal: str, type: Attribute) -> Elements:
 def from_raw(data: bytes, type: Attribute) -> Elements:
     """Wrap MLIR's raw data: every element, or one that stands for all."""
     found = type_facts(type)
+    if not data and found.size:  # LiteRT writes this for a tensor that has no buffer.
+        return from_buffer(type, data)
     width = numpy_dtype(found.kind).itemsize
     if found.kind == "bool" and len(data) != found.size and len(data) == (found.size + 7) // 8:
         data = np.unpackbits(np.frombuffer(data, np.uint8), None, found.size, "little").tobytes()

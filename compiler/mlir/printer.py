@@ -82,7 +82,12 @@ class MlirPrinter(Printer):
         write, name = self.stream.write, op_name(op)
         if op.results:
             first, grouped, _ = self._ssa_values[op.results[0]].partition("#")
-            write(f"%{first}:{len(op.results)} = " if grouped else f"%{first} = ")
+            names = (
+                [f"{first}:{len(op.results)}"]
+                if grouped
+                else map(self._ssa_values.__getitem__, op.results)
+            )
+            write(f"%{', %'.join(names)} = ")
         if self.print_generic_format or type(op).print is Operation.print:
             write(f'"{name}"')
             self.print_op_with_default_format(op)

@@ -7,6 +7,7 @@ from xdsl.ir import Operation, Region
 
 from xtac.dialects.open import op_name
 from xtac.dialects.tensors import Value
+from xtac.dialects.tfl.op import LiteOp
 
 
 def name_values(root: Operation) -> dict[Value, str]:
@@ -59,6 +60,8 @@ def _name_results(op: Operation, name: str, names: dict[Value, str]) -> None:
 
 def _hints(op: Operation) -> list[str]:
     """Return the names that an op suggests for its results."""
+    if isinstance(op, LiteOp) and len(op.results) == len(op.declaration.results) > 1:
+        return [slot.name for slot in op.declaration.results]
     name = op_name(op)
     if name not in ("arith.constant", "tf.Const") or len(op.results) != 1:
         return []

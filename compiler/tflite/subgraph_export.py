@@ -361,6 +361,6 @@ def _composite_attributes(op: stablehlo.CompositeOp) -> Bytes:
 
     current = op.properties.get("composite_attributes") or to_attribute({})
     decoded = to_attribute(decode_flexbuffer(op.encoded_attributes) or {})
-    if op.encoded_attributes and decoded == current:
+    if stablehlo.CompositeOp.encoded_attributes.name in op.attributes and decoded == current:
         return op.encoded_attributes
     return bytes(flexbuffers.Dumps(to_python(current)))

@@ -320,9 +320,11 @@ class SubgraphImporter:
             rest |= {"custom_code": code.custom_code, "custom_options": custom}
         if isinstance(op, tfl.QuantizeOp):
             op.properties["qtype"] = op.output.type
-        decoded = isinstance(op, stablehlo.CompositeOp) and decode_flexbuffer(op.encoded_attributes)
-        if decoded:
-            op.properties["composite_attributes"] = to_attribute(decoded)
+        elif isinstance(op, stablehlo.CompositeOp):
+            encoded = op.encoded_attributes
+            op.attributes[type(op).encoded_attributes.name] = ConstBytesAttr(encoded)
+            if decoded := decode_flexbuffer(encoded):
+                op.properties["composite_attributes"] = to_attribute(decoded)
         rest["custom_options_outside"] = bool(outside)
         rest["custom_options_format"] = operator.custom_options_format
         rest["mutating_variable_inputs"] = operator.mutating_variable_inputs

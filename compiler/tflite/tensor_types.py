@@ -148,7 +148,8 @@ def _kind(code: int) -> str:
 
 
 def _storage(kind: str) -> Storage | None:
-    return Storage(bits(kind), kind[0] == "i") if "int" in kind else None
+    """MLIR has no quantized type of over 32 bits, so the scales of an int64 bias are notes."""
+    return Storage(bits(kind), kind[0] == "i") if "int" in kind and bits(kind) <= 32 else None
 
 
 def _uniform(kind: str, q: r.QuantizationParameters, shape: Shape) -> Uniform | Blockwise | None:

@@ -1,0 +1,5 @@
+from xtac.passes.cse import CSE
+
+
+def xtac_init_plugin(registry):
+    registry.add_pass(CSE)

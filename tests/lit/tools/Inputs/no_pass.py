@@ -1,0 +1,2 @@
+def xtac_init_plugin(registry):
+    registry.add_pass(int)

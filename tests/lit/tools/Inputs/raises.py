@@ -1,0 +1,2 @@
+def xtac_init_plugin(registry):
+    raise ValueError("not today")
