@@ -49,22 +49,30 @@ class Timing(NamedTuple):
 
 
 def calibrate(
-    progress: Callable[[int, int], object] | None = None, ops: Sequence[Sample] | None = None
+    progress: Callable[[int, int], object] | None = None,
+    ops: Sequence[Sample] | None = None,
+    rounds: int = 2,
 ) -> Profile:
-    """Time generated ops on one thread. `progress` gets the number done, and the total."""
-    ops = samples() if ops is None else ops
-    timings: list[Timing] = []
+    """Time generated ops on one thread. `progress` gets the number done, and the total.
+
+    Other load comes and goes over seconds, so each op counts with its fastest of the rounds.
+    """
+    ops = [*(samples() if ops is None else ops)] * rounds
+    fastest: dict[tuple[int, bool], Timing] = {}
     per_partition, done, crashes = 0.0, 0, 0
     while done < len(ops):
         for overhead, found in _from_child(ops[done:]):
+            for timing in found:
+                key = (done % (len(ops) // rounds), timing.delegated)
+                fastest[key] = min(timing, fastest.get(key, timing))
             per_partition, done = overhead, done + 1
-            timings += found
             if progress:
                 progress(done, len(ops))
         if done < len(ops):  # The runtime aborted on this op, so go on without it.
             done, crashes = done + 1, crashes + 1
             if crashes > _MOST_CRASHES:
                 break
+    timings = fastest.values()
     if not timings or crashes > _MOST_CRASHES:
         raise CompileError("cannot calibrate: LiteRT's interpreter does not run on this machine")
     device, host = (fit([t for t in timings if t.delegated == side]) for side in (True, False))

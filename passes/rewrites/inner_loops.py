@@ -1,4 +1,4 @@
-"""Rules that spare a kernel a copy, or give it a longer innermost loop."""
+"""Rules that give a kernel a longer innermost loop, or a copy a simpler form."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, constant_ints, is_mutable, known_ints
-from xtac.dialects.semantics import ranked_shape
+from xtac.dialects.quant import QuantizedType, Uniform
+from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, Use, rewrite
 
 _SHORT_LOOP = 16
-_LONG_LOOP = 64
+_FEWEST_ELEMENTS = 1024
+_MOST_OPERANDS = 4
 _BROADCASTING = (tfl.Arithmetic, tfl.MaximumOp, tfl.MinimumOp, tfl.SquaredDifferenceOp)
 _BROADCASTING_TOO = (tfl.PowOp, tfl.FloorDivOp, tfl.FloorModOp, tfl.Comparison, tfl.SelectV2Op)
 
@@ -61,16 +63,16 @@ def broadcast_is_implicit(op: tfl.Elementwise, b: Builder) -> Value | Declined:
 
 @rewrite(*_BROADCASTING, use=Use.SPEED)
 def repeat_small_operand(op: tfl.Binary, b: Builder) -> Value | Declined:
-    """f(x, y) = f(x, broadcast_to(y, x's last lengths)), which stays far smaller than x"""
+    """f(x, y) = f(x, y * ones(x's last lengths)), where that stays far smaller than x"""
     shape, shapes = static_shape(op.output), (static_shape(op.lhs), static_shape(op.rhs))
-    if shape is None or shape not in shapes or None in shapes or prod(shape) < 16 * _LONG_LOOP:
+    if shape is None or shape not in shapes or None in shapes or prod(shape) < _FEWEST_ELEMENTS:
         return Declined("neither operand has the result's shape, static and large")
     index = int(shapes[0] == shape)
     y = op.operands[index]
     given = (1,) * (len(shape) - len(ranked_shape(y))) + ranked_shape(y)
     if _inner_loop(shape, given) >= _SHORT_LOOP:
         return Declined("the last axes are long enough as they are")
-    # Of the splits that leave y small, the last one that gives a long loop, or else the first.
+    # Of the splits that leave y small, the last one that gives a long loop.
     splits = [i for i in range(len(shape)) if 8 * prod(given[:i] + shape[i:]) <= prod(shape)]
     split = max((i for i in splits if prod(shape[i:]) >= 2 * _SHORT_LOOP), default=None)
     if split is None:
@@ -78,10 +80,21 @@ def repeat_small_operand(op: tfl.Binary, b: Builder) -> Value | Declined:
     operands, wider = list(op.operands), given[:split] + shape[split:]
     stored = constant_array(y)
     if stored is None:
-        operands[index] = b.op(tfl.BroadcastToOp, y, b.ints(wider))
+        operands[index] = b.op(tfl.MulOp, y, _ones(b, wider, y))
     else:
         operands[index] = b.constant(np.broadcast_to(stored, wider).copy(), facts(y).element)
     return b.like(op, *operands)[0]
+
+
+def _ones(b: Builder, shape: Shape, like: Value) -> Value:
+    """Return a factor that changes no value of `like`. Raises `Unknown`."""
+    found = facts(like)
+    if found.kind == "float32":
+        return b.constant(np.ones(shape, np.float32))
+    if not isinstance(found.quantization, Uniform) or found.kind not in ("int8", "uint8"):
+        raise Unknown("the operands are neither float32 nor quantized to 8 bits")
+    unit = QuantizedType(Uniform(found.quantization.storage, (1.0,), (0,)))
+    return b.constant(np.ones(shape), unit)
 
 
 def _inner_loop(whole: Shape, part: Shape) -> int:
@@ -150,3 +163,21 @@ def gather_of_range_is_slice(op: tfl.GatherOp, b: Builder) -> Value | Declined:
     begin = [indices[0] * (i == axis) for i in range(len(shape))]
     part = b.slice(op.params, begin, (*shape[:axis], len(indices), *shape[axis + 1 :]))
     return b.reshape(part, (*shape[:axis], *ranked_shape(op.indices), *shape[axis + 1 :]))
+
+
+@rewrite(tfl.ConcatenationOp)
+def concatenation_in_groups(op: tfl.ConcatenationOp, b: Builder) -> Value | Declined:
+    """concat(xs) = concat([concat(xs[:4]), concat(xs[4:8]), ...]), until 4 or fewer are left"""
+    parts = list(op.values)
+    if len(parts) <= _MOST_OPERANDS:
+        return Declined(f"it joins only {len(parts)} tensors")
+    if any(facts(part).element != facts(op.output).element for part in parts):
+        return Declined("the quantization changes")
+    index = 0
+    while len(parts) > _MOST_OPERANDS:
+        # An inner group is copied twice, so it is no larger than it has to be.
+        count = min(_MOST_OPERANDS, len(parts) - _MOST_OPERANDS + 1)
+        index = index if index + count <= len(parts) else 0
+        parts[index : index + count] = [b.concatenation(parts[index : index + count], op.axis)]
+        index += 1
+    return b.like(op, *parts)[0]

@@ -21,6 +21,8 @@ from xtac.targets.xnnpack.work import device_work, host_work
 
 _WORTH_OF_A_CURE = 0.3
 """Microseconds: leaving the delegate and entering it again, and what it cannot fuse meanwhile."""
+_TOLERATED_LOSS = 0.05
+"""Costs that differ by less than this share are too close to call."""
 
 
 class Xnnpack(ProfiledTarget):
@@ -43,10 +45,11 @@ class Xnnpack(ProfiledTarget):
 
     def refusal_penalty(self, op: Operation) -> float:
         """A refused op strands no others, so a cure has to be about as fast as the op."""
-        return _WORTH_OF_A_CURE
+        return _WORTH_OF_A_CURE + _TOLERATED_LOSS * self.host_cost(op)
 
     def merit(self, placement: Placement) -> tuple[float, ...]:
-        return len(placement.hazards), placement.cost + _WORTH_OF_A_CURE * placement.left_on_host
+        left = (op for op in placement.verdicts if op not in placement.partition_of)
+        return len(placement.hazards), placement.cost + sum(map(self.refusal_penalty, left))
 
     def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
         """Expanding weights, and naming a variable, go where the ops that need them go."""

@@ -127,10 +127,10 @@ def _loops(op: Operation, tensors: Sequence[Value]) -> tuple[str, Amounts]:
     size = sum(facts(value).size for value in op.results) or prod(source)
     if isinstance(op, tfl.Binary | tfl.Select):
         shapes = [shape(value) for value in op._operands]
-        if all(other == result for other in shapes):
-            return "", Amounts(1, size)
         if all(other == result or prod(other) == 1 for other in shapes):
-            return " scalar", Amounts(1, size)
+            # A select's time depends on how its branches are predicted, and hardly on its form.
+            is_plain = isinstance(op, tfl.Select) or all(other == result for other in shapes)
+            return "" if is_plain else " scalar", Amounts(1, size)
         return " broadcast", Amounts(1, size, size / _run(result, shapes))
     if isinstance(op, tfl.Reduction | tfl.ArgReduction):
         axes = {axis % len(source) for axis in constant_ints(op._operands[1]) or ()}

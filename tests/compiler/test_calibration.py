@@ -45,7 +45,7 @@ def test_calibration_reports_progress_and_outlives_a_crash():
     ]
     seen = []
     profile = calibrate(lambda done, total: seen.append((done, total)), ops)
-    assert seen == [(1, 4), (3, 4), (4, 4)]
+    assert seen == [(done, 8) for done in (1, 3, 4, 5, 7, 8)]
     assert set(profile.device) == {"NEG float32"}
     assert set(profile.host) == {"NEG float32", "SIGN float32"}
     assert Profile.from_json(profile.to_json()).target == "xnnpack"
