@@ -1,0 +1,131 @@
+"""Rules that fit a reduction or a transpose to hardware with short counters and few axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import known_ints
+from xtac.dialects.semantics import Unknown, ranked_shape
+from xtac.dialects.tensors import Shape, Value, facts
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.rewrites.rule import Declined, rewrite
+from xtac.passes.rewrites.transposes import merged_transpose
+from xtac.passes.rewrites.views import fixed_shape, known_shape, require_same_elements
+
+_LONGEST = 1 << 16
+_MOST_PIECES = 64
+
+
+def _two_factors(length: int) -> tuple[int, int]:
+    """Return the two most alike."""
+    first = next(n for n in range(math.isqrt(length), 0, -1) if length % n == 0)
+    return first, length // first
+
+
+def _is_spatial(x: Value, axes: Sequence[int], keep_dims: bool) -> bool:
+    return keep_dims and len(ranked_shape(x)) == 4 and sorted(axes) == [1, 2]
+
+
+def reduce_like(b: Builder, op: tfl.Reduction, x: Value, axes: Sequence[int]) -> Value:
+    """Repeat `op` on other axes, which stay with length 1, with the same rounding.
+
+    LiteRT has a second kernel, which rounds differently, for an 8-bit spatial MEAN.
+    """
+    keep_dims = True
+    if isinstance(op, tfl.MeanOp) and facts(x).kind in ("int8", "uint8"):
+        was_spatial = _is_spatial(op.input, known_ints(op.axes), op.keep_dims)
+        if was_spatial and not _is_spatial(x, axes, True):
+            raise Unknown("a mean over other axes would round differently")
+        keep_dims = was_spatial or not _is_spatial(x, axes, True)
+    (reduced,) = b.like(op, x, b.ints(sorted(axes)), keep_dims=keep_dims)
+    return b.reshape(reduced, [1 if i in axes else n for i, n in enumerate(known_shape(x))])
+
+
+def _transposed(b: Builder, x: Value, shape: Shape, perm: Sequence[int]) -> Value:
+    """Transpose `x`, seen as `shape`, at the lowest rank. The caller reshapes the result."""
+    merged, order = merged_transpose(shape, perm)
+    return b.transpose(b.reshape(x, merged), order) if len(merged) > 1 else x
+
+
+@rewrite(tfl.MeanOp)
+def mean_is_spatial(op: tfl.MeanOp, b: Builder) -> Value | Declined:
+    """mean(x, axes) = reshape(mean(image, [1, 2])), with the axes as a square and the rest last"""
+    shape, axes = fixed_shape(op.input), op.reduced_axes()
+    count = math.prod(shape[axis] for axis in axes)
+    image = (1, *_two_factors(count), math.prod(shape) // count)
+    if count == 1:
+        return Declined("it averages nothing")
+    if (shape, axes) == (image, (1, 2)):
+        return Declined("it has that form already")
+    rest = [axis for axis in range(len(shape)) if axis not in axes]
+    x = b.reshape(_transposed(b, op.input, shape, [*axes, *rest]), image)
+    return b.reshape(reduce_like(b, op, x, (1, 2)), fixed_shape(op.output))
+
+
+@rewrite(tfl.ArgReduction)
+def arg_reduction_of_last_axis(op: tfl.ArgReduction, b: Builder) -> Value | Declined:
+    """arg_max(x, axis) = arg_max(transpose(x), -1), and so for ARG_MIN"""
+    shape = fixed_shape(op.input)
+    axis = tfl.axis_index(known_ints(op.dim)[0], len(shape))
+    if axis == len(shape) - 1:
+        return Declined("the axis is the last already")
+    rest = [i for i in range(len(shape)) if i != axis]
+    x = _transposed(b, op.input, shape, [*rest, axis])
+    x = b.reshape(x, [*(shape[i] for i in rest), shape[axis]])
+    return b.like(op, x, b.ints(len(rest)))[0]
+
+
+@rewrite(tfl.TransposeOp)
+def transpose_with_split_axis(op: tfl.TransposeOp, b: Builder) -> Value | Declined:
+    """transpose(x[m * n, k]) = reshape(transpose(x[m, n, k])), for a matrix with a long side"""
+    require_same_elements(op, op.input)
+    shape, _ = merged_transpose(fixed_shape(op.input), known_ints(op.perm))
+    if len(shape) != 2 or max(shape) <= _LONGEST:
+        return Declined(f"it is not a matrix with a side above {_LONGEST}")
+    rows, columns = shape
+    if rows > columns:
+        moved = b.transpose(b.reshape(op.input, (*_two_factors(rows), columns)), (2, 0, 1))
+    else:
+        moved = b.transpose(b.reshape(op.input, (rows, *_two_factors(columns))), (1, 2, 0))
+    return b.reshape(moved, fixed_shape(op.output))
+
+
+def _extent(shape: Shape) -> int:
+    """Return the longest axis that the swaps making up a transpose of `shape` can meet."""
+    return max(shape) if len(shape) <= 3 else math.prod(sorted(shape)[2:])
+
+
+@rewrite(tfl.TransposeOp)
+def transpose_in_pieces(op: tfl.TransposeOp, b: Builder) -> Value | Declined:
+    """transpose(x) = concat([transpose(piece) for piece in x]), cut along the longest axis"""
+    require_same_elements(op, op.input)
+    shape, perm = merged_transpose(fixed_shape(op.input), known_ints(op.perm))
+    if len(shape) < 2 or _extent(shape) <= _LONGEST:
+        return Declined("it is small enough")
+    axis = shape.index(max(shape))
+    lengths = (-(-shape[axis] // count) for count in range(2, _MOST_PIECES + 1))
+    step = next((n for n in lengths if _extent(tfl.with_length(shape, axis, n)) <= _LONGEST), 0)
+    if not step:
+        return Declined(f"it would take over {_MOST_PIECES} pieces")
+    x, pieces = b.reshape(op.input, shape), []
+    for start in range(0, shape[axis], step):
+        begin = tfl.with_length((0,) * len(shape), axis, start)
+        size = tfl.with_length(shape, axis, min(step, shape[axis] - start))
+        pieces.append(b.transpose(b.slice(x, begin, size), perm))
+    return b.reshape(b.concatenation(pieces, perm.index(axis)), fixed_shape(op.output))
+
+
+@rewrite(tfl.DepthToSpaceOp, tfl.SpaceToDepthOp)
+def block_move_is_transpose(
+    op: tfl.DepthToSpaceOp | tfl.SpaceToDepthOp, b: Builder
+) -> Value | Declined:
+    """depth_to_space(x) = reshape(transpose(reshape(x))), and so for SPACE_TO_DEPTH"""
+    require_same_elements(op, op.input)
+    (n, height, width, _), block = fixed_shape(op.input), op.block_size
+    if isinstance(op, tfl.DepthToSpaceOp):
+        grid = (n * height, width, block, -1)
+    else:
+        grid = (n * height // block, block, width // block, -1)
+    return b.reshape(b.transpose(b.reshape(op.input, grid), (0, 2, 1, 3)), fixed_shape(op.output))
