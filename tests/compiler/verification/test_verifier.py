@@ -1,0 +1,186 @@
+import numpy as np
+import pytest
+from xdsl.dialects.builtin import StringAttr
+
+from support.graphs import build, quantized, tensor, to_tflite
+from xtac.compiler import CompileError, verify
+from xtac.compiler.tflite.signatures import Signature, set_signatures
+from xtac.compiler.verification import runtime
+from xtac.compiler.verification.tolerance import FLOAT, INEXACT, deviation
+from xtac.dialects import tfl
+from xtac.dialects.notes import set_notes
+from xtac.dialects.tf_type import ResourceType
+from xtac.dialects.tfl.attributes import ConstBytesAttr
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def compare(first, second, **options):
+        paths = tmp_path / "a.tflite", tmp_path / "b.tflite"
+        for path, module in zip(paths, (first, second), strict=True):
+            path.write_bytes(to_tflite(module))
+        return verify(*paths, **options)
+
+    return compare
+
+
+def scaled(factor, shape=(4, 4)):
+    return build(lambda b, x: b.op(tfl.MulOp, x, b.constant(factor, "float32")), tensor(*shape))
+
+
+def test_the_error_is_measured_against_the_tolerance(compare):
+    close = compare(scaled(1.0), scaled(1.00005))
+    assert close.status == "same"
+    assert close.error == pytest.approx(5e-5, rel=0.05)
+    assert compare(scaled(1.0), scaled(1.001)).status == "different"
+    assert compare(scaled(1.0), scaled(1.001), allow_inexact=True).status == "same"
+
+
+def test_a_changed_interface_is_a_difference(compare):
+    found = compare(scaled(1.0), scaled(1.0, (2, 8)))
+    assert found.status == "different"
+    assert "is 2x8 of f32, not 4x4 of f32" in found.detail
+
+
+def test_every_signature_is_called(compare):
+    def two_signatures(factor):
+        module, second = scaled(2.0), scaled(factor).body.block.first_op
+        second.detach()
+        second.sym_name = StringAttr("second")
+        module.body.block.add_op(second)
+        ports = (("x", 0),), (("y", 0),)
+        set_signatures(module, [Signature(n, n, *ports) for n in ("main", "second")])
+        return module
+
+    found = compare(two_signatures(3.0), two_signatures(4.0))
+    assert found.status == "different"
+    assert "output 'y' of 'second'" in found.detail
+
+
+def test_state_shows_over_several_calls(compare):
+    def delay(factor):
+        """The first call gives the same whatever the factor is."""
+
+        def body(b, x):
+            handle = b.op(tfl.VarHandleOp, element=ResourceType(), shape=(), shared_name="v")
+            old = b.op(tfl.ReadVariableOp, handle, element="float32", shape=(4,))
+            b.ops(
+                tfl.AssignVariableOp,
+                handle,
+                b.op(tfl.MulOp, x, b.constant(factor, "float32")),
+                shapes=[],
+            )
+            return b.op(tfl.AddOp, old, x)
+
+        def start(b):
+            handle = b.op(tfl.VarHandleOp, element=ResourceType(), shape=(), shared_name="v")
+            b.ops(tfl.AssignVariableOp, handle, b.constant(np.zeros(4), "float32"), shapes=[])
+            return []
+
+        module = build(body, tensor(4))
+        init = build(start).body.block.first_op
+        init.detach()
+        init.sym_name = StringAttr("init")
+        main = module.body.block.first_op
+        once = tfl.CallOnceOp.create(properties={"session_init_function": StringAttr("init")})
+        main.body.block.insert_op_before(once, main.body.block.first_op)
+        module.body.block.add_op(init)
+        return module
+
+    assert compare(delay(1.0), delay(1.0)).status == "same"
+    assert compare(delay(1.0), delay(2.0)).status == "different"
+
+
+def test_inner_tensors_are_compared_when_the_outputs_hardly_respond(compare):
+    def saturated(factor):
+        def body(b, x):
+            inner = b.op(tfl.MulOp, x, b.constant(factor, "float32"))
+            set_notes(inner, {"name": StringAttr("inner")})
+            return b.op(tfl.LogisticOp, b.op(tfl.AddOp, inner, b.constant(100, "float32")))
+
+        return build(body, tensor(8))
+
+    assert "inner tensors" in compare(saturated(1.0), saturated(1.0)).detail
+    found = compare(saturated(1.0), saturated(2.0))
+    assert found.status == "different"
+    assert "tensor 'inner'" in found.detail
+
+
+def test_dynamic_axes_are_stretched(compare):
+    def summed(axis):
+        return build(lambda b, x: b.op(tfl.CumsumOp, x, b.ints(axis)), tensor(-1, -1))
+
+    assert compare(summed(0), summed(1)).status == "different"
+
+
+def test_given_inputs_reach_what_noise_does_not(compare):
+    relu, relu6 = (
+        build(lambda b, x, op=op: b.op(op, x), tensor(4)) for op in (tfl.ReluOp, tfl.Relu6Op)
+    )
+    large = {"arg0": np.float32([1, 5, 7, 9])}
+    assert compare(relu, relu6, inputs=large).status == "different"
+    for inputs, message in [
+        ({"image": large["arg0"]}, "an array 'image'; the model's are arg0"),
+        ({"arg0": np.zeros(4)}, "must be of float32; it is of float64"),
+        ({"arg0": np.zeros(5, np.float32)}, "must have the shape 4; it has 5"),
+    ]:
+        with pytest.raises(CompileError, match=message):
+            compare(relu, relu6, inputs=inputs)
+
+
+def test_a_model_that_cannot_run_here_is_unverified(compare):
+    def body(b, x):
+        y = b.op(tfl.CustomOp, x, shape=(4,), element="float32")
+        y.op.properties |= {"custom_code": StringAttr("Ours"), "custom_option": ConstBytesAttr(b"")}
+        return y
+
+    found = compare(build(body, tensor(4)), build(body, tensor(4)))
+    assert (found.status, found.error) == ("unverified", None)
+    assert "custom op: Ours" in found.detail
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [("import os; os.abort()", "LiteRT crashed"), ("import time; time.sleep(600)", "not finish")],
+)
+def test_a_runtime_that_crashes_or_hangs_is_survived(
+    compare, monkeypatch, tmp_path, script, message
+):
+    worker = tmp_path / "worker.py"
+    worker.write_text(f"input(); {script}")
+    monkeypatch.setattr(runtime, "_WORKER", str(worker))
+    monkeypatch.setattr(runtime, "TIMEOUT", 0.2 if "sleep" in script else 60)
+    found = compare(scaled(1.0), scaled(1.0))
+    assert found.status == "unverified"
+    assert message in found.detail
+
+
+@pytest.mark.parametrize(
+    ("wanted", "got", "share", "fits"),
+    [
+        (np.int8([0, 5]), np.int8([1, 4]), FLOAT, True),
+        (np.int8([0, 5]), np.int8([2, 5]), FLOAT, False),
+        (np.int8([0]), np.int8([12]), INEXACT, True),
+        (np.int8([0]), np.int8([13]), INEXACT, False),
+        (np.int8([127]), np.int8([-128]), INEXACT, False),
+        (np.int32([1000]), np.int32([1001]), INEXACT, False),
+        (np.bool_([True]), np.bool_([False]), INEXACT, False),
+        (np.float32([np.nan, np.inf, 1]), np.float32([np.nan, np.inf, 1]), FLOAT, True),
+        (np.float32([np.inf, 1]), np.float32([-np.inf, 1]), INEXACT, False),
+        (np.float32([1, 1]), np.float32([np.nan, 1]), INEXACT, False),
+        (np.float32([1, 1]), np.float32([[1, 1]]), INEXACT, False),
+    ],
+)
+def test_tolerances(wanted, got, share, fits):
+    assert (not deviation(wanted, got, share).excess) == fits
+
+
+def test_a_model_with_quantized_tensors_may_move_by_a_hundredth(compare):
+    def dequantized(factor):
+        def body(b, x):
+            return b.op(tfl.MulOp, b.dequantize(x), b.constant(factor, "float32"))
+
+        return build(body, tensor(16, of=quantized()))
+
+    assert compare(dequantized(1.0), dequantized(1.005)).status == "same"
+    assert compare(dequantized(1.0), dequantized(1.02)).status == "different"
