@@ -84,5 +84,6 @@ def builtin_registry() -> DialectRegistry:
         registry.add_importer(importer)
     for exporter in (formats.MLIR_EXPORTER, formats.TFLITE_EXPORTER):
         registry.add_exporter(exporter)
+    registry.add_exporter(formats.RTMETA_EXPORTER)
     registry.source = None
     return registry

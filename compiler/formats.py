@@ -5,8 +5,9 @@ from __future__ import annotations
 import codecs
 import io
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 
@@ -16,6 +17,8 @@ from xtac.passes.diagnostics import CompileError
 
 if TYPE_CHECKING:
     from xtac.compiler.mlir.printer import PrintOptions
+
+Writer: TypeAlias = Callable[[PassContext, ModuleOp], None]
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,10 @@ class Exporter:
 
     name: str
     endings: tuple[str, ...]
-    write: Callable[[PassContext, ModuleOp, IO[bytes]], None]
+    write: Callable[[PassContext, ModuleOp, IO[bytes]], None] | None = None
+    open: Callable[[str], AbstractContextManager[Writer]] | None = None
+    """Instead of `write`, for a format that needs the output's path, such as a folder. What is
+    written appears only if the block succeeds."""
 
 
 _BYTE_ORDER_MARKS = (
@@ -110,6 +116,12 @@ def _write_tflite(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None
     export_tflite(module, stream)
 
 
+def _write_rtmeta(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
+    from xtac.compiler.exporters.runtime_metadata import write_runtime_metadata
+
+    write_runtime_metadata(ctx, module, stream)
+
+
 def read_mlir_text(ctx: PassContext, text: str, name: str, first_line: int = 1) -> ModuleOp:
     from xtac.compiler.mlir.parser import parse_mlir
     from xtac.passes.verifier import verify
@@ -135,4 +147,5 @@ MLIR_IMPORTER = Importer(
     "mlir", is_text, lambda ctx, contents, name: read_mlir_text(ctx, decode_text(contents), name)
 )
 TFLITE_EXPORTER = Exporter("tflite", (".tflite", ".lite", ".tfl"), _write_tflite)
+RTMETA_EXPORTER = Exporter("rtmeta", (".rtmeta",), _write_rtmeta)
 MLIR_EXPORTER = Exporter("mlir", (".mlir",), lambda ctx, module, stream: write_mlir(module, stream))

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler.files import STANDARD_STREAM, PathLike, read_file, replacing
-from xtac.compiler.formats import Exporter, Importer, describe_unknown
+from xtac.compiler.formats import Exporter, Importer, Writer, describe_unknown
 from xtac.compiler.plugins import default_registry
 from xtac.compiler.registry import DialectRegistry
 from xtac.passes.context import PassContext
@@ -78,5 +78,18 @@ def save(module: ModuleOp, path: PathLike, registry: DialectRegistry | None = No
     """Write a module, whole or not at all, in the format of the path's ending or else as MLIR."""
     registry = registry or default_registry()
     exporter = exporter_for(registry, path, "mlir")
-    with replacing(path) as stream, paused_garbage_collection():
-        exporter.write(registry.context(), module, stream)
+    with exporting(exporter, path) as write, paused_garbage_collection():
+        write(registry.context(), module)
+
+
+@contextmanager
+def exporting(exporter: Exporter, path: PathLike) -> Iterator[Writer]:
+    """Yield what writes a module. It reaches `path` only if the block succeeds."""
+    if write := exporter.write:
+        with replacing(path) as stream:
+            yield lambda ctx, module: write(ctx, module, stream)
+    elif exporter.open:
+        with exporter.open(os.fspath(path)) as writer:
+            yield writer
+    else:
+        raise CompileError(f"the exporter '{exporter.name}' needs `write` or `open`")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import re
 import sys
 import time
@@ -132,7 +133,8 @@ class OptRun:
                 "a split input can only be written as text", Place(self._flags.output)
             )
         succeeded, line = True, 1
-        with replacing(self._flags.output) as stream:
+        # An exporter with no `write` opens the output itself.
+        with replacing(self._flags.output) if exporter.write else io.BytesIO() as stream:
             for number, part in enumerate(parts):
                 stream.write(b"\n// -----\n" * bool(number))
                 stream.flush()
@@ -182,8 +184,11 @@ class OptRun:
         exporter = modules.exporter_for(self._registry, self._flags.output, "mlir")
         if exporter is formats.MLIR_EXPORTER:
             formats.write_mlir(module, stream, self._print_options)
-        else:
+        elif exporter.write:
             exporter.write(ctx, module, stream)
+        else:
+            with modules.exporting(exporter, self._flags.output) as write:
+                write(ctx, module)
 
     def _write_reproducer(self, manager: PassManager, source: str | memoryview, line: int) -> None:
         path = self._flags.mlir_pass_pipeline_crash_reproducer

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Operation
 
 from xtac.compiler.files import address_of, write_bytes
 from xtac.compiler.tflite import keys, memory_plan
@@ -30,11 +32,8 @@ _SMALL_BUFFER = 256
 
 def export_tflite(module: ModuleOp, stream: IO[bytes]) -> None:
     """Write `module` to a stream, which need not be seekable. Raises `CompileError`."""
-    try:
+    with _checked_attributes():
         pieces = _ModelExporter(module).pieces()
-    except (ValueError, TypeError, LookupError, AttributeError, struct.error) as error:
-        # Attributes from text can hold anything; each reader of one would otherwise check it.
-        raise CompileError(f"an attribute does not fit a .tflite file: {error!r}") from None
     end = 0
     for offset, data in pieces:
         stream.write(bytes(offset - end))
@@ -42,6 +41,22 @@ def export_tflite(module: ModuleOp, stream: IO[bytes]) -> None:
         end = offset + len(data)
     if members := to_python(module.attributes.get(keys.ARCHIVE)):
         append_archive(stream, members, end)
+
+
+def exported_operators(module: ModuleOp) -> list[list[Operation | None]]:
+    """Return the op behind each operator of each subgraph. One that the exporter adds has None."""
+    with _checked_attributes():
+        graphs = _ModelExporter(module).model().subgraphs
+    return [[operator.origin for operator in graph.operators or ()] for graph in graphs or ()]
+
+
+@contextmanager
+def _checked_attributes() -> Iterator[None]:
+    """Attributes from text can hold anything; each reader of one would otherwise check it."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, struct.error) as error:
+        raise CompileError(f"an attribute does not fit a .tflite file: {error!r}") from None
 
 
 def _subgraph_functions(module: ModuleOp) -> list[FuncOp]:
@@ -110,7 +125,7 @@ class _ModelExporter:
         return absent if value is None else value
 
     def pieces(self) -> list[Piece]:
-        model = self._model()
+        model = self.model()
         weights = len(self._buffers)
         self._add_metadata(model)
         pinned = self._attribute(keys.PINNED_DATA)
@@ -126,7 +141,7 @@ class _ModelExporter:
         ]
         return lay_out(r.MODEL, model, r.IDENTIFIER, pinned)
 
-    def _model(self) -> r.Model:
+    def model(self) -> r.Model:
         exporters = {f.sym_name.data: SubgraphExporter(self) for f in self._exported}
         for index, function in enumerate(self._exported):
             self._graphs[index] = exporters[function.sym_name.data].function(function)

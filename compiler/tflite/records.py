@@ -148,6 +148,8 @@ class Operator:
     builtin_options_2_type: int = wire("B")
     builtin_options_2: tuple[Any, ...] | None = wire(Union(UNION_MEMBERS[1]))
     debug_metadata_index: int = wire("i", -1)
+    origin: Any = None
+    """The op that it was exported from, which the file does not hold."""
 
 
 @dataclass(slots=True)

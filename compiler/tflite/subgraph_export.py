@@ -263,7 +263,7 @@ class SubgraphExporter:
         outputs = [self._define(result, notes(result)) for result in op.results]
         if isinstance(op, tfl.RegionOp) and not op.captures:
             outputs += [self._add(value.type, {}, "carried") for value in carried]
-        operator = r.Operator(0, inputs, tuple(outputs))
+        operator = r.Operator(0, inputs, tuple(outputs), origin=op)
         rest = to_python(op.attributes.get(keys.OPERATOR)) or {}
         table, fields = self._options(op, subgraphs)
         for name, values in ((rest.get("options_table"), rest.get("options")), (table, fields)):

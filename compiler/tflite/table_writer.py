@@ -138,6 +138,10 @@ class _TableWriter:
             for i, item in enumerate(value, 1):
                 field = position + 4 * i
                 _PUT_U32(out, field, self.table(type.item, item) - field)
+        elif type == "[string":
+            out += struct.pack(f"<I{4 * len(value)}x", len(value))
+            for i, item in enumerate(value, 1):
+                _PUT_U32(out, position + 4 * i, self._child("string", item) - position - 4 * i)
         elif type == "string":
             text = value.encode("utf-8", "surrogateescape")
             out += struct.pack(f"<I{len(text) + 1}s", len(text), text)

@@ -39,7 +39,10 @@ class Union:
 
 
 Wire: TypeAlias = str | Table | Tables | Union
-"""A string is a `struct` letter, "[" and a letter for a vector, "bytes" or "string"."""
+"""A string is a `struct` letter, "[" and a letter for a vector, "bytes" or "string".
+
+Only the writer knows "[string", a vector of strings.
+"""
 
 
 def wire(type: Wire, default: Any = None) -> Any:
