@@ -2,54 +2,125 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from xdsl.ir import Operation
 
+from xtac.dialects.open import op_name
 from xtac.dialects.tensors import Array, Shape, Value, facts
 
-_Entry = TypeVar("_Entry", bound=Callable[..., Any])
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from xtac.dialects.gradients.step import Step
+    from xtac.dialects.terms.term import Term
+
+_Entry = TypeVar("_Entry")
+_Given = TypeVar("_Given")
+
+OpKey: TypeAlias = type[Operation] | str
+"""An op's class or name, a family's class, or `tfl.custom:CODE` for one custom operator."""
 
 
 class Unknown(Exception):
-    """A shape rule or a kernel has no answer for this op. The message says why."""
+    """A shape rule, a kernel or a gradient has no answer for this op. The message says why."""
+
+
+def _key(op: OpKey) -> OpKey:
+    return op if isinstance(op, str) else vars(op).get("name", op)
+
+
+def key_of(op: Operation) -> str:
+    """Return the most specific name under which something may be registered for `op`."""
+    return f"{op.name}:{getattr(op, 'custom_code', '')}" if op.name == "tfl.custom" else op_name(op)
 
 
 class OpRegistry(Generic[_Entry]):
-    """Functions keyed by op class. A class inherits the entry of its family."""
+    """Entries keyed by op. An op without one of its own has that of its family.
 
-    def __init__(self, concern: str) -> None:
+    `homes` gives, by the start of an op's name, the module to import for that op's entry.
+    """
+
+    def __init__(self, concern: str, homes: Mapping[str, str]) -> None:
         self.concern = concern
-        self._entries: dict[type, Any] = {}
+        self._homes = dict(homes)
+        self._entries: dict[OpKey, Any] = {}
+        self._owners: dict[OpKey, object] = {}
 
-    def register(self, *ops: type[Operation]) -> Callable[[_Function], _Function]:
-        def add(function: _Function) -> _Function:
-            for op in ops:
-                if op in self._entries:
-                    name = getattr(op, "name", op.__name__)
-                    raise ValueError(f"a {self.concern} is already registered for {name}")
-                self._entries[op] = function
-            return function
+    def register(self, *ops: OpKey) -> Callable[[_Given], _Given]:
+        def add(entry: _Given) -> _Given:
+            for key in map(_key, ops):
+                if key in self._entries:
+                    raise self._clash(key)
+                self._entries[key] = entry
+            return entry
 
         return add
 
-    def find(self, op: type[Operation]) -> _Entry | None:
-        return next((self._entries[c] for c in op.__mro__ if c in self._entries), None)
+    def extend(self, op: OpKey, entry: _Entry, owner: object) -> None:
+        """Register for a plugin. Loading it again, for another `owner`, replaces its entries."""
+        key = _key(op)
+        if self.find(op) is not None and self._owners.get(key, owner) is owner:
+            raise self._clash(key)
+        self._entries[key], self._owners[key] = entry, owner
+
+    def _clash(self, key: OpKey) -> ValueError:
+        name = key if isinstance(key, str) else key.__name__
+        return ValueError(f"a {self.concern} is already registered for {name}")
+
+    def find(self, op: OpKey | Operation) -> _Entry | None:
+        keys: list[OpKey] = [op] if isinstance(op, str) else []
+        if isinstance(op, Operation):
+            keys, op = [key_of(op)], type(op)
+        if not isinstance(op, str):
+            keys += map(_key, op.__mro__)
+        for start in [start for start in self._homes if str(keys[0]).startswith(start)]:
+            import_module(self._homes[start])
+            self._homes.pop(start, None)
+        return next((self._entries[key] for key in keys if key in self._entries), None)
 
     def __getitem__(self, op: Operation) -> _Entry:
-        entry = self.find(type(op))
-        if entry is None:
-            raise Unknown(f"{op.name} has no {self.concern}")
-        return entry
+        entry = self._entries.get(op.name) if op.name != "tfl.custom" else None
+        if entry is None and (entry := self.find(op)) is None:
+            raise Unknown(f"no {self.concern} is registered for {key_of(op)}")
+        found: _Entry = entry
+        return found
 
 
-shape_rules: OpRegistry[Callable[[Any], Shape | list[Shape]]] = OpRegistry("shape rule")
+@dataclass(frozen=True)
+class NoGradient:
+    """Nothing flows back through the op, and that is right: its derivative is zero."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The op's derivative is not zero, and cannot be given. Needing it is an error."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The op is differentiated as the simpler ops that `function(op, *operands)` makes."""
+
+    function: Callable[..., Term | list[Term]]
+
+
+Gradient: TypeAlias = "Callable[[Step], Term | None] | NoGradient | Refusal | Expansion"
+
+_TF = {"tf.": "xtac.dialects.tf.kernels"}
+
+shape_rules: OpRegistry[Callable[[Any], Shape | list[Shape]]] = OpRegistry("shape rule", _TF)
 """`rule(op)` gives the result's shape, or a list with one shape for each result."""
 
-kernels: OpRegistry[Callable[..., Array | list[Array]]] = OpRegistry("NumPy kernel")
+kernels: OpRegistry[Callable[..., Array | list[Array]]] = OpRegistry("NumPy kernel", _TF)
 """`kernel(op, *arrays)` computes on stored values. An absent operand is None."""
+
+gradients: OpRegistry[Gradient] = OpRegistry("gradient", {"": "xtac.dialects.gradients.rules"})
+"""`rule(step)` gives the cotangent of one operand, or None if it is zero."""
 
 
 def infer_shapes(op: Operation) -> Sequence[Shape]:
