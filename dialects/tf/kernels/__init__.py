@@ -1,0 +1,35 @@
+"""What `tf` ops compute. Importing this registers their NumPy kernels and shape rules."""
+
+from xtac.dialects.tf.kernels import (
+    collectives,
+    elementwise,
+    host,
+    indexing,
+    linear,
+    lists,
+    optimizers,
+    randomness,
+    reductions,
+    shapes,
+    strings,
+    variables,
+    windows,
+)
+from xtac.dialects.tf.kernels.definition import definitions
+
+__all__ = [
+    "collectives",
+    "definitions",
+    "elementwise",
+    "host",
+    "indexing",
+    "linear",
+    "lists",
+    "optimizers",
+    "randomness",
+    "reductions",
+    "shapes",
+    "strings",
+    "variables",
+    "windows",
+]

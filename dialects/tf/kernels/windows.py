@@ -1,0 +1,255 @@
+"""Convolutions, pooling and resizing, with their gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xtac.dialects.tensors import Array
+from xtac.dialects.tf.kernels import movement as m
+from xtac.dialects.tf.kernels.definition import defines
+from xtac.dialects.tf.kernels.protos import integer_fields
+from xtac.dialects.tf.kernels.sums import (
+    Window,
+    convolution,
+    dot_general,
+    reduce_window,
+    scatter_to_maxima,
+)
+from xtac.dialects.tf.kernels.tensor import FLOAT32, DType, Tensor, constant, convert, full, widened
+
+
+@dataclass(frozen=True)
+class _Geometry:
+    """An op's attributes. The lists cover every axis, in the order of the data."""
+
+    strides: Sequence[int]
+    padding: str
+    explicit: Sequence[int]
+    data_format: str
+    dilations: Sequence[int] = ()
+
+    @property
+    def axes(self) -> list[int]:
+        """The batch, the features, then the spatial axes."""
+        rank = len(self.strides)
+        return (
+            list(range(rank)) if self.data_format[1] == "C" else [0, rank - 1, *range(1, rank - 1)]
+        )
+
+    def window(self, shape: Sequence[int], sizes: Sequence[int], axes: Sequence[int]) -> Window:
+        strides = [self.strides[axis] for axis in axes]
+        dilations = [self.dilations[axis] if self.dilations else 1 for axis in axes]
+        window = Window(sizes, strides, [(0, 0)] * len(axes), dilations, [1] * len(axes))
+        if self.padding == "EXPLICIT":
+            return replace(
+                window, padding=[(self.explicit[2 * i], self.explicit[2 * i + 1]) for i in axes]
+            )
+        if self.padding == "SAME":
+            steps = zip(axes, strides, window.spans, strict=True)
+            totals = [max((shape[i] - 1) // s * s + span - shape[i], 0) for i, s, span in steps]
+            return replace(window, padding=[(total // 2, total - total // 2) for total in totals])
+        return window
+
+
+def _transposed(window: Window, lengths: Sequence[int]) -> Window:
+    """Return the window that carries a gradient back to an input of these lengths."""
+    padding = [
+        (span - 1 - low, n + low - (out - 1) * stride - 1)
+        for n, out, span, stride, (low, _) in zip(
+            lengths,
+            window.positions(lengths),
+            window.spans,
+            window.strides,
+            window.padding,
+            strict=True,
+        )
+    ]
+    return replace(window, strides=[1] * len(lengths), padding=padding, spreads=window.strides)
+
+
+def _kernel_axes(rank: int) -> list[int]:
+    return [rank - 1, rank - 2, *range(rank - 2)]
+
+
+def _swapped(axes: Sequence[int]) -> list[int]:
+    return [axes[1], axes[0], *axes[2:]]
+
+
+def _grouped(shape: Sequence[int], depthwise: bool) -> Sequence[int]:
+    """A depthwise kernel is a grouped one with a single input in each group."""
+    return (*shape[:-2], 1, shape[-2] * shape[-1]) if depthwise else shape
+
+
+def _forward(g: _Geometry, depthwise: bool, x: Tensor, kernel: Tensor) -> Tensor:
+    kernel = m.reshape(kernel, _grouped(kernel.shape, depthwise))
+    window = g.window(x.shape, kernel.shape[:-2], g.axes[2:])
+    groups = x.shape[g.axes[1]] // kernel.shape[-2]
+    return convolution(x, kernel, window, (g.axes, _kernel_axes(x.rank), g.axes), groups)
+
+
+def _input_gradient(
+    g: _Geometry, depthwise: bool, sizes: Tensor, kernel: Tensor, dy: Tensor
+) -> Tensor:
+    *taps, inputs, outputs = _grouped(kernel.shape, depthwise)
+    shape = sizes.ints()
+    if len(shape) == len(taps):  # The spatial lengths alone.
+        shape = [dy.shape[0], *shape]
+        shape.insert(g.axes[1], inputs)
+    groups, n = shape[g.axes[1]] // inputs, len(taps)
+    kernel = m.move_axis(m.reshape(kernel, (*taps, inputs, groups, outputs // groups)), n + 1, n)
+    kernel = m.reverse(m.reshape(kernel, (*taps, groups * inputs, outputs // groups)), range(n))
+    window = _transposed(g.window(shape, taps, g.axes[2:]), [shape[i] for i in g.axes[2:]])
+    axes = (g.axes, _swapped(_kernel_axes(dy.rank)), g.axes)
+    return convolution(dy, kernel, window, axes, groups)
+
+
+def _kernel_gradient(g: _Geometry, depthwise: bool, x: Tensor, sizes: Tensor, dy: Tensor) -> Tensor:
+    *taps, inputs, _ = _grouped(sizes.ints(), depthwise)
+    forward = g.window(x.shape, taps, g.axes[2:])
+    outs = [dy.shape[axis] for axis in g.axes[2:]]
+    padding = [
+        (low, (out - 1) * stride + span - x.shape[axis] - low)
+        for axis, out, span, stride, (low, _) in zip(
+            g.axes[2:], outs, forward.spans, forward.strides, forward.padding, strict=True
+        )
+    ]
+    window = Window(outs, forward.dilations, padding, forward.strides, forward.spreads)
+    axes = (_swapped(g.axes), _swapped(g.axes), _swapped(_kernel_axes(x.rank)))
+    gradient = convolution(x, dy, window, axes, batch_groups=x.shape[g.axes[1]] // inputs)
+    return m.reshape(gradient, sizes.ints())
+
+
+def _convolution(names: str, function: Callable[..., Tensor], *, depthwise: bool = False) -> None:
+    @defines(names)
+    def convolve(
+        *operands: Tensor,
+        strides: Sequence[int],
+        padding: str,
+        explicit_paddings: Sequence[int] = (),
+        data_format: str = "NHWC",
+        dilations: Sequence[int] = (),
+    ) -> Tensor:
+        data_format = "NCHW" if data_format == "CHANNELS_FIRST" else data_format
+        geometry = _Geometry(strides, padding, explicit_paddings, data_format, dilations)
+        return function(geometry, depthwise, *operands)
+
+
+_convolution("Conv Conv2D Conv3D", _forward)
+_convolution("Conv2DBackpropInput Conv3DBackpropInputV2", _input_gradient)
+_convolution("Conv2DBackpropFilter Conv3DBackpropFilterV2", _kernel_gradient)
+_convolution("DepthwiseConv2dNative", _forward, depthwise=True)
+_convolution("DepthwiseConv2dNativeBackpropInput", _input_gradient, depthwise=True)
+_convolution("DepthwiseConv2dNativeBackpropFilter", _kernel_gradient, depthwise=True)
+
+
+@defines("XlaConv XlaConvV2")
+def xla_conv(
+    x: Tensor,
+    kernel: Tensor,
+    strides: Tensor,
+    padding: Tensor,
+    spreads: Tensor,
+    dilations: Tensor,
+    feature_groups: Tensor,
+    *,
+    dimension_numbers: str | bytes,
+    dtype: DType,
+    batch_group_count: int = 1,
+) -> Tensor:
+    # The numbers of the fields of XLA's ConvolutionDimensionNumbers. A 0 is left out of a message.
+    fields = integer_fields(dimension_numbers)
+    axes = [
+        [sum(fields[first]), sum(fields[second]), *fields[spatial]]
+        for first, second, spatial in ((7, 8, 11), (4, 3, 6), (9, 10, 12))
+    ]
+    sizes, flat = [kernel.shape[axis] for axis in axes[1][2:]], padding.ints()
+    pairs, ones = list(zip(flat[::2], flat[1::2], strict=True)), [1] * len(sizes)
+    window = Window(sizes, strides.ints(), pairs, dilations.ints() or ones, spreads.ints() or ones)
+    x, kernel = convert(x, dtype), convert(kernel, dtype)
+    return convolution(x, kernel, window, axes, feature_groups.item(), batch_group_count)
+
+
+def _counts(shape: Sequence[int], window: Window, dtype: DType) -> Tensor:
+    """Return how many elements of each window are not padding."""
+    moving = [
+        n if k > 1 or s > 1 else 1
+        for n, k, s in zip(shape, window.sizes, window.strides, strict=True)
+    ]
+    return reduce_window("add", full(moving, 1, dtype), window)
+
+
+def _average(window: Window, x: Tensor) -> Tensor:
+    total = reduce_window("add", widened(x), window)
+    return convert(total / _counts(x.shape, window, total.dtype), x.dtype)
+
+
+def _average_gradient(window: Window, sizes: Tensor, dy: Tensor) -> Tensor:
+    back, wide = _transposed(window, sizes.ints()), widened(dy)
+    shares = wide / _counts(sizes.ints(), window, wide.dtype)
+    spread = m.pad(shares, back.padding, gaps=[s - 1 for s in back.spreads])
+    plain = replace(back, padding=[(0, 0)] * dy.rank, spreads=[1] * dy.rank)
+    return convert(reduce_window("add", spread, plain), dy.dtype)
+
+
+def _pooling(names: str, function: Callable[..., Tensor]) -> None:
+    @defines(names)
+    def pool(
+        *operands: Tensor,
+        padding: str,
+        ksize: Sequence[int] = (),
+        strides: Sequence[int] = (),
+        explicit_paddings: Sequence[int] = (),
+    ) -> Tensor:
+        if not ksize:  # The V2 ops take these as their last operands.
+            operands, ksize, strides = operands[:-2], operands[-2].ints(), operands[-1].ints()
+        shape = operands[0].ints() if function is _average_gradient else operands[0].shape
+        geometry = _Geometry(strides, padding, explicit_paddings, "")
+        return function(geometry.window(shape, ksize, range(len(ksize))), *operands)
+
+
+_pooling("MaxPool MaxPoolV2 MaxPool3D", lambda window, x: reduce_window("maximum", x, window))
+_pooling(
+    "MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad",
+    lambda window, x, _, dy: scatter_to_maxima(x, dy, window),
+)
+_pooling("AvgPool AvgPool3D", _average)
+_pooling("AvgPoolGrad AvgPool3DGrad", _average_gradient)
+
+
+def _resampling(old: int, new: int, nearest: bool, corners: bool, centres: bool) -> Array:
+    """Return the matrix, old by new, that resizes one axis."""
+    scale = np.float32((old - 1) / (new - 1) if corners and new > 1 else old / new)
+    places = (np.arange(new, dtype=np.float32) + np.float32(centres / 2)) * scale
+    rows = np.arange(old)[:, None]
+    if nearest:
+        return np.asarray(rows == np.minimum(np.floor(places + corners / 2), old - 1), float)
+    return np.asarray(np.maximum(1 - abs(rows - np.clip(places - centres / 2, 0, old - 1)), 0))
+
+
+def _resizing(name: str, *, nearest: bool, gradient: bool) -> None:
+    @defines(name)
+    def resize(
+        x: Tensor,
+        other: Tensor,
+        *,
+        dtype: DType,
+        align_corners: bool = False,
+        half_pixel_centers: bool = False,
+    ) -> Tensor:
+        x = x if x.dtype.kind == "f" and x.dtype.itemsize > 4 else convert(x, FLOAT32)
+        for axis, n in enumerate(other.shape[1:3] if other.rank > 1 else other.ints(), 1):
+            old, new = (n, x.shape[axis]) if gradient else (x.shape[axis], n)
+            weights = constant(
+                _resampling(old, new, nearest, align_corners, half_pixel_centers), x.dtype
+            )
+            x = m.move_axis(dot_general(x, weights, ([axis], [int(gradient)])), 3, axis)
+        return convert(x, dtype)
+
+
+_resizing("ResizeBilinear", nearest=False, gradient=False)
+_resizing("ResizeBilinearGrad", nearest=False, gradient=True)
+_resizing("ResizeNearestNeighbor", nearest=True, gradient=False)
+_resizing("ResizeNearestNeighborGrad", nearest=True, gradient=True)
