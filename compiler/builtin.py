@@ -19,6 +19,8 @@ DIALECTS = {
     "quantfork": "dialects.tfl:QuantFork",
     "stablehlo": "dialects.stablehlo:StableHLO",
     "tf": "dialects.tf:TF",
+    "tf_device": "dialects.tf_device:TfDevice",
+    "tf_executor": "dialects.tf_executor:TfExecutor",
     "tf_type": "dialects.tf_type:TfType",
     "tfl": "dialects.tfl:TFL",
 }
@@ -31,11 +33,18 @@ PASSES = {
     "test-inject-error": "passes.inject_error:InjectError",
     "tfl-apply-rewrites": "passes.rewrites.greedy:ApplyRewrites",
     "tfl-compute-cost": "passes.tac.compute_cost:ComputeCost",
+    "tfl-device-transform-gpu": "passes.tac.device_transform:DeviceTransformGpu",
+    "tfl-device-transform-nnapi": "passes.tac.device_transform:DeviceTransformNnapi",
+    "tfl-fold-constants-to-subgraph": "passes.tac.fold_constants:FoldConstantsToSubgraph",
     "tfl-get-alternative-subgraph": "passes.tac.alternatives:GetAlternativeSubgraph",
+    "tfl-get-op-cost": "passes.tac.op_cost:GetOpCost",
+    "tfl-hoist-host-ops": "passes.tac.hoist_host_ops:HoistHostOps",
     "tfl-infer-shapes": "passes.infer_shapes:InferShapes",
     "tfl-inline-subgraphs": "passes.tac.inline_subgraphs:InlineSubgraphs",
+    "tfl-legalize-views": "passes.tac.legalize_views:LegalizeViews",
     "tfl-pick-subgraphs": "passes.tac.pick_subgraphs:PickSubgraphs",
     "tfl-raise-target-subgraphs": "passes.tac.raise_subgraphs:RaiseTargetSubgraphs",
+    "tfl-tac-filter": "passes.tac.filter:TacFilter",
     "tfl-target-annotation": "passes.tac.target_annotation:TargetAnnotation",
     "tfl-use-profile": "passes.tac.use_profile:UseProfile",
 }
@@ -50,6 +59,9 @@ TARGETS = {
     "ethos-u55": "targets.ethos_u:U55",
     "ethos-u65": "targets.ethos_u:U65",
     "ethos-u85": "targets.ethos_u:U85",
+    "generic-cpu": "targets.generic:CPU",
+    "generic-gpu": "targets.generic:GPU",
+    "generic-nnapi": "targets.generic:NNAPI",
 }
 
 
@@ -84,6 +96,7 @@ def builtin_registry() -> DialectRegistry:
         registry.add_importer(importer)
     for exporter in (formats.MLIR_EXPORTER, formats.TFLITE_EXPORTER):
         registry.add_exporter(exporter)
-    registry.add_exporter(formats.RTMETA_EXPORTER)
+    for exporter in (formats.RTMETA_EXPORTER, formats.PARTITIONS_EXPORTER, formats.HEADER_EXPORTER):
+        registry.add_exporter(exporter)
     registry.source = None
     return registry

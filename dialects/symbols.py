@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
 from xtac.dialects.notes import RESULT_NOTES
+from xtac.dialects.tf_type import FuncAttr
 
 
 def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
@@ -39,6 +40,8 @@ def referenced_symbols(op: Operation) -> Iterator[str]:
             pending += attribute.data
         elif type(attribute) is DictionaryAttr:
             pending += attribute.data.values()
+        elif type(attribute) is FuncAttr:
+            pending += attribute.parameters
     initializer = op.properties.get("session_init_function")  # tfl.call_once uses a string.
     if isinstance(initializer, StringAttr):
         yield initializer.data

@@ -81,12 +81,9 @@ class MlirPrinter(Printer):
     def print_op(self, op: Operation) -> None:
         write, name = self.stream.write, op_name(op)
         if op.results:
-            first, grouped, _ = self._ssa_values[op.results[0]].partition("#")
-            names = (
-                [f"{first}:{len(op.results)}"]
-                if grouped
-                else map(self._ssa_values.__getitem__, op.results)
-            )
+            # The last of the results that share a name, such as 4#2, gives their number.
+            groups = dict(self._ssa_values[result].partition("#")[::2] for result in op.results)
+            names = [f"{name}:{int(last) + 1}" if last else name for name, last in groups.items()]
             write(f"%{', %'.join(names)} = ")
         if self.print_generic_format or type(op).print is Operation.print:
             write(f'"{name}"')

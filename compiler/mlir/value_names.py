@@ -14,12 +14,11 @@ def name_values(root: Operation) -> dict[Value, str]:
     """Number a region's own values first; each region inside it then carries on from there."""
     names: dict[Value, str] = {}
     _name_results(root, "0", names)
-    pending = [(region, int(bool(root.results)), 0, 0, frozenset[str]()) for region in root.regions]
+    pending = [(region, int(bool(root.results)), 0, 0, [set[str]()]) for region in root.regions]
     while pending:
         region, *counters, outer = pending.pop()
-        taken = set(outer)
-        values, arguments, clashes = _name_region(region, counters, taken, names)
-        scope = frozenset(taken)
+        scope = [*outer, set()]
+        values, arguments, clashes = _name_region(region, counters, scope, names)
         pending += [
             (inner, values, arguments, clashes, scope)
             for block in region.blocks
@@ -30,7 +29,7 @@ def name_values(root: Operation) -> dict[Value, str]:
 
 
 def _name_region(
-    region: Region, counters: list[int], taken: set[str], names: dict[Value, str]
+    region: Region, counters: list[int], scope: list[set[str]], names: dict[Value, str]
 ) -> tuple[int, int, int]:
     values, arguments, clashes = counters
     for block in region.blocks:
@@ -40,13 +39,14 @@ def _name_region(
             else:
                 names[argument], values = str(values), values + 1
         for op in block.ops:
-            hints = _hints(op)
-            for result, hint in zip(op.results, hints, strict=False):
+            hints, results = _groups(op), iter(op.results)
+            for hint, count in hints:
                 name = hint
-                while name in taken:
+                while any(name in taken for taken in scope):
                     name, clashes = f"{hint}_{clashes}", clashes + 1
-                taken.add(name)
-                names[result] = name
+                scope[-1].add(name)
+                for index in range(count):
+                    names[next(results)] = f"{name}#{index}" if count > 1 else name
             if op.results and not hints:
                 _name_results(op, str(values), names)
                 values += 1
@@ -56,6 +56,13 @@ def _name_region(
 def _name_results(op: Operation, name: str, names: dict[Value, str]) -> None:
     for result in op.results:
         names[result] = f"{name}#{result.index}" if len(op.results) > 1 else name
+
+
+def _groups(op: Operation) -> list[tuple[str, int]]:
+    """Return the suggested names, each with the number of results that share it."""
+    if hasattr(op, "result_groups") and op.results:
+        return [(name, count) for name, count in op.result_groups() if count]
+    return [(hint, 1) for hint in _hints(op)]
 
 
 def _hints(op: Operation) -> list[str]:
