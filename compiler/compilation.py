@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,14 +18,17 @@ from xtac.compiler.files import PathLike, replacing
 from xtac.compiler.plugins import default_registry
 from xtac.compiler.registry import DialectRegistry
 from xtac.compiler.tac_pipeline import TacPipeline
+from xtac.compiler.tflite.exporter import export_tflite
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import Array
+from xtac.passes.context import PassContext
 from xtac.passes.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.tac.attributes import AppliedRewrite, applied_rewrites
-from xtac.passes.tac.use_profile import profiled
+from xtac.passes.tac.use_profile import UseProfile, profiled
 from xtac.targets.placement import Placement
 
 if TYPE_CHECKING:
+    from xtac.compiler.tuning import Tuning
     from xtac.compiler.verification.verifier import Verification
 
 _MOST_ROLLBACKS = 6
@@ -37,13 +42,15 @@ class Compilation:
     after: Coverage
     input_size: int
     output_size: int
-    """In bytes, as is `input_size`."""
+    """In bytes, as is `input_size`. It is 0 unless a .tflite went to a file."""
     rewrites: tuple[AppliedRewrite, ...]
     verification: Verification | None
     """None if it was switched off."""
     pipeline: str
     """Text with which `xtac-opt --pass-pipeline` gives the same result."""
     diagnostics: tuple[Diagnostic, ...]
+    tuning: Tuning | None = None
+    """None unless it was asked for."""
 
 
 def compile(
@@ -54,6 +61,8 @@ def compile(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     allow_inexact: bool = False,
     profile: PathLike = "",
+    also: Sequence[PathLike] = (),
+    tune: bool = False,
     verify: bool = True,
     inputs: Mapping[str, Array] | None = None,
     registry: DialectRegistry | None = None,
@@ -61,10 +70,11 @@ def compile(
     """Compile `model` for `target` into `output`. Raises `CompileError`, and then writes nothing.
 
     `inputs` are for the verification, by tensor name or as `arg<i>`; the others are seeded.
+    `also` names more outputs. Each gets the format of its ending, as `output` does.
     """
     pipeline = TacPipeline(target, input_shapes or {}, allow_inexact, profile=os.fspath(profile))
     job = CompileJob(registry or default_registry(), model, pipeline)
-    return job.run(output, verify=verify, inputs=inputs)
+    return job.run(output, also=also, tune=tune, verify=verify, inputs=inputs)
 
 
 @dataclass(frozen=True)
@@ -93,36 +103,65 @@ class CompileJob:
         self._notices: list[Diagnostic] = []
         self.observe: Callable[[str, Placement], None] = lambda stage, placement: None
         """Sees the placement "before" and "after", while its ops exist."""
+        self.progress: Callable[[str], object] = lambda line: None
+        """Hears what tuning is doing."""
+        self._size = 0
 
     def run(
-        self, output: PathLike, *, verify: bool, inputs: Mapping[str, Array] | None = None
+        self,
+        output: PathLike,
+        *,
+        verify: bool,
+        inputs: Mapping[str, Array] | None = None,
+        also: Sequence[PathLike] = (),
+        tune: bool = False,
     ) -> Compilation:
         try:
             with modules.paused_garbage_collection():
-                return self._run(output, verify, inputs)
+                return self._run((output, *also), verify, inputs, tune)
         except CompileError as error:
             raise error.in_file(self._name) from None
 
     def _run(
-        self, output: PathLike, verify: bool, inputs: Mapping[str, Array] | None
+        self,
+        outputs: Sequence[PathLike],
+        verify: bool,
+        inputs: Mapping[str, Array] | None,
+        tune: bool,
     ) -> Compilation:
         module = self._import()
         before = self._coverage("before", module, annotated=False)
-        exporter = modules.exporter_for(self._registry, output, "tflite")
-        with replacing(output) as stream:  # Opened first, so that a bad path costs no work.
-            candidate, verification = self._candidate(self._pipeline, module), None
-            if verify:
-                candidate, verification = self._verified(candidate, inputs)
-            size = self._write(exporter, candidate.module, stream)
+
+        def verified(candidate: Candidate) -> tuple[Candidate, Verification | None]:
+            return self._verified(candidate, inputs) if verify else (candidate, None)
+
+        with ExitStack() as stack:
+            # Opened first, so that a bad path costs no work. If one fails, none is kept.
+            writers = [
+                stack.enter_context(modules.exporting(self._exporter(path), path))
+                for path in dict.fromkeys(os.fspath(output) for output in outputs)
+            ]
+            candidate, verification = verified(self._candidate(self._pipeline, module))
+            tuning = None
+            if tune:
+                candidate, verification, tuning = self._tuned(
+                    candidate, verification, verified, inputs or {}
+                )
+            ctx = self._registry.context()
+            if self._pipeline.profile:
+                UseProfile(self._pipeline.profile, self._pipeline.target).run(ctx, candidate.module)
+            for write in writers:
+                write(ctx, candidate.module)
         return Compilation(
             before,
             self._coverage("after", candidate.module, annotated=True),
             len(self._contents),
-            size,
+            self._size,
             candidate.rewrites,
             verification,
             candidate.text,
             (*candidate.diagnostics, *self._notices),
+            tuning,
         )
 
     def _import(self) -> ModuleOp:
@@ -140,11 +179,38 @@ class CompileJob:
         manager.run(ctx, module, reload=self._import)
         return Candidate(pipeline, str(manager), module, tuple(ctx.diagnostics))
 
-    def _write(self, exporter: formats.Exporter, module: ModuleOp, stream: IO[bytes]) -> int:
-        """Return the bytes written, or 0 if the stream cannot tell."""
-        exporter.write(self._registry.context(), module, stream)
+    def _exporter(self, path: str) -> formats.Exporter:
+        exporter = modules.exporter_for(self._registry, path, "tflite")
+        if exporter is formats.TFLITE_EXPORTER:
+            return replace(exporter, write=self._write_and_measure)
+        return exporter
+
+    def _write_and_measure(self, ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
+        export_tflite(module, stream)
         stream.flush()
-        return stream.seek(0, os.SEEK_END) if stream.seekable() else 0
+        self._size = stream.seek(0, os.SEEK_END) if stream.seekable() else self._size
+
+    def _tuned(
+        self,
+        candidate: Candidate,
+        verification: Verification | None,
+        verified: Callable[[Candidate], tuple[Candidate, Verification | None]],
+        inputs: Mapping[str, Array],
+    ) -> tuple[Candidate, Verification | None, Tuning]:
+        from xtac.compiler.tuning import Tuner, Tuning, race_on_litert, why_untimed
+
+        if reason := why_untimed(self._target):
+            return candidate, verification, Tuning(reason)
+        with tempfile.TemporaryDirectory(prefix="xtac-") as folder:
+            race = partial(race_on_litert, folder, inputs)
+            tuner = Tuner(self._target, self._candidate, race, self.progress)
+            # Verification may roll a rewrite back, so the race with the input comes after it.
+            if (improved := tuner.improve(candidate)) is not candidate:
+                candidate, verification = verified(improved)
+            settled, tuning = tuner.settle(candidate)
+        if settled is not candidate:
+            candidate, verification = verified(settled)
+        return candidate, verification, tuning
 
     def _verified(
         self, candidate: Candidate, inputs: Mapping[str, Array] | None
@@ -161,7 +227,7 @@ class CompileJob:
 
             def compare(candidate: Candidate) -> Verification:
                 with replacing(path) as stream:
-                    self._write(formats.TFLITE_EXPORTER, candidate.module, stream)
+                    export_tflite(candidate.module, stream)
                 return verifier.compare(path)
 
             def differs(pipeline: TacPipeline) -> bool:

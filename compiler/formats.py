@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -14,6 +13,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xtac.compiler.tflite import keys
 from xtac.passes.context import PassContext
 from xtac.passes.diagnostics import CompileError
+from xtac.passes.text_files import decode_text as decode_text
 
 if TYPE_CHECKING:
     from xtac.compiler.mlir.printer import PrintOptions
@@ -42,13 +42,6 @@ class Exporter:
     written appears only if the block succeeds."""
 
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 # How other files that users may pass start, and what to do about each.
 _OTHER_FILES = (
     (b"version https://git-lfs", "a Git LFS pointer, not the model; run `git lfs pull`"),
@@ -60,20 +53,6 @@ _OTHER_FILES = (
     (b"\x08\x01\x12", "a TensorFlow SavedModel; convert it to .tflite first"),
     (b"<!DOCTYPE", "a web page; download the model's raw file instead"),
 )
-
-
-def _encoding(head: bytes) -> str:
-    marked = next((name for mark, name in _BYTE_ORDER_MARKS if head.startswith(mark)), None)
-    if marked is None and len(head) > 3 and (any(head[::2]), any(head[1::2])).count(True) == 1:
-        return "utf-16-le" if head[0] else "utf-16-be"
-    return marked or "utf-8-sig"
-
-
-def decode_text(contents: bytes | memoryview) -> str:
-    """Return a text file as editors on any system may have saved it, with plain line ends."""
-    encoding = _encoding(bytes(contents[:16]))
-    text = str(contents, encoding, "surrogateescape" if encoding == "utf-8-sig" else "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def is_text(contents: memoryview) -> bool:
@@ -122,6 +101,18 @@ def _write_rtmeta(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None
     write_runtime_metadata(ctx, module, stream)
 
 
+def _open_partitions(path: str) -> AbstractContextManager[Writer]:
+    from xtac.compiler.exporters.partitions import open_partitions
+
+    return open_partitions(path)
+
+
+def _open_header(path: str) -> AbstractContextManager[Writer]:
+    from xtac.compiler.exporters.cpp_header import open_header
+
+    return open_header(path)
+
+
 def read_mlir_text(ctx: PassContext, text: str, name: str, first_line: int = 1) -> ModuleOp:
     from xtac.compiler.mlir.parser import parse_mlir
     from xtac.passes.verifier import verify
@@ -148,4 +139,6 @@ MLIR_IMPORTER = Importer(
 )
 TFLITE_EXPORTER = Exporter("tflite", (".tflite", ".lite", ".tfl"), _write_tflite)
 RTMETA_EXPORTER = Exporter("rtmeta", (".rtmeta",), _write_rtmeta)
+PARTITIONS_EXPORTER = Exporter("partitions", (".parts", ".parts/"), open=_open_partitions)
+HEADER_EXPORTER = Exporter("cpp-header", (".h", ".hpp"), open=_open_header)
 MLIR_EXPORTER = Exporter("mlir", (".mlir",), lambda ctx, module, stream: write_mlir(module, stream))

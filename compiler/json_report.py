@@ -1,8 +1,10 @@
-"""What `xtac check --json` prints and `--report FILE.json` writes. docs/formats.md has the keys."""
+"""What `xtac check --json` prints and `--report FILE.json` writes. docs/report.md has the keys."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +12,18 @@ from xtac.compiler.coverage import Cause, Coverage
 
 if TYPE_CHECKING:
     from xtac.compiler.compilation import Compilation
+    from xtac.compiler.placed_graph import PlacedOp
 
 VERSION = 1
+
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def to_json(report: Mapping[str, Any], indent: int | None = None) -> str:
+    """Return ASCII text. A byte of a name that is not UTF-8 is spelled out, as in `\\xff`."""
+    text = json.dumps(report, ensure_ascii=False)
+    valid = _UNDECODED_BYTE.sub(lambda found: rf"\\x{ord(found[0]) & 0xFF:02x}", text)
+    return json.dumps(json.loads(valid), indent=indent)
 
 
 def _findings(causes: Iterable[Cause]) -> list[dict[str, Any]]:
@@ -41,6 +53,15 @@ def _coverage(coverage: Coverage) -> dict[str, Any]:
         "cost_is_measured": coverage.cost_is_measured,
         "refused": _findings(c for c in coverage.causes if c.answer == "refuses"),
         "hazards": _findings(c for c in coverage.causes if c.answer != "refuses"),
+        "causes": [
+            {
+                "answer": cause.answer,
+                "rule": cause.rule,
+                "strands": cause.strands,
+                "indices": [finding.index for finding in cause.findings],
+            }
+            for cause in coverage.causes
+        ],
     }
 
 
@@ -48,14 +69,22 @@ def check_report(coverage: Coverage) -> dict[str, Any]:
     return {"version": VERSION, "target": coverage.target, **_coverage(coverage)}
 
 
-def compile_report(done: Compilation) -> dict[str, Any]:
+def compile_report(
+    source: str, output: str, done: Compilation, graphs: Mapping[str, Sequence[PlacedOp]]
+) -> dict[str, Any]:
+    """`graphs` has the ops "before" and "after"."""
+    before, after = ([vars(op) for op in graphs[stage]] for stage in ("before", "after"))
     return {
         "version": VERSION,
+        "model": source,
+        "output": output,
         "target": done.after.target,
-        "before": {"bytes": done.input_size, **_coverage(done.before)},
-        "after": {"bytes": done.output_size, **_coverage(done.after)},
+        "device": done.after.device,
+        "before": {"bytes": done.input_size, **_coverage(done.before), "graph": before},
+        "after": {"bytes": done.output_size or None, **_coverage(done.after), "graph": after},
         "rewrites": [asdict(step) for step in done.rewrites],
         "verification": done.verification and asdict(done.verification),
+        "tuning": done.tuning and asdict(done.tuning),
         "diagnostics": [str(diagnostic) for diagnostic in done.diagnostics],
         "pipeline": done.pipeline,
     }

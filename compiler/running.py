@@ -33,7 +33,9 @@ Runner: TypeAlias = Callable[[Request], dict[str, Array]]
 """Returns the arrays `out<i>`, and `final<i>` for each argument that is a variable."""
 
 # A folder is told by the file in it that describes it. Runners are imported once chosen.
-_FOLDERS: dict[str, str] = {}
+_FOLDERS: dict[str, str] = {
+    "plan.json": "compiler.exporters.plan_running:run_plan",
+}
 _MODEL = "compiler.litert_running:run_model"
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import IO
+from functools import partial
+from typing import IO, TYPE_CHECKING
 
 from xtac.compiler import coverage, json_report
 from xtac.compiler.files import STANDARD_STREAM, replacing
@@ -17,6 +17,9 @@ from xtac.dialects.tensors import Array
 from xtac.passes.diagnostics import CompileError, Diagnostic, Place
 from xtac.tools import summary
 from xtac.tools.console import Console, printable
+
+if TYPE_CHECKING:
+    from xtac.compiler.compilation import Compilation, CompileJob
 
 
 def registry_for(flags: Namespace) -> DialectRegistry:
@@ -42,27 +45,53 @@ def compile(flags: Namespace, console: Console) -> int:
     from xtac.compiler.compilation import CompileJob
     from xtac.compiler.tac_pipeline import TacPipeline
 
-    if flags.report and not flags.report.lower().endswith(".json"):
-        raise CompileError("a report's name must end in .json", Place(flags.report))
+    if flags.report and not flags.report.lower().endswith((".json", ".html", ".htm")):
+        raise CompileError("a report's name must end in .json or .html", Place(flags.report))
     source = console.file = display_name(flags.model)
     pipeline = TacPipeline(
         flags.target, dict(flags.input_shape), flags.allow_inexact, profile=flags.profile
     )
     job = CompileJob(registry_for(flags), flags.model, pipeline)
-    done = job.run(flags.output, verify=not flags.no_verify, inputs=_given_inputs(flags))
+    job.progress = lambda line: _print([line], sys.stderr)
+    done = _run_and_report(job, flags)
     for diagnostic in done.diagnostics:
         console.show(diagnostic)
     if done.verification and done.verification.status == "unverified":
         message = f"the result is unverified: {done.verification.detail}"
         console.show(Diagnostic("warning", message, Place(source)))
-    stream = sys.stderr if flags.output == STANDARD_STREAM else sys.stdout
-    _print(summary.compile_lines(source, flags.output, done), stream)
+    if done.tuning and done.tuning.input_us is None:
+        message = f"nothing was timed, and the costs alone chose: {done.tuning.detail}"
+        console.show(Diagnostic("warning", message, Place(source)))
+    outputs = [flags.output, *flags.also]
+    stream = sys.stderr if STANDARD_STREAM in outputs else sys.stdout
+    _print(summary.compile_lines(source, outputs, done), stream)
     if flags.print_pipeline:
         print(f"\npipeline: {done.pipeline}", file=stream)
-    if flags.report:
-        with replacing(flags.report) as report:
-            report.write(json.dumps(json_report.compile_report(done), indent=2).encode() + b"\n")
     return int(flags.require_whole and not done.after.is_whole)
+
+
+def _run_and_report(job: CompileJob, flags: Namespace) -> Compilation:
+    run = partial(
+        job.run,
+        flags.output,
+        also=flags.also,
+        tune=flags.tune,
+        verify=not flags.no_verify,
+        inputs=_given_inputs(flags),
+    )
+    if not flags.report:
+        return run()
+    from xtac.compiler.html_report import to_html
+    from xtac.compiler.placed_graph import PlacedOp, placed_ops
+
+    graphs: dict[str, tuple[PlacedOp, ...]] = {}
+    job.observe = lambda stage, placement: graphs.update({stage: placed_ops(placement)})
+    with replacing(flags.report) as stream:  # Opened first, so that a bad path costs no work.
+        done = run()
+        report = json_report.compile_report(display_name(flags.model), flags.output, done, graphs)
+        is_json = flags.report.lower().endswith(".json")
+        stream.write(f"{json_report.to_json(report, 2) if is_json else to_html(report)}\n".encode())
+    return done
 
 
 def check(flags: Namespace, console: Console) -> int:
@@ -71,7 +100,7 @@ def check(flags: Namespace, console: Console) -> int:
         flags.model, flags.target, profile=flags.profile, registry=registry_for(flags)
     )
     if flags.json:
-        print(json.dumps(json_report.check_report(found)))
+        print(json_report.to_json(json_report.check_report(found)))
     else:
         _print(summary.check_lines(source, found))
     return int(flags.require_whole and not found.is_whole)

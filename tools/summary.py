@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from xtac.compiler.coverage import Cause, Coverage
 
 if TYPE_CHECKING:
     from xtac.compiler.compilation import Compilation
+    from xtac.compiler.tuning import Tuning
     from xtac.compiler.verification.verifier import Verification
 
 _MOST_CAUSES = 8
 _MOST_TRIED = 4
+_MOST_KINDS = 4
 _LONGEST_NAME = 100
 
 
@@ -22,12 +24,15 @@ def _count(number: int, noun: str) -> str:
 
 
 def _time(microseconds: float) -> str:
-    return f"{microseconds / 1000:.3g} ms" if microseconds < 1e6 else f"{microseconds / 1e6:.3g} s"
+    for unit, size in (("us", 1), ("ms", 1e3)):
+        if microseconds < 999.5 * size:
+            return f"{microseconds / size:.3g} {unit}"
+    return f"{microseconds / 1e6:.2f} s"
 
 
 def _size(size: int) -> str:
     if not size:
-        return ""
+        return "-"
     return f"{size / 1e6:.2f} MB" if size >= 1e6 else f"{size / 1e3:.1f} kB"
 
 
@@ -37,7 +42,7 @@ def _figures(coverage: Coverage) -> dict[str, str]:
         f"ops on the {coverage.device}": f"{coverage.accepted}/{coverage.ops}",
         "partitions": str(coverage.partitions),
         "ops that fail or miscompute": str(wrong),
-        "time" if coverage.cost_is_measured else "time (estimate)": _time(coverage.cost),
+        f"time ({'calibrated' if coverage.cost_is_measured else 'estimate'})": _time(coverage.cost),
     }
 
 
@@ -52,13 +57,18 @@ def _cause(file: str, coverage: Coverage, cause: Cause) -> Iterator[str]:
     strands = f" and strands {_count(cause.strands, 'other op')}" if cause.strands else ""
     if others:
         kinds = Counter(finding.op for finding in others).most_common()
-        listed = ", ".join(f"{count} {op}" for op, count in kinds)
-        strands = f", as do {listed}" + strands.replace(" and strands", "; they strand")
+        listed = [f"{count} {'more ' * (op == first.op)}{op}" for op, count in kinds[:_MOST_KINDS]]
+        if rest := sum(count for _, count in kinds[_MOST_KINDS:]):
+            listed.append(f"{rest} of other kinds")
+        verb = "does" if len(others) == 1 else "do"
+        strands = f", as {verb} {', '.join(listed)}" + strands.replace(
+            " and strands", "; they strand"
+        )
     yield f"{file}: {name}: {first.op} {effects[cause.answer]}{strands}"
     yield f"  {coverage.target}: {cause.rule}; {first.actual}"
     yield from (f"  tried {attempt}" for attempt in first.tried[:_MOST_TRIED])
     if len(first.tried) > _MOST_TRIED:
-        yield f"  tried {len(first.tried) - _MOST_TRIED} more rewrites; --report lists them"
+        yield f"  tried {_count(len(first.tried) - _MOST_TRIED, 'more rewrite')}; see --report"
 
 
 def _causes(file: str, coverage: Coverage) -> Iterator[str]:
@@ -85,13 +95,28 @@ def verification_line(verification: Verification | None) -> str:
     return f"{verdict}: {verification.detail}"
 
 
-def compile_lines(source: str, output: str, done: Compilation) -> Iterator[str]:
-    yield f"{source} -> {output}, for {done.after.target}"
+def _tuning_lines(tuning: Tuning) -> Iterator[str]:
+    if tuning.input_us is None:
+        yield f"  NOT TUNED: {tuning.detail}"
+        return
+    yield f"  tuned on this machine, with {_count(len(tuning.trials), 'trial')}: {tuning.detail}"
+    for trial in tuning.trials:
+        if trial.kept:
+            times = f"{_time(trial.time_us)}, against {_time(trial.best_us)}"
+            yield f"    {trial.alternative}: {times}"
+
+
+def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Iterator[str]:
+    yield f"{source} -> {', '.join(outputs)}, for {done.after.target}"
     yield f"  {'':30}{'before':>12}{'after':>12}"
-    before = _figures(done.before) | {"size": _size(done.input_size)}
-    after = _figures(done.after) | {"size": _size(done.output_size)}
+    before, after, tuning = _figures(done.before), _figures(done.after), done.tuning
+    if tuning and tuning.input_us is not None and tuning.result_us is not None:
+        before["time (measured)"] = _time(tuning.input_us)
+        after["time (measured)"] = _time(tuning.result_us)
+    before["size"], after["size"] = _size(done.input_size), _size(done.output_size)
     yield from (f"  {name:30}{before[name]:>12}{after[name]:>12}" for name in after)
     uses = Counter(step.rule for step in done.rewrites).most_common()
     yield f"  rewrites: {', '.join(f'{rule} x{count}' for rule, count in uses) or 'none'}"
     yield f"  {verification_line(done.verification)}"
-    yield from _causes(output, done.after)
+    yield from _tuning_lines(tuning) if tuning else ()
+    yield from _causes(outputs[0], done.after)

@@ -63,6 +63,14 @@ def flag_parser() -> argparse.ArgumentParser:
     )
     _add_comparison(compile)
     compile.add_argument("--no-verify", action="store_true", help="do not run the two models")
+    compile.add_argument(
+        "--also",
+        action="append",
+        default=[],
+        metavar="OUT",
+        help="write the result here too, in the format of its ending: .rtmeta, .parts, .h",
+    )
+    compile.add_argument("--tune", action="store_true", help="time alternatives; keep the fastest")
     compile.add_argument("--report", metavar="FILE", help="write a report, as .json or .html")
     compile.add_argument("--print-pipeline", action="store_true", help="for xtac-opt to repeat")
     compile.add_argument("--require-whole", action="store_true", help="exit 1 if an op is left")

@@ -72,7 +72,7 @@ def device_of(op: Operation) -> str | None:
     holder: Operation | None = op
     while holder is not None and tac.DEVICE not in holder.attributes:
         holder = holder.parent_op()
-    return holder and tac.string_of(holder, tac.DEVICE)
+    return tac.string_of(holder, tac.DEVICE) if holder else None
 
 
 def _costs(

@@ -53,8 +53,12 @@ class Run:
         inner: Sequence[Sequence[str]],
         *,
         delegates: bool,
+        worker: tuple[str, Mapping[str, object]] = (_WORKER, {}),
     ) -> None:
-        """For each call, `subgraphs` has its index in this model, and `inner` tensors to keep."""
+        """For each call, `subgraphs` has its index in this model, and `inner` tensors to keep.
+
+        `worker` is the script that does the job, and the further keys that it reads.
+        """
         self._folder = tempfile.TemporaryDirectory(prefix="xtac-")
         self._results = os.path.join(self._folder.name, "results.npz")
         inputs = os.path.join(self._folder.name, "inputs.npz")
@@ -73,14 +77,15 @@ class Run:
             for call, subgraph, names in zip(calls, subgraphs, inner, strict=True)
         ]
         job = {"model": model, "inputs": inputs, "results": self._results, "calls": listed}
+        settings = {"delegates": delegates, **worker[1]}
         self._child = subprocess.Popen(
-            [sys.executable, "-P", _WORKER],
+            [sys.executable, "-P", worker[0]],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
         assert self._child.stdin is not None
-        self._child.stdin.write(json.dumps(job | {"delegates": delegates}).encode() + b"\n")
+        self._child.stdin.write(json.dumps(job | settings).encode() + b"\n")
         self._child.stdin.flush()  # The pipe stays open: the child ends when it closes.
 
     def __enter__(self) -> Self:

@@ -11,19 +11,20 @@ import os
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
-def _plain(array: Any) -> Any:
+def plain(array: Any) -> Any:
     """Return an array of a type that .npz files hold."""
     array = np.asarray(array)
     return array.astype({"O": np.bytes_, "V": np.float32}.get(array.dtype.kind, array.dtype))
 
 
-def _call(interpreter: Any, signature: str | None, inputs: dict[str, Any]) -> dict[str, Any]:
+def invoke(interpreter: Any, signature: str | None, inputs: dict[str, Any]) -> dict[str, Any]:
     if signature is not None:
         return dict(interpreter.get_signature_runner(signature)(**inputs))
     details = interpreter.get_input_details()
@@ -35,38 +36,42 @@ def _call(interpreter: Any, signature: str | None, inputs: dict[str, Any]) -> di
         interpreter.set_tensor(detail["index"], value)
     interpreter.invoke()
     outputs = interpreter.get_output_details()
-    return {str(i): _tensor(interpreter, detail, 0) for i, detail in enumerate(outputs)}
+    return {str(i): read_tensor(interpreter, detail, 0) for i, detail in enumerate(outputs)}
 
 
-def _tensor(interpreter: Any, detail: dict[str, Any], subgraph: int) -> Any:
+def read_tensor(interpreter: Any, detail: dict[str, Any], subgraph: int) -> Any:
     if 0 in detail["shape"]:  # It has no buffer to read.
         return np.zeros(detail["shape"], detail["dtype"])
     return interpreter.get_tensor(detail["index"], subgraph)
 
 
-def _run(job: dict[str, Any]) -> dict[str, Any]:
-    resolver = "AUTO" if job["delegates"] else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-    interpreter = Interpreter(
-        job["model"],
+def load(path: str, delegates: bool, keeps_all: bool = False) -> Any:
+    resolver = "AUTO" if delegates else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    return Interpreter(
+        path,
         experimental_op_resolver_type=OpResolverType[resolver],
-        experimental_preserve_all_tensors=any(call["inner"] for call in job["calls"]),
+        experimental_preserve_all_tensors=keeps_all,
     )
+
+
+def _run(job: dict[str, Any]) -> dict[str, Any]:
+    interpreter = load(job["model"], job["delegates"], any(call["inner"] for call in job["calls"]))
     given = np.load(job["inputs"])
     results: dict[str, Any] = {}
     for number, call in enumerate(job["calls"]):
         inputs = {name: given[f"{number}/{i}"] for i, name in enumerate(call["inputs"])}
         try:
-            outputs = _call(interpreter, call["signature"], inputs)
+            outputs = invoke(interpreter, call["signature"], inputs)
         except (RuntimeError, ValueError):
             if call["optional"]:
                 break
             raise
-        results |= {f"{number}/output/{name}": _plain(value) for name, value in outputs.items()}
+        results |= {f"{number}/output/{name}": plain(value) for name, value in outputs.items()}
         wanted = set(call["inner"])
         for detail in interpreter.get_tensor_details(call["subgraph"]) if wanted else ():
             if detail["name"] in wanted:
-                value = _tensor(interpreter, detail, call["subgraph"])
-                results[f"{number}/tensor/{detail['name']}"] = _plain(value)
+                value = read_tensor(interpreter, detail, call["subgraph"])
+                results[f"{number}/tensor/{detail['name']}"] = plain(value)
     return results
 
 
@@ -75,12 +80,13 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def main() -> None:
+def serve(run: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    """Do one job with `run`, and end the process."""
     job = json.loads(sys.stdin.readline())
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     warnings.simplefilter("ignore")
     try:
-        results = _run(job)
+        results = run(job)
     except Exception as error:  # The runtime raises several kinds.
         results = {"error": np.array(str(error) or type(error).__name__)}
     # Names from a model are not fit to be the names of an archive's members.
@@ -89,4 +95,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve(_run)
