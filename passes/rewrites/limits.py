@@ -18,7 +18,7 @@ _LONGEST = 1 << 16
 _MOST_PIECES = 64
 
 
-def _two_factors(length: int) -> tuple[int, int]:
+def two_factors(length: int) -> tuple[int, int]:
     """Return the two most alike."""
     first = next(n for n in range(math.isqrt(length), 0, -1) if length % n == 0)
     return first, length // first
@@ -28,14 +28,18 @@ def _is_spatial(x: Value, axes: Sequence[int], keep_dims: bool) -> bool:
     return keep_dims and len(ranked_shape(x)) == 4 and sorted(axes) == [1, 2]
 
 
-def reduce_like(b: Builder, op: tfl.Reduction, x: Value, axes: Sequence[int]) -> Value:
-    """Repeat `op` on other axes, which stay with length 1, with the same rounding.
+def has_spatial_kernel(op: tfl.Reduction) -> bool:
+    """LiteRT has a second kernel, which rounds differently, for an 8-bit spatial MEAN."""
+    is_8_bit_mean = isinstance(op, tfl.MeanOp) and facts(op.input).kind in ("int8", "uint8")
+    axes = [tfl.axis_index(axis, len(ranked_shape(op.input))) for axis in known_ints(op.axes)]
+    return is_8_bit_mean and _is_spatial(op.input, axes, op.keep_dims)
 
-    LiteRT has a second kernel, which rounds differently, for an 8-bit spatial MEAN.
-    """
+
+def reduce_like(b: Builder, op: tfl.Reduction, x: Value, axes: Sequence[int]) -> Value:
+    """Repeat `op` on other axes, which stay with length 1, with the same rounding."""
     keep_dims = True
     if isinstance(op, tfl.MeanOp) and facts(x).kind in ("int8", "uint8"):
-        was_spatial = _is_spatial(op.input, known_ints(op.axes), op.keep_dims)
+        was_spatial = has_spatial_kernel(op)
         if was_spatial and not _is_spatial(x, axes, True):
             raise Unknown("a mean over other axes would round differently")
         keep_dims = was_spatial or not _is_spatial(x, axes, True)
@@ -49,12 +53,30 @@ def _transposed(b: Builder, x: Value, shape: Shape, perm: Sequence[int]) -> Valu
     return b.transpose(b.reshape(x, merged), order) if len(merged) > 1 else x
 
 
+def axes_last(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """Return the elements of `x` in the order that has these axes last. The caller reshapes it."""
+    shape = fixed_shape(x)
+    return _transposed(b, x, shape, [*(i for i in range(len(shape)) if i not in axes), *axes])
+
+
+@rewrite(tfl.MeanOp)
+def mean_of_rows(op: tfl.MeanOp, b: Builder) -> Value | Declined:
+    """mean(x, axes) = reshape(mean(rows, -1)), with the axes last and as one"""
+    shape, axes = fixed_shape(op.input), op.reduced_axes()
+    count = math.prod(shape[axis] for axis in axes)
+    rows = (1, math.prod(shape) // count, 1, count)
+    if (shape, axes) == (rows, (3,)):
+        return Declined("it has that form already")
+    x = b.reshape(axes_last(b, op.input, axes), rows)
+    return b.reshape(reduce_like(b, op, x, [3]), fixed_shape(op.output))
+
+
 @rewrite(tfl.MeanOp)
 def mean_is_spatial(op: tfl.MeanOp, b: Builder) -> Value | Declined:
     """mean(x, axes) = reshape(mean(image, [1, 2])), with the axes as a square and the rest last"""
     shape, axes = fixed_shape(op.input), op.reduced_axes()
     count = math.prod(shape[axis] for axis in axes)
-    image = (1, *_two_factors(count), math.prod(shape) // count)
+    image = (1, *two_factors(count), math.prod(shape) // count)
     if count == 1:
         return Declined("it averages nothing")
     if (shape, axes) == (image, (1, 2)):
@@ -66,15 +88,14 @@ def mean_is_spatial(op: tfl.MeanOp, b: Builder) -> Value | Declined:
 
 @rewrite(tfl.ArgReduction)
 def arg_reduction_of_last_axis(op: tfl.ArgReduction, b: Builder) -> Value | Declined:
-    """arg_max(x, axis) = arg_max(transpose(x), -1), and so for ARG_MIN"""
+    """arg_max(x, axis) = arg_max(transpose(x) as one image, -1), and so for ARG_MIN"""
     shape = fixed_shape(op.input)
     axis = tfl.axis_index(known_ints(op.dim)[0], len(shape))
-    if axis == len(shape) - 1:
-        return Declined("the axis is the last already")
-    rest = [i for i in range(len(shape)) if i != axis]
-    x = _transposed(b, op.input, shape, [*rest, axis])
-    x = b.reshape(x, [*(shape[i] for i in rest), shape[axis]])
-    return b.like(op, x, b.ints(len(rest)))[0]
+    if axis == len(shape) - 1 and math.prod(shape[:-3]) == 1:
+        return Declined("it has that form already")
+    grid = two_factors(math.prod(shape) // shape[axis])
+    x = b.reshape(axes_last(b, op.input, [axis]), (1, *grid, shape[axis]))
+    return b.reshape(b.like(op, x, b.ints(3))[0], fixed_shape(op.output))
 
 
 @rewrite(tfl.TransposeOp)
@@ -86,9 +107,9 @@ def transpose_with_split_axis(op: tfl.TransposeOp, b: Builder) -> Value | Declin
         return Declined(f"it is not a matrix with a side above {_LONGEST}")
     rows, columns = shape
     if rows > columns:
-        moved = b.transpose(b.reshape(op.input, (*_two_factors(rows), columns)), (2, 0, 1))
+        moved = b.transpose(b.reshape(op.input, (*two_factors(rows), columns)), (2, 0, 1))
     else:
-        moved = b.transpose(b.reshape(op.input, (rows, *_two_factors(columns))), (1, 2, 0))
+        moved = b.transpose(b.reshape(op.input, (rows, *two_factors(columns))), (1, 2, 0))
     return b.reshape(moved, fixed_shape(op.output))
 
 

@@ -18,7 +18,8 @@ _LARGEST_STEP = 8
 _LARGEST_FACTOR = 64
 
 
-def _sizes(op: _Resize) -> tuple[Shape, Shape]:
+def image_sizes(op: _Resize) -> tuple[Shape, Shape]:
+    """Return the shapes of the operand and the result. Raises `Unknown`."""
     require_same_elements(op, op.input)
     before, after = fixed_shape(op.input), fixed_shape(op.output)
     if len(before) != 4:
@@ -58,7 +59,7 @@ def _repeat_pixels(b: Builder, x: Value, down: int, across: int) -> Value:
 @rewrite(tfl.ResizeNearestNeighborOp)
 def nearest_resize_in_steps(op: tfl.ResizeNearestNeighborOp, b: Builder) -> Value | Declined:
     """nearest(x, f * g) = nearest(nearest(x, f), g), with TILE for the factors that are left"""
-    before, after = _sizes(op)
+    before, after = image_sizes(op)
     factors, skipped = [], []
     for old, new in zip(before[1:3], after[1:3], strict=True):
         factor = (new - 1) // (old - 1) if op.align_corners and old > 1 else new // old
@@ -76,7 +77,7 @@ def nearest_resize_in_steps(op: tfl.ResizeNearestNeighborOp, b: Builder) -> Valu
 @rewrite(tfl.ResizeNearestNeighborOp)
 def nearest_resize_is_gather(op: tfl.ResizeNearestNeighborOp, b: Builder) -> Value | Declined:
     """nearest(x) = gather(gather(x, rows, 1), columns, 2)"""
-    before, after = _sizes(op)
+    before, after = image_sizes(op)
     x = op.input
     for axis in (1, 2):
         if before[axis] != after[axis]:
@@ -86,7 +87,7 @@ def nearest_resize_is_gather(op: tfl.ResizeNearestNeighborOp, b: Builder) -> Val
 
 
 def _whole_factors(op: tfl.ResizeBilinearOp) -> list[int]:
-    before, after = _sizes(op)
+    before, after = image_sizes(op)
     factors = []
     for old, new in zip(before[1:3], after[1:3], strict=True):
         factor, rest = (
@@ -100,7 +101,7 @@ def _whole_factors(op: tfl.ResizeBilinearOp) -> list[int]:
 
 def _pooled_copies(op: tfl.ResizeBilinearOp, b: Builder, factors: list[int]) -> Value:
     """A window as long as the factor slides from the copies of one pixel to those of the next."""
-    before, after = _sizes(op)
+    before, after = image_sizes(op)
     if facts(op.input).kind not in ("float32", "int8", "uint8", "int16"):
         raise Unknown(f"there is no pooling of {facts(op.input).kind}")
     # Half-pixel centres with an even factor fall between copies, so it takes twice as many.
@@ -122,12 +123,19 @@ def _pooled_copies(op: tfl.ResizeBilinearOp, b: Builder, factors: list[int]) -> 
     )
 
 
+def _may_have_own_kernel(op: _Resize) -> bool:
+    """LiteRT has one for uint8 by 8, if the channels are a multiple of 8."""
+    before, after = image_sizes(op)
+    is_by_8 = after[1:3] == (8 * before[1], 8 * before[2]) and op.half_pixel_centers
+    return is_by_8 and isinstance(op, tfl.ResizeBilinearOp) and facts(op.input).kind == "uint8"
+
+
 def _rounds_as_pooling_does(op: tfl.ResizeBilinearOp, factors: list[int]) -> bool:
     """Integer kernels have exact weights only for powers of 2, and one for uint8 never does."""
     found = facts(op.input)
     if found.kind == "float32":
         return True
-    if found.kind == "uint8" and op.half_pixel_centers and factors == [8, 8]:
+    if _may_have_own_kernel(op):
         return fixed_shape(op.input)[3] % 8 != 0
     return all(factor.bit_count() == 1 for factor in factors)
 
@@ -141,10 +149,14 @@ def bilinear_resize_is_pooling(op: tfl.ResizeBilinearOp, b: Builder) -> Value | 
     return _pooled_copies(op, b, factors)
 
 
-@rewrite(tfl.ResizeBilinearOp, inexact=True)
-def bilinear_resize_is_nearly_pooling(op: tfl.ResizeBilinearOp, b: Builder) -> Value | Declined:
-    """bilinear(x, f) = average_pool(nearest(x, f), f by f), nearly, for any whole f"""
-    factors = _whole_factors(op)
-    if _rounds_as_pooling_does(op, factors):
-        return Declined("it is exactly that")
-    return _pooled_copies(op, b, factors)
+@rewrite(tfl.Resize)
+def resize_batch_as_channels(op: _Resize, b: Builder) -> Value | Declined:
+    """resize(x[n, h, w, c]) = transpose(resize(transpose(x) as [1, h, w, n * c]))"""
+    (batch, height, width, channels), after = image_sizes(op)
+    if batch == 1:
+        return Declined("the batch is 1 already")
+    if _may_have_own_kernel(op):
+        return Declined("the uint8 kernel rounds by the number of channels")
+    x = b.transpose(b.reshape(op.input, (batch, -1, channels)), (1, 0, 2))
+    (resized,) = b.like(op, b.reshape(x, (1, height, width, -1)), op.size)
+    return b.reshape(b.transpose(b.reshape(resized, (-1, batch, channels)), (1, 0, 2)), after)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from xdsl.dialects.func import ReturnOp
@@ -78,6 +79,33 @@ def deep_mean_keeps_channels(op: tfl.MeanOp) -> str | None:
     if len(shape) <= 4 or len(shape) - 1 not in op.reduced_axes() or 1 in shape[-2:]:
         return None
     return f"it averages the last of {describe_shape(shape)}"
+
+
+@_or_compiling_fails("a mean that keeps the channels has at most 65536 of them", tfl.MeanOp)
+def mean_channels_fit(op: tfl.MeanOp) -> str | None:
+    shape = shape_of(op.input)
+    is_kept = len(shape) - 1 not in op.reduced_axes()
+    return f"it has {shape[-1]}" if is_kept and shape[-1] > 1 << 16 else None
+
+
+@_or_compiling_fails("a summed axis has at most 65536 elements", tfl.SumOp, on=BEFORE_U85)
+def summed_axes_fit(op: tfl.SumOp) -> str | None:
+    axes = op.reduced_axes() if is_stored(op.axes) else ()
+    longest = max((shape_of(op.input)[axis] for axis in axes), default=0)
+    return f"one has {longest}" if longest > 1 << 16 else None
+
+
+@_or_compiling_fails("the batch is 1, or nothing is interpolated", tfl.Resize, on=BEFORE_U85)
+def resizes_one_image(op: tfl.Resize) -> str | None:
+    before, after = nhwc(op.input), nhwc(op.output)
+    is_copy = before == after or before[1:3] == (1, 1)
+    return None if before[0] == 1 or is_copy else f"it is {before[0]}"
+
+
+@_or_compiling_fails("the batch of ARG_MAX is 1", tfl.ArgMaxOp, on=BEFORE_U85)
+def searches_one_image(op: tfl.ArgMaxOp) -> str | None:
+    batch = math.prod(shape_of(op.input)[:-3])
+    return None if batch == 1 else f"it is {batch}"
 
 
 @_or_compiling_fails("elementwise ops have inputs of at most 32 bits", tfl.Elementwise, on=[U85])

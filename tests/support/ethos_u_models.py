@@ -210,6 +210,8 @@ def _window_cases():
         one(f"{kind.name} both", kind, (1, 4, 4, 1), (7, 7), **both)
         one(f"{kind.name} of a pixel", kind, (1, 1, 1, 4), (5, 7))
         one(f"{kind.name} of a row", kind, (1, 1, 4, 4), (1, 16))
+        one(f"{kind.name} of a batch", kind, (2, 4, 4, 1), (8, 8))
+        one(f"{kind.name} of a batch of pixels", kind, (2, 1, 1, 4), (3, 3))
         one(f"{kind.name} by 4096", kind, (1, 1, 2, 1), (1, 8192))
 
 
@@ -225,6 +227,8 @@ def _reduction_cases():
         ((1, 2, 8, 4, 4), [2, 3], I8),
         ((1, 1, 4096, 2), [2], I8),
         ((1, 1, 4097, 2), [2], I8),
+        ((1, 2, 2, 65536), [1, 2], I8),
+        ((1, 2, 2, 65537), [1, 2], I8),
         ((1, 256, 256, 1), [1, 2], I16),
         ((1, 256, 257, 1), [1, 2], I16),
     ]:
@@ -233,6 +237,9 @@ def _reduction_cases():
         one(f"softmax {width}", tfl.SoftmaxOp, (1, 256, width, 2), element=quantized(2**-8, -128))
     for depth, axis in [(127, 3), (128, 3), (4, 1)]:
         one(f"arg max {depth} {axis}", tfl.ArgMaxOp, (1, 2, 2, depth), axis, element="int32")
+    for length in (65536, 65537):
+        one(f"sum of {length}", tfl.SumOp, (1, 3, length), [2], keep_dims=True)
+    one("arg max of a batch", tfl.ArgMaxOp, (2, 2, 2, 4), 3, element="int32")
     one("arg max int64", tfl.ArgMaxOp, IMAGE, 3, element="int64")
     one("arg max float", tfl.ArgMaxOp, IMAGE, 3, of="float32", element="int32")
 

@@ -1,0 +1,57 @@
+"""Quantized layers that hold whole numbers, for the rules that build exact integer arithmetic."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from xtac.dialects import tfl
+from xtac.dialects.quant import QuantizedType, Storage, Uniform
+from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tfl.builder import Builder
+
+
+def element(scale: float, zero_point: int = 0, bits: int = 8) -> QuantizedType:
+    return QuantizedType(Uniform(Storage(bits), (float(np.float32(scale)),), (zero_point,)))
+
+
+FLAG = element(1, 126)
+"""With a RELU, this saturates to 0 or 1."""
+
+
+def has_one_scale(value: Value, *kinds: str) -> bool:
+    """Say whether `value` is quantized as a whole, and to one of `kinds`."""
+    found = facts(value)
+    is_plain = isinstance(found.quantization, Uniform) and found.quantization.axis is None
+    return is_plain and found.kind in kinds
+
+
+def scale_and_zero(value: Value) -> tuple[float, int]:
+    """Return the quantization of a tensor that is known to have one scale."""
+    found = facts(value).quantization
+    assert isinstance(found, Uniform)
+    return found.scales[0], found.zero_points[0]
+
+
+def signed(value: Value) -> QuantizedType:
+    """Return the signed type with the same real numbers as `value`."""
+    (scale, zero_point), kind = scale_and_zero(value), facts(value).kind
+    return element(scale, zero_point - 128 * (kind == "uint8"), 16 if kind == "int16" else 8)
+
+
+def linear(
+    b: Builder,
+    x: Value,
+    weights: ArrayLike,
+    offsets: ArrayLike,
+    result: QuantizedType,
+    gain: float = 1,
+) -> Value:
+    """Return gain * (weights @ x + offsets) along an image's channels, in steps from zero."""
+    assert isinstance(result.data, Uniform)
+    matrix, unit = np.asarray(weights), gain * result.data.scales[0]
+    kernel = b.constant(matrix[:, None, None, :], element(unit / scale_and_zero(x)[0]))
+    sums = element(unit, bits=64 if facts(x).kind == "int16" else 32)
+    bias = b.constant(np.broadcast_to(offsets, len(matrix)), sums)
+    activation = "RELU" if result is FLAG else "NONE"
+    return b.op(tfl.Conv2DOp, x, kernel, bias, element=result, fused_activation_function=activation)

@@ -1,0 +1,180 @@
+"""Rules that find the place of a maximum, and use it, with 8-bit arithmetic alone.
+
+A place is held as flags: one channel for each candidate, of which exactly one is 1.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from xtac.dialects import tfl
+from xtac.dialects.semantics import Unknown
+from xtac.dialects.tensors import Array, Value, facts
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.rewrites.integer_layers import (
+    FLAG,
+    element,
+    has_one_scale,
+    linear,
+    scale_and_zero,
+    signed,
+)
+from xtac.passes.rewrites.limits import axes_last
+from xtac.passes.rewrites.places import Cases, arg_axis, cases_of
+from xtac.passes.rewrites.rule import Declined, rewrite
+from xtac.passes.rewrites.views import fixed_shape, require_same_elements
+
+_LONGEST = 127
+
+
+def _candidates(b: Builder, op: tfl.ArgReduction) -> Value:
+    """Return the operand of `op` as int8, in the shape [1, results, 1, candidates]."""
+    if not has_one_scale(op.input, "int8", "uint8"):
+        raise Unknown("the operand is not quantized to 8 bits")
+    axis = arg_axis(op)
+    x = axes_last(b, b.quantize(op.input, signed(op.input)), [axis])
+    return b.reshape(x, (1, -1, 1, fixed_shape(op.input)[axis]))
+
+
+def _in_two_steps(b: Builder, x: Value) -> tuple[Value, Value]:
+    """Lay the candidates out in rows. Return the best of each row, and the first best row."""
+    _, count, _, length = fixed_shape(x)
+    fewest = min(math.isqrt(length - 1) + 1, _LONGEST)
+    width = min(range(fewest, _LONGEST + 1), key=lambda n: -length % n)
+    if extra := -length % width:
+        lowest = b.constant(np.full((1, count, 1, extra), -128), facts(x).element)
+        x = b.concatenation([x, lowest], 3)
+    grid = b.reshape(x, (1, count, -1, width))
+    best = b.reshape(b.op(tfl.ReduceMaxOp, grid, b.ints([3]), keep_dims=True), (1, count, 1, -1))
+    # The mask saturates: it is the highest value in the best row, and the lowest elsewhere.
+    flags = b.reshape(_first_maximum(b, best), (1, count, -1, 1))
+    mask = linear(b, flags, [[127]], -64, signed(x), gain=8)
+    only_best = b.op(tfl.MinimumOp, grid, mask)
+    return best, b.op(tfl.ReduceMaxOp, only_best, b.ints([2]), keep_dims=True)
+
+
+def _both(b: Builder, major: Value, minor: Value) -> Value:
+    """Return the flags of each pair of candidates."""
+    count = fixed_shape(major)[1]
+    pairs = b.op(tfl.MulOp, b.reshape(major, (1, count, -1, 1)), minor)
+    return b.reshape(pairs, (1, count, 1, -1))
+
+
+def _leading(b: Builder, flags: Value, length: int) -> Value:
+    return b.slice(flags, (0, 0, 0, 0), (*fixed_shape(flags)[:3], length))
+
+
+def _first_maximum(b: Builder, x: Value) -> Value:
+    length = fixed_shape(x)[3]
+    if length > _LONGEST:
+        best, row = _in_two_steps(b, x)
+        return _leading(b, _both(b, _first_maximum(b, best), _first_maximum(b, row)), length)
+    top = b.op(tfl.ReduceMaxOp, x, b.ints([3]), keep_dims=True)
+    shortfall = b.op(tfl.SubOp, x, top, element=element(scale_and_zero(x)[0], 127))
+    is_top = linear(b, shortfall, np.eye(length), 1, FLAG)
+    return linear(b, is_top, np.eye(length) - np.tri(length, k=-1), 0, FLAG)
+
+
+def _flags(b: Builder, cases: Cases, deciders: Array) -> Value:
+    """Return, for each of these results of the ARG_MAX ops, the flags of the cases."""
+    flags, *others = (_first_maximum(b, _candidates(b, op)) for op in cases.sources)
+    for minor in others:
+        flags = _both(b, flags, minor)
+    if np.array_equal(deciders, np.arange(fixed_shape(flags)[1])):
+        return flags
+    return b.op(tfl.GatherOp, flags, b.ints(deciders), axis=1)
+
+
+@rewrite(tfl.ArgMinOp)
+def arg_min_of_complement(op: tfl.ArgMinOp, b: Builder) -> Value | Declined:
+    """arg_min(q) = arg_max(-1 - q), for an 8-bit q"""
+    if not has_one_scale(op.input, "int8", "uint8"):
+        return Declined("the operand is not quantized to 8 bits")
+    x = b.quantize(op.input, signed(op.input))
+    scale, zero_point = scale_and_zero(x)
+    mirrored = b.op(tfl.SubOp, b.real_constant([0], x), x, element=element(scale, -1 - zero_point))
+    return b.op(tfl.ArgMaxOp, mirrored, op.dim, element=facts(op.output).element)
+
+
+@rewrite(tfl.ArgMaxOp)
+def arg_max_in_two_steps(op: tfl.ArgMaxOp, b: Builder) -> Value | Declined:
+    """arg_max(q) = arg_max(best of each row) * width + arg_max(that row), with q cut into rows"""
+    x = _candidates(b, op)
+    if fixed_shape(x)[3] <= _LONGEST:
+        return Declined(f"the axis has at most {_LONGEST} elements")
+    best, row = _in_two_steps(b, x)
+    major, minor = (b.op(tfl.ArgMaxOp, y, b.ints(3), element="int32") for y in (best, row))
+    place = b.op(tfl.AddOp, b.op(tfl.MulOp, major, b.ints([fixed_shape(row)[3]])), minor)
+    return b.cast(b.reshape(place, fixed_shape(op.output)), facts(op.output).element)
+
+
+@rewrite(tfl.QuantizeOp)
+def formula_of_place_is_table(op: tfl.QuantizeOp, b: Builder) -> Value | Declined:
+    """quantize(f(arg_max(q))) = sum(one_hot(arg_max(q)) * quantize(f([0, 1, ...])))"""
+    result = facts(op.output)
+    if facts(op.input).kind != "float32" or not has_one_scale(op.output, "int8", "uint8"):
+        return Declined("it does not quantize float32 to 8 bits")
+    cases = cases_of(op.input)
+    if not np.isfinite(cases.values).all():
+        return Declined("a result is not finite")
+    cases = cases.without_idle_sources()
+    stored = tfl.quantize(cases.values.reshape(len(cases.values), -1).T, signed(op.output).data)
+    table = b.constant(stored[None, :, None], signed(op.output))
+    picked = b.op(tfl.MulOp, table, _flags(b, cases, cases.deciders.ravel().clip(0)))
+    total = linear(b, picked, np.ones((1, len(cases.values))), 0, signed(op.output))
+    return b.quantize(b.reshape(total, fixed_shape(op.output)), result.element)
+
+
+def _rows_and_deciders(
+    op: tfl.Lookup, cases: Cases, lengths: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """Return the row of each pick in each case, up to the last valid one, and what decides it."""
+    places = cases.values.reshape(len(cases.values), -1, len(lengths)).astype(np.int64)
+    deciders = cases.deciders.reshape(-1, len(lengths))
+    if ((deciders >= 0) & (deciders != deciders.max(1, keepdims=True))).any():
+        raise Unknown("an index depends on several maxima")
+    # The last cases may be those of the padding that a long ARG_MAX got, which never wins.
+    is_valid = np.asarray(((places >= 0) & (places < lengths)).all((1, 2)))
+    count = np.count_nonzero(is_valid)
+    if not count or not is_valid[:count].all():
+        raise Unknown(f"an index of {tfl.builtin_name(op)} may be out of range")
+    rows = np.ravel_multi_index(tuple(np.moveaxis(places[:count], 2, 0)), lengths)
+    return np.asarray(rows), deciders.max(1).clip(0)
+
+
+@rewrite(tfl.GatherOp, tfl.GatherNdOp)
+def gather_at_place_is_matmul(op: tfl.GatherOp | tfl.GatherNdOp, b: Builder) -> Value | Declined:
+    """gather(x, f(arg_max(q))) = one_hot(arg_max(q)) @ gather(x, f([0, 1, ...]))"""
+    require_same_elements(op, op.params)
+    if not has_one_scale(op.params, "int8", "uint8"):
+        return Declined("the operand is not quantized to 8 bits")
+    shape, cases = fixed_shape(op.params), cases_of(op.indices).without_idle_sources()
+    if isinstance(op, tfl.GatherNdOp):
+        lengths = shape[: fixed_shape(op.indices)[-1]]
+    else:
+        axis = tfl.axis_index(op.axis, len(shape))
+        if op.batch_dims or math.prod(shape[:axis]) > 1:
+            return Declined("it does not pick whole rows")
+        lengths = (shape[axis],)
+    rows, deciders = _rows_and_deciders(op, cases, lengths)
+    (count, picks), width = rows.shape, math.prod(shape) // math.prod(lengths)
+    flags = _leading(b, _flags(b, cases, deciders), count)
+    x = b.reshape(b.quantize(op.params, signed(op.params)), (-1, width))
+
+    def chosen(numbers: Array) -> Value:
+        is_all = np.array_equal(numbers, np.arange(math.prod(lengths)))
+        return x if is_all else b.op(tfl.GatherOp, x, b.ints(numbers))
+
+    if (rows == rows[:, :1]).all():
+        operands = b.reshape(flags, (picks, count)), chosen(rows[:, 0])
+        found = b.op(tfl.BatchMatMulOp, *operands, element=signed(op.params))
+    else:
+        if np.array_equal(rows.T.ravel(), np.arange(rows.size)):
+            each = b.reshape(chosen(rows.T.ravel()), (picks, count, width))
+        else:
+            each = b.transpose(b.reshape(chosen(rows.ravel()), (count, picks, width)), (1, 0, 2))
+        operands = b.reshape(flags, (picks, 1, count)), each
+        found = b.op(tfl.BatchMatMulOp, *operands, element=signed(op.params))
+    return b.quantize(b.reshape(found, fixed_shape(op.output)), facts(op.output).element)
