@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from xtac.compiler.compilation import compile as compile
     from xtac.compiler.coverage import Coverage as Coverage
     from xtac.compiler.coverage import check as check
+    from xtac.compiler.differentiation import Derivative as Derivative
+    from xtac.compiler.differentiation import grad as grad
     from xtac.compiler.formats import Exporter as Exporter
     from xtac.compiler.formats import Importer as Importer
     from xtac.compiler.modules import load as load
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "compiler.compilation": "Compilation compile",
     "compiler.coverage": "Coverage check",
+    "compiler.differentiation": "Derivative grad",
     "compiler.formats": "Exporter Importer",
     "compiler.modules": "load save",
     "compiler.pass_manager": "Instrumentation PassFailure PassManager",

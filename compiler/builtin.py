@@ -26,6 +26,8 @@ DIALECTS = {
 }
 
 PASSES = {
+    "autodiff-forward": "passes.autodiff.derivatives:ForwardMode",
+    "autodiff-reverse": "passes.autodiff.derivatives:ReverseMode",
     "canonicalize": "passes.canonicalize:Canonicalize",
     "cse": "passes.cse:CSE",
     "inline": "passes.inline:Inline",

@@ -54,7 +54,7 @@ class InferShapes(Pass):
                 raise CompileError(f"the model has no input '{name}'; its inputs are: {known}")
             for argument in arguments:
                 _check_fits(name, argument, shape)
-                _refine(argument, shape)
+                refine(argument, shape)
         inference = _Inference(ctx, module)
         for function in entries:
             inference.function(function)
@@ -88,7 +88,7 @@ def _check_fits(name: str, argument: Value, shape: Shape) -> None:
         )
 
 
-def _refine(value: Value, shape: Shape | None) -> bool:
+def refine(value: Value, shape: Shape | None) -> bool:
     """Give `value` each length that `shape` knows. Says whether that changed it."""
     found = facts(value)
     if shape is not None and found.shape is not None and len(found.shape) == len(shape):
@@ -147,7 +147,7 @@ class _Inference:
             if is_tensor_source(op):
                 continue
             for result, shape in zip(op.results, self._shapes(op), strict=False):
-                if _refine(result, shape):
+                if refine(result, shape):
                     self._ctx.count("refined")
             _check_sizes(op)
             foldable = isinstance(op, fold_small_constants.ops)
@@ -163,7 +163,7 @@ class _Inference:
             if callee is None or len(callee.args) != len(op.operands):
                 return ()
             for argument, value in zip(callee.args, op.operands, strict=True):
-                _refine(argument, facts(value).shape)
+                refine(argument, facts(value).shape)
             return [facts(value).shape for value in self.function(callee)]
         try:
             if isinstance(op, tfl.Elementwise) and all(facts(x).is_static for x in op.operands):

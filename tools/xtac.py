@@ -24,6 +24,35 @@ def _add_model_and_target(command: argparse.ArgumentParser) -> None:
     command.add_argument("--profile", default="", metavar="FILE", help="costs from xtac calibrate")
 
 
+def _add_input_shape(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--input-shape",
+        action="append",
+        default=[],
+        type=_input_shape,
+        metavar="NAME=1,224,224,3",
+        help="fix the shape of an input",
+    )
+
+
+def _add_grad_flags(grad: argparse.ArgumentParser) -> None:
+    grad.add_argument("model", metavar="MODEL", help="a .tflite or .mlir file, a URL, or -")
+    grad.add_argument("-o", "--output", required=True, metavar="OUT")
+    for flag, text in (
+        ("--wrt", "by the weights and inputs with names like '*dense*', and not the float inputs"),
+        ("--of", "of the outputs with such names, and not all the float ones"),
+    ):
+        grad.add_argument(flag, action="append", default=[], metavar="PATTERN", help=text)
+    _add_input_shape(grad)
+    grad.add_argument("--signature", metavar="KEY", help="of this, and not the main subgraph")
+    for flag, text in (
+        ("--forward", "take tangents of the inputs, and give those of the outputs"),
+        ("--keep-outputs", "give the model's own outputs too, last"),
+        ("--weights-as-inputs", "take the chosen weights as the last inputs"),
+    ):
+        grad.add_argument(flag, action="store_true", help=text)
+
+
 def _add_comparison(command: argparse.ArgumentParser) -> None:
     command.add_argument("--allow-inexact", action="store_true", help="let outputs move by 5%%")
     command.add_argument("--inputs", metavar="IN.npz", help="verify on these, not on seeded inputs")
@@ -53,14 +82,7 @@ def flag_parser() -> argparse.ArgumentParser:
     compile = command("compile", "rewrite a model so that a target takes it", "commands:compile")
     _add_model_and_target(compile)
     compile.add_argument("-o", "--output", required=True, metavar="OUT")
-    compile.add_argument(
-        "--input-shape",
-        action="append",
-        default=[],
-        type=_input_shape,
-        metavar="NAME=1,224,224,3",
-        help="fix the shape of an input",
-    )
+    _add_input_shape(compile)
     _add_comparison(compile)
     compile.add_argument("--no-verify", action="store_true", help="do not run the two models")
     compile.add_argument(
@@ -90,6 +112,8 @@ def flag_parser() -> argparse.ArgumentParser:
     run.add_argument("--inputs", metavar="IN.npz", help="the arrays arg0, arg1 and so on")
     run.add_argument("-o", "--output", required=True, metavar="OUT.npz", help="gets out0 and so on")
     run.add_argument("--signature", metavar="KEY", help="call this, and not the main subgraph")
+
+    _add_grad_flags(command("grad", "make a model that computes a model's gradient", "grad:grad"))
 
     calibrate = command("calibrate", "measure XNNPACK's costs here", "calibrate:calibrate")
     calibrate.add_argument("-o", "--output", default="xtac-profile.json", metavar="PROFILE")

@@ -5,35 +5,66 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Block, Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown, kernels
-from xtac.dialects.tensors import Array, facts, numpy_dtype
+from xtac.dialects.tensors import Array, Value, facts, numpy_dtype, tensor_type
 
 _HANDLE_QUANTIZATION = (tfl.DequantizeOp, tfl.QuantizeOp, tfl.DensifyOp, tfl.ShapeQuery)
 
 
-def evaluate(op: Operation, operands: Sequence[Array | None]) -> list[Array]:
+def evaluate(
+    op: Operation, operands: Sequence[Array | None], *, approximately: bool = False
+) -> list[Array]:
     """Return the stored values of the results of `op`. Raises `Unknown`.
 
-    Quantized arithmetic is not modelled, since LiteRT's fixed-point rounding differs from any
-    computation in floats.
+    LiteRT's fixed-point rounding differs from any computation in floats, so quantized arithmetic
+    is only done `approximately`: on the real values, with the results rounded once.
     """
     kernel = kernels[op]
     quantizations = {facts(value).quantization for value in (*op.operands, *op.results)} - {None}
     only_moves = isinstance(op, tfl.Movement) and len(quantizations) == 1
     if getattr(op, "fused_activation_function", "NONE") != "NONE":
         only_moves = False
-    if quantizations and not only_moves and not isinstance(op, _HANDLE_QUANTIZATION):
+    in_floats = quantizations and not only_moves and not isinstance(op, _HANDLE_QUANTIZATION)
+    if in_floats and not approximately:
         raise Unknown("it computes on quantized values")
     try:
         with np.errstate(all="ignore"):
-            computed = kernel(op, *operands)
-            arrays = computed if isinstance(computed, list) else [computed]
+            if in_floats:
+                arrays = _in_floats(op, operands)
+            else:
+                computed = kernel(op, *operands)
+                arrays = computed if isinstance(computed, list) else [computed]
             return [
                 np.asarray(array).astype(numpy_dtype(facts(result).kind), copy=False)
                 for array, result in zip(arrays, op.results, strict=True)
             ]
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
         raise Unknown(f"its operands are not valid: {error}") from None
+
+
+def _in_floats(op: Operation, operands: Sequence[Array | None]) -> list[Array]:
+    """A kernel may read its op's types, so it is given a twin of `op` that works on floats."""
+
+    def real_type(value: Value) -> Attribute:
+        found = facts(value)
+        return tensor_type("float32", found.shape) if found.quantization else value.type
+
+    arrays = [
+        tfl.dequantize(array, scales)
+        if array is not None and (scales := facts(x).quantization)
+        else array
+        for x, array in zip(op.operands, operands, strict=True)
+    ]
+    twin = op.create(
+        operands=Block(arg_types=map(real_type, op.operands)).args,
+        result_types=[*map(real_type, op.results)],
+        properties=op.properties,
+        attributes=op.attributes,
+    )
+    return [
+        tfl.quantize(array, scales) if (scales := facts(result).quantization) else array
+        for result, array in zip(op.results, evaluate(twin, arrays), strict=True)
+    ]

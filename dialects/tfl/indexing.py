@@ -269,3 +269,45 @@ def _scatter_nd(op: ScatterNdOp, indices: Array, updates: Array, shape: Array) -
     _in_range(indices, result.shape[: indices.shape[-1]])
     np.add.at(result, tuple(np.moveaxis(indices, -1, 0)), updates)
     return result
+
+
+@kernels.register(SparseToDenseOp)
+def _sparse_to_dense(op: LiteOp, at: Array, shape: Array, values: Array, default: Array) -> Array:
+    result = np.full(shape.tolist(), default.item(), values.dtype)
+    result[tuple(_in_range(at.reshape(-1, result.ndim), result.shape).T)] = values
+    return result
+
+
+@kernels.register(MatrixDiagOp)
+def _matrix_diag(op: LiteOp, x: Array) -> Array:
+    return _matrix_set_diag(op, np.zeros((*x.shape, x.shape[-1]), x.dtype), x)
+
+
+@kernels.register(MatrixSetDiagOp)
+def _matrix_set_diag(op: LiteOp, x: Array, diagonal: Array) -> Array:
+    result, at = x.copy(), np.arange(min(x.shape[-2:]))
+    result[..., at, at] = diagonal
+    return result
+
+
+@shape_rules.register(WhereOp)
+def _where_shape(op: WhereOp) -> Shape:
+    return DYNAMIC, len(ranked_shape(op.condition))
+
+
+@kernels.register(WhereOp)
+def _where(op: WhereOp, condition: Array) -> Array:
+    return np.argwhere(condition)
+
+
+@shape_rules.register(UniqueOp)
+def _unique_shape(op: UniqueOp) -> list[Shape]:
+    return [(DYNAMIC,), ranked_shape(op.input)]
+
+
+@kernels.register(UniqueOp)
+def _unique(op: UniqueOp, x: Array) -> list[Array]:
+    """The values are in the order in which they first occur."""
+    values, first, inverse = np.unique(x, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return [values[order], np.argsort(order)[inverse]]

@@ -362,3 +362,49 @@ def _split_v_shape(op: SplitVOp) -> list[Shape]:
 def _split_v(op: SplitVOp, x: Array, sizes: Array, axis: Array) -> list[Array]:
     lengths = _split_lengths(sizes.tolist(), x.shape[axis.item()])
     return np.split(x, list(accumulate(lengths))[:-1], axis.item())
+
+
+def _blocks_first(count: int, rank: int) -> list[int]:
+    """The order that moves the blocks of [batch, n0, block0, n1, block1, ..., rest] to the front."""
+    end = 2 * count + 1
+    return [*range(2, end, 2), 0, *range(1, end, 2), *range(end, rank + count)]
+
+
+@kernels.register(SpaceToBatchNdOp)
+def _space_to_batch(op: SpaceToBatchNdOp, x: Array, block: Array, amounts: Array) -> Array:
+    count = len(block)
+    x = _pad(op, x, np.pad(amounts, [(1, x.ndim - count - 1), (0, 0)]))
+    lengths, rest = x.shape[1 : count + 1] // block, x.shape[count + 1 :]
+    split = x.reshape(len(x), *np.stack([lengths, block], 1).ravel(), *rest)
+    return split.transpose(_blocks_first(count, x.ndim)).reshape(-1, *lengths, *rest)
+
+
+@kernels.register(BatchToSpaceNdOp)
+def _batch_to_space(op: BatchToSpaceNdOp, x: Array, block: Array, crops: Array) -> Array:
+    count = len(block)
+    split = x.reshape(*block, -1, *x.shape[1:]).transpose(np.argsort(_blocks_first(count, x.ndim)))
+    lengths = x.shape[1 : count + 1] * block
+    kept = map(slice, crops[:, 0], lengths - crops[:, 1])
+    return split.reshape(-1, *lengths, *x.shape[count + 1 :])[(slice(None), *kept)]
+
+
+@kernels.register(ReverseSequenceOp)
+def _reverse_sequence(op: ReverseSequenceOp, x: Array, lengths: Array) -> Array:
+    result = x.copy()
+    rows = np.moveaxis(result, (op.batch_dim, op.seq_dim), (0, 1))
+    for row, n in zip(rows, lengths, strict=True):
+        row[:n] = row[:n][::-1]
+    return result
+
+
+@shape_rules.register(DilateOp)
+def _dilated_shape(op: DilateOp) -> Shape:
+    pairs = zip(ranked_shape(op.input), known_ints(op.dilations), strict=True)
+    return tuple(n if n < 1 else (n - 1) * k + 1 for n, k in pairs)
+
+
+@kernels.register(DilateOp)
+def _dilate(op: DilateOp, x: Array, dilations: Array, value: Array) -> Array:
+    result = np.full(np.subtract(x.shape, 1) * dilations + 1, value.item(), x.dtype)
+    result[tuple(slice(None, None, k) for k in dilations)] = x
+    return result

@@ -122,3 +122,15 @@ def _log_softmax(op: LogSoftmaxOp, x: Array) -> Array:
 @kernels.register(L2NormalizationOp)
 def _l2_normalization(op: L2NormalizationOp, x: Array) -> Array:
     return np.asarray(x / np.maximum(np.sqrt(np.square(x).sum(-1, keepdims=True)), 1e-6))
+
+
+@kernels.register(LocalResponseNormalizationOp)
+def _local_response(op: LocalResponseNormalizationOp, x: Array) -> Array:
+    channels = np.arange(x.shape[-1])
+    near = np.square(x) @ (abs(channels[:, None] - channels) <= op.radius)
+    return np.asarray(x * (op.bias + op.alpha * near) ** -op.beta)
+
+
+@kernels.register(RFFT2dOp)
+def _rfft(op: RFFT2dOp, x: Array, lengths: Array) -> Array:
+    return np.fft.rfft2(x, lengths.tolist())

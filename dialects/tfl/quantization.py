@@ -6,7 +6,7 @@ import numpy as np
 
 from xtac.dialects.quant import Blockwise, Uniform
 from xtac.dialects.semantics import Unknown, kernels, ranked_shape, shape_rules
-from xtac.dialects.tensors import Array, Shape, facts
+from xtac.dialects.tensors import Array, Shape, bits, facts, numpy_dtype
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.elementwise import Unary
 from xtac.dialects.tfl.op import LiteOp, Operand, Result
@@ -72,7 +72,7 @@ def quantize(real: Array, quantization: Uniform | Blockwise) -> Array:
     return np.asarray(np.clip(nearest, *quantization.storage.limits), np.int64)
 
 
-@shape_rules.register(DensifyOp)
+@shape_rules.register(DensifyOp, StatsOp)
 def _same_shape(op: DensifyOp) -> Shape:
     return ranked_shape(op.input)
 
@@ -96,3 +96,31 @@ def _quantize(op: QuantizeOp, x: Array) -> Array:
     if result is None:
         raise Unknown("the result has no scale")
     return quantize(dequantize(x, source) if source else x, result)
+
+
+@kernels.register(FakeQuantOp)
+def _fake_quant(op: FakeQuantOp, x: Array) -> Array:
+    """The range is moved so that zero is one of its steps."""
+    steps = (1 << op.num_bits) - 1
+    scale = np.float32(op.max - op.min) / steps
+    low = -np.clip(np.floor(0.5 - op.min / scale), 0, steps) * scale
+    return np.asarray(np.floor(np.clip((x - low) / scale, 0, steps) + 0.5) * scale + low)
+
+
+@shape_rules.register(BitcastOp)
+def _bitcast_shape(op: BitcastOp) -> Shape:
+    if not op.results:
+        raise Unknown("its shape depends on its result's element type")
+    shape, old, new = (
+        ranked_shape(op.input),
+        bits(facts(op.input).kind),
+        bits(facts(op.output).kind),
+    )
+    return (*shape, old // new) if old > new else shape[:-1] if old < new else shape
+
+
+@kernels.register(BitcastOp)
+def _bitcast(op: BitcastOp, x: Array) -> Array:
+    dtype = numpy_dtype(facts(op.output).kind)
+    result = np.ascontiguousarray(x[..., None] if x.itemsize >= dtype.itemsize else x).view(dtype)
+    return result if x.itemsize > dtype.itemsize else result[..., 0]

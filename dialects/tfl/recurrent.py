@@ -1,7 +1,7 @@
 """Recurrent layers. They keep their state in variable tensors, which they write in place."""
 
-from xtac.dialects.semantics import ranked_shape, shape_rules
-from xtac.dialects.tensors import Shape
+from xtac.dialects.semantics import kernels, ranked_shape, shape_rules
+from xtac.dialects.tensors import Array, Shape
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.attributes import LSTMKernelTypeAttr
 from xtac.dialects.tfl.op import LiteOp, Operand, Result, Results, op_traits
@@ -186,3 +186,39 @@ class SVDFOp(Recurrent, op="svdf", table="SVDF"):
 @shape_rules.register(OneWayLSTM)
 def _lstm_shape(op: OneWayLSTM) -> Shape:
     return (*ranked_shape(op.input)[:-1], ranked_shape(op.recurrent_to_output_weights)[-1])
+
+
+@shape_rules.register(OneWayRNN)
+def _rnn_shape(op: OneWayRNN) -> Shape:
+    return (*ranked_shape(op.input)[:-1], ranked_shape(op.input_to_input_weights)[0])
+
+
+@shape_rules.register(BidirectionalSequenceLSTMOp, BidirectionalSequenceRNNOp)
+def _two_way_shape(op: BidirectionalSequenceLSTMOp | BidirectionalSequenceRNNOp) -> list[Shape]:
+    if isinstance(op, BidirectionalSequenceRNNOp):
+        weights = op.fw_recurrent_weights, op.bw_recurrent_weights
+    else:
+        weights = op.fw_recurrent_to_output_weights, op.bw_recurrent_to_output_weights
+    units = [ranked_shape(side)[-1] for side in weights]
+    return [
+        (*ranked_shape(op.input)[:-1], n) for n in ([sum(units)] if op.merge_outputs else units)
+    ]
+
+
+@shape_rules.register(BasicLSTMOp)
+def _basic_lstm_shape(op: BasicLSTMOp) -> list[Shape]:
+    gates, depth = ranked_shape(op.weights_input)
+    return [(*ranked_shape(op.input)[:-1], n) for n in (gates // 4, gates // 4, depth, gates)]
+
+
+@shape_rules.register(SVDFOp)
+def _svdf_shape(op: SVDFOp) -> Shape:
+    return ranked_shape(op.input)[0], ranked_shape(op.feature_weights)[0] // op.rank
+
+
+@kernels.register(Recurrent)
+def _unrolled(op: Recurrent, *arrays: Array | None) -> list[Array]:
+    """The cells are spelled out once, for their gradients. The state is read and not written."""
+    from xtac.dialects.terms.expanded import evaluate_expanded
+
+    return evaluate_expanded(op, arrays)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from xtac.dialects.constants import known_ints
+from xtac.dialects.constants import constant_ints, known_ints
 from xtac.dialects.semantics import kernels, ranked_shape, shape_rules
-from xtac.dialects.tensors import Array, Shape
+from xtac.dialects.tensors import DYNAMIC, Array, Shape
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.layout import axis_index, with_length
 from xtac.dialects.tfl.op import LiteOp, Operand, Result
@@ -171,3 +171,35 @@ def _segments_shape(op: UnsortedSegments) -> Shape:
 @shape_rules.register(TopKV2Op)
 def _top_k_shape(op: TopKV2Op) -> list[Shape]:
     return [with_length(ranked_shape(op.input), -1, known_ints(op.k)[0])] * 2
+
+
+@kernels.register(TopKV2Op)
+def _top_k(op: TopKV2Op, x: Array, k: Array) -> list[Array]:
+    """Of equal values, the earlier comes first."""
+    rising = np.argsort(x[..., ::-1], kind="stable")
+    indices = (x.shape[-1] - 1 - rising[..., ::-1])[..., : k.item()]
+    return [np.take_along_axis(x, indices, -1), indices]
+
+
+@shape_rules.register(SegmentSumOp)
+def _segment_sum_shape(op: SegmentSumOp) -> Shape:
+    ids = constant_ints(op.segment_ids)
+    return (max(ids) + 1 if ids else DYNAMIC, *ranked_shape(op.input)[1:])
+
+
+@kernels.register(SegmentReduction)
+def _reduce_segments(
+    op: SegmentReduction, x: Array, ids: Array, count: Array | None = None
+) -> Array:
+    """An element with a negative id is dropped, and an empty segment holds the neutral value."""
+    limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
+    others: dict[type, tuple[Any, Any]] = {
+        UnsortedSegmentMaxOp: (np.maximum, limits.min),
+        UnsortedSegmentMinOp: (np.minimum, limits.max),
+        UnsortedSegmentProdOp: (np.multiply, 1),
+    }
+    function, neutral = others.get(type(op), (np.add, 0))
+    segments = ids.max(initial=-1) + 1 if count is None else count.item()
+    result = np.full((segments, *x.shape[ids.ndim :]), neutral, x.dtype)
+    function.at(result, ids[ids >= 0], x[ids >= 0])
+    return result

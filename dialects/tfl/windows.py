@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
 from xtac.dialects.constants import known_ints
-from xtac.dialects.semantics import ranked_shape, shape_rules
-from xtac.dialects.tensors import DYNAMIC, Shape
+from xtac.dialects.semantics import kernels, ranked_shape, shape_rules
+from xtac.dialects.tensors import DYNAMIC, Array, Shape
 from xtac.dialects.tfl import options as o
+from xtac.dialects.tfl.elementwise import activate
 from xtac.dialects.tfl.op import LiteOp, Operand, Result
 
 
@@ -152,3 +159,141 @@ def _pool_shape(op: Pool) -> Shape:
 def _resize_shape(op: Resize) -> Shape:
     n, _, _, c = ranked_shape(op.input)
     return (n, *known_ints(op.size), c)
+
+
+class Sweep(NamedTuple):
+    """How a window moves along an axis: output i reads i * stride + tap * dilation - before."""
+
+    outputs: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+
+    @classmethod
+    def of(cls, padding: str, length: int, taps: int, stride: int = 1, dilation: int = 1) -> Sweep:
+        span = (taps - 1) * dilation + 1
+        outputs = (length - (span if padding == "VALID" else 1)) // stride + 1
+        before = max((outputs - 1) * stride + span - length, 0) // 2
+        return cls(outputs, taps, stride, dilation, before)
+
+    @property
+    def covered(self) -> int:
+        """The positions from the start of the first window to the end of the last."""
+        return (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+    def tap(self, index: int) -> slice:
+        """Return the covered positions that one tap reads."""
+        start = index * self.dilation
+        return slice(start, start + (self.outputs - 1) * self.stride + 1, self.stride)
+
+
+def sweeps(op: Window2D | Window3D, lengths: Sequence[int], taps: Sequence[int]) -> list[Sweep]:
+    """Return the sweep along each spatial axis. For a transposed op, give its result's lengths."""
+    names = "dhw" if isinstance(op, Window3D) else "hw"
+    return [
+        Sweep.of(
+            op.padding, n, k, getattr(op, f"stride_{a}"), getattr(op, f"dilation_{a}_factor", 1)
+        )
+        for a, n, k in zip(names, lengths, taps, strict=True)
+    ]
+
+
+def pool_sweeps(op: Pool, image: Shape) -> list[Sweep]:
+    return sweeps(op, image[1:3], (op.filter_height, op.filter_width))
+
+
+def _windows(x: Array, axes: Sequence[Sweep], outside: float = 0) -> Iterator[tuple[Shape, Array]]:
+    """Yield each tap, with what it reads for all the outputs."""
+    sides = zip(axes, x.shape[1:-1], strict=True)
+    amounts = [(a.before, max(a.covered - a.before - n, 0)) for a, n in sides]
+    x = np.pad(x, [(0, 0), *amounts, (0, 0)], constant_values=outside)
+    for taps in np.ndindex(*(a.taps for a in axes)):
+        yield taps, x[(slice(None), *map(Sweep.tap, axes, taps))]
+
+
+def window_counts(axes: Sequence[Sweep], image: Shape) -> Array:
+    """Return how many elements of each window lie inside the image."""
+    return reduce(np.add, (part for _, part in _windows(np.ones((1, *image[1:3], 1)), axes)))
+
+
+def _finished(op: LiteOp, total: Array, bias: Array | None) -> Array:
+    return activate(
+        op.option_values()["fused_activation_function"], total if bias is None else total + bias
+    )
+
+
+@kernels.register(Conv2DOp, DepthwiseConv2DOp, Conv3DOp)
+def _convolution(op: Convolution | Conv3DOp, x: Array, weights: Array, bias: Array | None) -> Array:
+    def product(taps: Shape, part: Array) -> Array:
+        if isinstance(op, Conv3DOp):
+            return np.asarray(part @ weights[taps])
+        layer = weights[:, taps[0], taps[1]]
+        if isinstance(op, DepthwiseConv2DOp):
+            return np.asarray(part.repeat(layer.size // x.shape[3], 3) * layer)
+        groups = x.shape[3] // layer.shape[1]
+        pairs = zip(np.split(part, groups, 3), np.split(layer, groups), strict=True)
+        return np.concatenate([np.tensordot(a, b, (3, 1)) for a, b in pairs], 3)
+
+    window = weights.shape[:3] if isinstance(op, Conv3DOp) else weights.shape[1:3]
+    parts = _windows(x, sweeps(op, x.shape[1:-1], window))
+    return _finished(op, reduce(np.add, (product(*part) for part in parts)), bias)
+
+
+@kernels.register(TransposeConvOp, Conv3DTransposeOp)
+def _transpose_convolution(
+    op: Window2D | Window3D, size: Array, weights: Array, x: Array, bias: Array | None
+) -> Array:
+    if isinstance(op, TransposeConvOp):
+        weights = weights.transpose(1, 2, 0, 3)
+    batch, *lengths, channels = size.tolist()
+    found = zip(sweeps(op, lengths, weights.shape[:-2]), x.shape[1:-1], strict=True)
+    axes = [a._replace(outputs=n) for a, n in found]
+    inside = [slice(a.before, a.before + n) for a, n in zip(axes, lengths, strict=True)]
+    room = [max(a.covered, part.stop) for a, part in zip(axes, inside, strict=True)]
+    total = np.zeros((batch, *room, channels), x.dtype)
+    for taps in np.ndindex(weights.shape[:-2]):
+        total[(slice(None), *map(Sweep.tap, axes, taps))] += x @ weights[taps].T
+    return _finished(op, total[(slice(None), *inside)], bias)
+
+
+@kernels.register(Pool)
+def _pool(op: Pool, x: Array) -> Array:
+    axes = pool_sweeps(op, x.shape)
+    if isinstance(op, MaxPool2DOp):
+        return _finished(op, reduce(np.maximum, (p for _, p in _windows(x, axes, -np.inf))), None)
+    is_l2 = isinstance(op, L2Pool2DOp)
+    total = reduce(np.add, (part for _, part in _windows(x * x if is_l2 else x, axes)))
+    mean = total / window_counts(axes, x.shape)
+    return _finished(op, np.sqrt(mean) if is_l2 else mean, None)
+
+
+def resize_taps(
+    op: ResizeBilinearOp | ResizeNearestNeighborOp, length: int, resized: int
+) -> tuple[Array, Array]:
+    """Return the inputs that each output reads along an axis, and their weights.
+
+    Positions are worked out in float32, as LiteRT's are, so that they round the same way.
+    """
+    corners = int(op.align_corners and resized > 1)
+    scale = np.float32(length - corners) / np.float32(resized - corners)
+    half = np.float32(op.half_pixel_centers / 2)
+    at = ((np.arange(resized, dtype=np.float32) + half) * scale)[:, None]
+    if isinstance(op, ResizeNearestNeighborOp):
+        sources, weights = np.floor(at.astype(float) + op.align_corners / 2), np.ones_like(at)
+    else:
+        lower, fraction = np.divmod(at - half, 1)
+        sources, weights = np.hstack([lower, lower + 1]), np.hstack([1 - fraction, fraction])
+    return np.clip(sources, 0, length - 1).astype(int), weights
+
+
+@kernels.register(Resize)
+def _resize(op: ResizeBilinearOp | ResizeNearestNeighborOp, x: Array, size: Array) -> Array:
+    for axis, resized in enumerate(size.ravel().tolist(), 1):
+        sources, weights = resize_taps(op, x.shape[axis], resized)
+        if weights.shape[1] == 1:
+            x = x.take(sources[:, 0], axis)
+        else:
+            along = weights.reshape(resized, 2, *[1] * (3 - axis))
+            x = (x.take(sources, axis) * along).sum(axis + 1)
+    return x

@@ -1,0 +1,25 @@
+"""Importing this registers every built-in gradient."""
+
+from xtac.dialects.gradients import (
+    convolutions,
+    elementwise,
+    exemptions,
+    indexing,
+    layout,
+    linear,
+    pooling,
+    recurrent,
+    reductions,
+)
+
+FAMILIES = (
+    convolutions,
+    elementwise,
+    exemptions,
+    indexing,
+    layout,
+    linear,
+    pooling,
+    recurrent,
+    reductions,
+)

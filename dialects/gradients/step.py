@@ -1,0 +1,90 @@
+"""What a gradient rule is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr
+from xdsl.ir import Attribute, Operation
+
+from xtac.dialects.semantics import Expansion, gradients
+from xtac.dialects.terms.graph import Graph
+from xtac.dialects.terms.term import Term
+from xtac.dialects.tfl import LiteOp
+
+_Given = TypeVar("_Given")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Step:
+    """One op, and the operand whose cotangent is wanted. A rule is called once for each.
+
+    The rule must be linear in the cotangents, since forward mode transposes it. It need not undo
+    a broadcast of the operand, nor a fused activation.
+    """
+
+    op: Operation
+    operands: Sequence[Term]
+    results: Sequence[Term]
+    given: Sequence[Term | None]
+    """The cotangent of each result, or None where it is zero."""
+    wrt: int
+    """The position of the operand."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.x.graph
+
+    @property
+    def x(self) -> Term:
+        return self.operands[self.wrt]
+
+    @property
+    def y(self) -> Term:
+        return self.results[0]
+
+    @property
+    def g(self) -> Term:
+        """The cotangent of the first result."""
+        return self.cotangent(0)
+
+    def cotangent(self, index: int) -> Term:
+        given, result = self.given[index], self.results[index]
+        return self.graph.zeros(result.shape, result.kind) if given is None else given
+
+    def option(self, name: str, default: Any = None) -> Any:
+        """Return an attribute of the op as a Python value."""
+        return option_of(self.op, name, default)
+
+
+def option_of(op: Operation, name: str, default: Any = None) -> Any:
+    if isinstance(op, LiteOp) and name in op.declaration.options:
+        return getattr(op, name)
+    attribute = op.get_attr_or_prop(name)
+    return default if attribute is None else _plain(attribute)
+
+
+def _plain(attribute: Attribute) -> Any:
+    if isinstance(attribute, IntegerAttr | FloatAttr):
+        return attribute.value.data
+    if isinstance(attribute, ArrayAttr):
+        return [_plain(item) for item in attribute.data]
+    return attribute.data if isinstance(attribute, StringAttr) else attribute
+
+
+def gradient(names: str) -> Callable[[_Given], _Given]:
+    """Register for the ops whose names are listed, with spaces between them."""
+    return gradients.register(*names.split())
+
+
+def expansion(names: str) -> Callable[[_Function], _Function]:
+    """Register a function that computes these ops from simpler ones."""
+
+    def add(function: _Function) -> _Function:
+        gradient(names)(Expansion(function))
+        return function
+
+    return add

@@ -1,0 +1,1 @@
+"""Differentiating a function: reverse and forward mode."""
