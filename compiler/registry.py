@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 
+SHORT_NAMES = {"gpu": "litert-gpu", "cpu": "generic-cpu", "nnapi": "generic-nnapi"}
+
 
 @dataclass(frozen=True)
 class NamedPipeline:
@@ -46,6 +48,7 @@ class DialectRegistry:
         self.targets: Catalog[Target] = Catalog("target", self._other_target)
         self.importers: Catalog[Importer] = Catalog("importer")
         self.exporters: Catalog[Exporter] = Catalog("exporter")
+        self._described: dict[str, Target] = {}
         self.source: str | None = None
         """Who is registering, for messages about clashes. By default, the calling file."""
 
@@ -118,8 +121,16 @@ class DialectRegistry:
         catalog.add(name, load or (lambda: given), source)
 
     def _other_target(self, name: str) -> Target | None:
-        """A target may be named in any case, and `gpu` is short for `litert-gpu`."""
-        wanted = "litert-gpu" if name == "gpu" else name.lower()
+        """A target may be named in any case, by a short name, or by its description's path."""
+        if name.lower().endswith(".toml"):
+            from xtac.compiler.target_files import load_target
+
+            if name not in self._described:
+                self._described[name] = load_target(name, self)
+            return self._described[name]
+        if name.lower().endswith(".py"):
+            raise CompileError(f"load {name} with --plugin, and give the name of its target")
+        wanted = SHORT_NAMES.get(name.lower(), name.lower())
         return next(
             (self.targets[known] for known in self.targets if known.lower() == wanted), None
         )

@@ -1,13 +1,16 @@
-"""The pipeline that `xtac compile` runs for a LiteRT target."""
+"""The pipelines that `xtac compile` and `xtac-translate` run on a LiteRT model."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from xdsl.dialects.builtin import ModuleOp
+
 from xtac.compiler.pass_manager import PassManager
 from xtac.compiler.pass_options import format_value
-from xtac.compiler.registry import DialectRegistry
+from xtac.compiler.registry import SHORT_NAMES, DialectRegistry
+from xtac.passes.tac.devices import Devices, lone_target
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,12 @@ class TacPipeline:
     skip: tuple[str, ...] = ()
     stop_after: str = ""
     profile: str = ""
+    pins: tuple[str, ...] = ()
+    filter: str = ""
 
     def manager(self, registry: DialectRegistry) -> PassManager:
+        # To the passes, a short name such as `gpu` would mean one of TAC's generic devices.
+        target = format_value(SHORT_NAMES.get(self.target.lower(), self.target))
         alternatives = " ".join(
             f"{name}={format_value(value)}"
             for name, value in (
@@ -31,21 +38,62 @@ class TacPipeline:
             )
         )
         fitting = (
-            f"tfl-target-annotation{{device-specs={format_value(self.target)}}}",
+            f"tfl-target-annotation{{device-specs={target}}}",
             "tfl-raise-target-subgraphs",
             f"tfl-get-alternative-subgraph{{{alternatives}}}",
+            "tfl-hoist-host-ops",
             "tfl-compute-cost",
             "tfl-pick-subgraphs",
             "tfl-inline-subgraphs",
             "symbol-dce",
         )
         steps = [f"fallback({','.join(fitting)})"]
+        if self.pins or self.filter:
+            steps.insert(0, _filtering(target, self.filter, self.pins))
         if self.profile:
-            options = f"file={format_value(self.profile)} target={format_value(self.target)}"
+            options = f"file={format_value(self.profile)} target={target}"
             steps.insert(0, f"tfl-use-profile{{{options}}}")
         if self.input_shapes:  # The user asked for this, so its failure is fatal.
             shapes = [f"{name}={'x'.join(map(str, s))}" for name, s in self.input_shapes.items()]
             steps.insert(0, f"tfl-infer-shapes{{input-shapes={format_value(shapes)}}}")
         manager = PassManager.parse(",".join(steps), registry)
         manager.verify_each = False  # The fallback verifies once, at its end.
+        return manager
+
+
+def _filtering(specs: str, file: str, pins: Sequence[str]) -> str:
+    options = f"file={format_value(file)} pins={format_value(pins)} device-specs={specs}"
+    return f"tfl-tac-filter{{{options} quiet}}"
+
+
+@dataclass(frozen=True)
+class TranslatePipeline:
+    """TAC's own sequence of passes, for any list of devices."""
+
+    device_specs: tuple[str, ...]
+    inline: bool = True
+    mark_all: bool = False
+    pins: tuple[str, ...] = ()
+    filter: str = ""
+
+    def manager(self, registry: DialectRegistry) -> PassManager:
+        """Raises `CompileError` if the devices are unknown, or cannot share a model."""
+        specs = format_value(self.device_specs)
+        is_shared = lone_target(self.device_specs) is None
+        is_generic = Devices(registry.context(), ModuleOp([]), self.device_specs).is_generic
+        steps = [
+            _filtering(specs, self.filter, self.pins) if self.pins or self.filter else "",
+            f"tfl-target-annotation{{device-specs={specs}}}",
+            "tfl-raise-target-subgraphs" + "{single-ops}" * (is_shared and not is_generic),
+            "tfl-fold-constants-to-subgraph{fold-all-constants}" * is_shared,
+            f"tfl-get-alternative-subgraph{{device-specs={specs}}}",
+            "tfl-legalize-views" * is_shared,
+            "tfl-compute-cost",
+            "tfl-pick-subgraphs",
+        ]
+        if self.inline:
+            steps += ["tfl-inline-subgraphs" + "{mark-all}" * self.mark_all, "symbol-dce"]
+            steps += ["cse"] * is_shared  # It merges the views' copies of a constant again.
+        manager = PassManager.parse(",".join(filter(None, steps)), registry)
+        manager.verify_each = False
         return manager

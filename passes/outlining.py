@@ -55,9 +55,12 @@ def outputs_of(ops: Sequence[Operation]) -> list[OpResult]:
     return [r for r in results if any(use.operation not in inside for use in r.uses)]
 
 
+def _has_effects(op: Operation) -> bool:
+    return not is_pure(op)
+
+
 def gather(
-    ops: Sequence[Operation],
-    keeps_order: Callable[[Operation], bool] = lambda op: not is_pure(op),
+    ops: Sequence[Operation], keeps_order: Callable[[Operation], bool] = _has_effects
 ) -> None:
     """Let `ops`, which are in one block and in its order, act as one op where the last one is.
 
@@ -83,13 +86,15 @@ def gather(
     block.insert_ops_after([block.detach_op(op) for op in late.values()], last)
 
 
-def outline_ops(ops: Sequence[Operation], name: str) -> tuple[FuncOp, CallOp]:
+def outline_ops(
+    ops: Sequence[Operation], name: str, keeps_order: Callable[[Operation], bool] = _has_effects
+) -> tuple[FuncOp, CallOp]:
     """Move `ops` into a new private function, and call it where the last of them was.
 
     The ops are as `gather` wants them. The function takes `inputs_of(ops)` and returns
     `outputs_of(ops)`; the caller adds it to the module.
     """
-    gather(ops)
+    gather(ops, keeps_order)
     last, block = ops[-1], ops[-1].parent
     assert block is not None
     outputs = outputs_of(ops)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from numbers import Real
 
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.tensors import Value, facts
+
+
+def is_cost(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,13 @@ class Costs:
     per_transferred_byte: float = 0.0
     measured: bool = False
     """If not, reports call the figures estimates."""
+    per_crossing: float = 0.0
+    """The fixed cost of moving one tensor to or from the device."""
+
+    def __post_init__(self) -> None:
+        for key, value in vars(self).items():
+            if key != "measured" and not is_cost(value):
+                raise ValueError(f"{key} must be a number of at least 0; it is {value!r}")
 
     def of_op(self, op: Operation) -> float:
         return self.per_op + self.per_multiply * multiplies(op) + self.per_byte * bytes_moved(op)

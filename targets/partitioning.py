@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias
 
 from xdsl.dialects.func import FuncOp
@@ -41,7 +41,11 @@ def _keeps_order(op: Operation) -> bool:
     )
 
 
-def supported_regions(ops: Sequence[Operation], accepted: Container[Operation]) -> list[Partition]:
+def supported_regions(
+    ops: Sequence[Operation],
+    accepted: Container[Operation],
+    keeps_order: Callable[[Operation], bool] = _keeps_order,
+) -> list[Partition]:
     """Return the accepted groups, in the order in which they run.
 
     The runtime works in rounds. Each takes every op that is ready, or becomes so, and is on the
@@ -59,7 +63,7 @@ def supported_regions(ops: Sequence[Operation], accepted: Container[Operation]) 
             while type(source) is tfl.StatsOp:
                 source = source.input.owner
             earliest = max(earliest, rounds.get(source, 0))
-        if _keeps_order(op):
+        if keeps_order(op):
             earliest, last_ordered = max(earliest, rounds.get(last_ordered, 0)), op
         is_accepted = op in accepted
         rounds[op] = earliest + (earliest + (is_accepted != starts_accepted)) % 2

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, OpResult
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.tensors import Value
 from xtac.targets.partitioning import operators, used_values
-from xtac.targets.target import Answer, Target, Verdict
+from xtac.targets.target import PINNED, SKIP, Answer, Target, Verdict
 
 
 class Placement:
@@ -38,9 +38,19 @@ class Placement:
         return [op for op in self.partition_of if self.verdicts[op].answer in harmful]
 
     @cached_property
+    def misplaced(self) -> list[Operation]:
+        """The ops that do not run where they are pinned."""
+        place = self.partition_of
+        return [op for op in self.verdicts if (SKIP if op in place else PINNED) in op.attributes]
+
+    @cached_property
     def cost(self) -> float:
         """Microseconds for one call. A tensor with many readers in one place moves once."""
         target, place = self.target, self.partition_of
+        if target.placed_by_compiler:
+            from xtac.targets.op_placement import cost_of
+
+            return cost_of(target, self.function, self.verdicts, place)
         total = target.costs.per_partition * len(self.partitions)
         moves: set[tuple[Value, int | None]] = set()
         last = [block.last_op for block in self.function.body.blocks if block.last_op]

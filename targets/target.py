@@ -20,6 +20,19 @@ if TYPE_CHECKING:
     from xtac.targets.placement import Placement
 
 
+HOST = "CPU"
+"""The device that runs what no other does."""
+
+SKIP = "tac.skip_target_annotation"
+"""On an op that is pinned to the host."""
+PINNED = "tac.pinned"
+"""On an op that is pinned to another device: its name."""
+
+
+class TargetError(Exception):
+    """A mistake in the code of a target."""
+
+
 class Answer(Enum):
     """What a stack does with an op. It accepts the op in all but the second case."""
 
@@ -66,6 +79,9 @@ class Target:
     Add rules with `requires`. Override the other methods where the runtime differs.
     """
 
+    is_generic = False
+    """Whether its costs are TAC's nominal ones, by which arguments and results move for free."""
+
     def __init__(
         self,
         name: str,
@@ -76,7 +92,13 @@ class Target:
         costs: Costs = HOST_COSTS,
         host_costs: Costs = HOST_COSTS,
         rewrites: Sequence[str] = ("*",),
+        placed_by_compiler: bool = False,
     ) -> None:
+        for key, given in (("costs", costs), ("host_costs", host_costs)):
+            if not isinstance(given, Costs):
+                raise TypeError(f"{key} must be a Costs; it is {given!r}")
+        if isinstance(rewrites, str):
+            raise TypeError(f"rewrites must be a list of patterns; it is {rewrites!r}")
         self.name = name
         self.description = description
         self.stack = stack
@@ -88,6 +110,8 @@ class Target:
         """The costs of the ops that stay behind."""
         self.rewrites = tuple(rewrites)
         """The rewrites that may be tried for this target, as shell patterns on their names."""
+        self.placed_by_compiler = placed_by_compiler
+        """Whether the runtime runs each op where it is told to. If not, it partitions."""
         self.rules: list[SupportRule] = []
         self._rules_by_op: dict[type[Operation], list[SupportRule]] = {}
 
@@ -95,6 +119,13 @@ class Target:
         self, text: str, *ops: type[Operation], otherwise: Answer = Answer.REFUSES
     ) -> Callable[[_Check], _Check]:
         """Decorate a rule for these ops or op families, or for all ops if none is given."""
+        if not isinstance(text, str):
+            raise TypeError(f"a rule's text must be a string; it is {text!r}")
+        for op in ops:
+            if not (isinstance(op, type) and issubclass(op, Operation)):
+                raise TypeError(f"a rule's ops must be classes such as tfl.AddOp; one is {op!r}")
+        if not isinstance(otherwise, Answer):
+            raise TypeError(f"otherwise must be an Answer; it is {otherwise!r}")
 
         def add(check: _Check) -> _Check:
             self.rules.append(SupportRule(text, ops or (Operation,), otherwise, check))
@@ -119,15 +150,28 @@ class Target:
                 actual = rule.check(op)
             except (ValueError, IndexError, ZeroDivisionError) as error:
                 return Verdict(Answer.REFUSES, "its operands fit the op", f"they do not: {error}")
+            except Exception as error:
+                raise self._mistake(rule, f"raised {error!r}") from error
             if actual is not None:
+                if not isinstance(actual, str):
+                    raise self._mistake(rule, f"must return a string or None; it gave {actual!r}")
                 return Verdict(rule.otherwise, rule.text, actual)
         return TAKEN
+
+    def _mistake(self, rule: SupportRule, what: str) -> TargetError:
+        code = getattr(rule.check, "__code__", None)
+        where = f" ({code.co_filename}:{code.co_firstlineno})" if code else ""
+        return TargetError(f"{self.name}: the rule '{rule.text}'{where} {what}")
 
     def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
         """Return the groups of ops that the runtime gives to the device.
 
         `verdicts` has every op of `operators(function)`.
         """
+        if self.placed_by_compiler:
+            from xtac.targets.op_placement import cheapest_partitions
+
+            return cheapest_partitions(self, function, verdicts)
         accepted = {op for op, verdict in verdicts.items() if verdict.answer is not Answer.REFUSES}
         return supported_regions(operators(function), accepted)
 
@@ -159,8 +203,10 @@ class Target:
 
     def merit(self, placement: Placement) -> tuple[float, ...]:
         """Return what `xtac compile` minimises, most important first. The last is a cost."""
+        if self.placed_by_compiler:
+            return (len(placement.misplaced), placement.cost)
         return (len(placement.hazards), placement.left_on_host, placement.cost)
 
     def transfer_cost(self, value: Value) -> float:
         """Return the microseconds that moving a tensor to or from the device takes."""
-        return self.costs.per_transferred_byte * facts(value).byte_size
+        return self.costs.per_crossing + self.costs.per_transferred_byte * facts(value).byte_size

@@ -1,29 +1,34 @@
-"""Making, for each raised subgraph, a view that suits the target better."""
+"""Making other views of each raised subgraph: rewritten, or for another device."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 
-from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.rewrites.rule import Rule
-from xtac.passes.rewrites.search import Search
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac.devices import Devices, rules_of
+from xtac.passes.tac.fitting import fit
 from xtac.targets.placement import Placement
 from xtac.targets.target import Target
 
 
 @dataclass(frozen=True)
 class GetAlternativeSubgraph(Pass):
-    """Add a rewritten copy of each raised function, where the target's rewrites improve it."""
+    """Add views of each raised function.
+
+    For one target, that is a copy that its rewrites improve. Among several devices, it is a copy
+    for the CPU and for each device that can run it; for generic ones, in float too.
+    """
 
     name = "tfl-get-alternative-subgraph"
 
+    device_specs: tuple[str, ...] = ()
+    """The devices to make views for. By default, those that the module is annotated for."""
     allow_inexact: bool = False
     """Also use the rewrites that can move outputs by up to 5%."""
     skip: tuple[str, ...] = ()
@@ -33,22 +38,32 @@ class GetAlternativeSubgraph(Pass):
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         target = tac.runtime_target(ctx, module)
-        if target is None:
-            return
-        rules = [
-            ctx.rewrites[name]
-            for name in ctx.rewrites
-            if any(fnmatchcase(name, pattern) for pattern in target.rewrites)
-        ]
-        rules = [rule for rule in rules if self.allow_inexact or not rule.inexact]
         for entry in self.skip:
             ctx.rewrites[entry.partition("@")[0]]  # A misspelt name is an error.
+        if target is None:
+            self._add_device_views(ctx, module)
+            return
+        rules = [rule for rule in rules_of(ctx, target) if self.allow_inexact or not rule.inexact]
         last, steps = self._stop()
-        raised = [f for f in functions_of(module).values() if tac.INTERFACE_NAME in f.attributes]
+        raised = tac.views_of(module)
         for number, function in enumerate(raised[: None if last is None else last + 1]):
             limit = steps if number == last else None
             if view := self._view(ctx, target, function, number, rules, limit):
                 module.body.block.add_op(view)
+
+    def _add_device_views(self, ctx: PassContext, module: ModuleOp) -> None:
+        from xtac.passes.tac.device_views import DeviceViews
+
+        devices = Devices(ctx, module, self.device_specs)
+        if not devices.specs:
+            raise CompileError("no device specs specified; give device-specs, as in GPU,NNAPI")
+        devices.record(module)
+
+        def allows(rule: Rule) -> bool:
+            is_close = self.allow_inexact or devices.is_generic or not rule.inexact
+            return is_close and rule.name not in self.skip
+
+        DeviceViews(ctx, devices, allows).add_to(module)
 
     def _stop(self) -> tuple[int | None, int]:
         function, _, steps = self.stop_after.partition(".")
@@ -68,13 +83,11 @@ class GetAlternativeSubgraph(Pass):
         """Search in place and copy the outcome, so that finding nothing costs no copy."""
         verdicts = tac.annotated_verdicts(target, function)
         skipped = set(self.skip)
-        pinned = {site for site, op in enumerate(verdicts) if tac.SKIP in op.attributes}
 
         def is_barred(rule: str, site: int) -> bool:
-            return site in pinned or rule in skipped or f"{rule}@{number}.{site}" in skipped
+            return rule in skipped or f"{rule}@{number}.{site}" in skipped
 
-        search = Search(ctx, target, function, verdicts, rules, is_barred)
-        search.run()
+        search = fit(ctx, target, function, verdicts, rules, is_barred)
         if limit is not None:
             search.keep_only(limit)
         for op, reasons in search.tried.items():

@@ -11,15 +11,22 @@ from xdsl.ir import Operation
 from xtac.passes.context import PassContext
 from xtac.targets.partitioning import operators
 from xtac.targets.placement import Placement
+from xtac.targets.target import HOST as HOST
+from xtac.targets.target import PINNED as PINNED
+from xtac.targets.target import SKIP as SKIP
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
 
 DEVICE = "tac.device"
 INTERFACE_NAME = "tac.interface_name"
 COST = "tac.cost"
-SKIP = "tac.skip_target_annotation"
+INFERENCE_TYPE = "tac.inference_type"
+FINGERPRINT = "tac.custom_options_fingerprint"
+COMPILER_VERSION = "tac.delegate_compiler_version"
 
 TARGET = "tac.target"
-"""On the module: the target whose runtime will partition it."""
+"""On the module: the one target for which whole functions are raised."""
+DEVICES = "tac.devices"
+"""On the module: the `device-specs` that share it, unless they are all TAC's own names."""
 VERDICT = "tac.verdict"
 """On an op that this target does not take: [answer, rule, actual value]."""
 TRIED = "tac.tried"
@@ -30,8 +37,6 @@ REWRITES = "tac.rewrites"
 """On a view, and then on the function that it became: [rule, site, op name] for each step."""
 FORCED = "tac.forced"
 """On a view that is to be picked whatever it costs."""
-
-HOST = "CPU"
 
 
 def string_of(op: Operation, key: str) -> str | None:
@@ -49,9 +54,26 @@ def strings_of(attribute: object) -> list[str]:
 
 
 def runtime_target(ctx: PassContext, module: ModuleOp) -> Target | None:
-    """Return the target that the module is annotated for, if its runtime partitions for itself."""
+    """Return the target that the module is annotated for, unless several devices share it."""
     name = string_of(module, TARGET)
     return None if name is None else ctx.targets[name]
+
+
+def views_of(module: ModuleOp) -> list[FuncOp]:
+    return [op for op in module.ops if isinstance(op, FuncOp) and INTERFACE_NAME in op.attributes]
+
+
+def report_gap(ctx: PassContext, gap: float, function: FuncOp) -> None:
+    """Say so if a placement is not known to be the cheapest."""
+    if gap:
+        from xtac.targets.assignment import has_solver
+
+        why = (
+            "the search reached its limit" if has_solver() else "install xtac[placement] to be sure"
+        )
+        ctx.emit(
+            "warning", f"a placement that costs up to {gap:.1%} less may exist; {why}", function
+        )
 
 
 def annotate(placement: Placement) -> None:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import CallOp
+from xdsl.dialects.func import CallOp, FuncOp
 
 from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
+from xtac.passes.diagnostics import op_error
 from xtac.passes.inline import inline_call
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac.devices import placeable_ops
 
 
 @dataclass(frozen=True)
@@ -22,21 +25,49 @@ class InlineSubgraphs(Pass):
 
     name = "tfl-inline-subgraphs"
 
+    mark_all: bool = False
+    """Give a view's device to its ops that have none, which are those that a pattern made."""
+
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         functions = functions_of(module)
         views = {s: f for s, f in functions.items() if tac.INTERFACE_NAME in f.attributes}
-        calls = [
-            (caller, op)
-            for symbol, caller in functions.items()
-            if symbol not in views
-            for op in caller.walk()
-            if isinstance(op, CallOp) and op.callee.string_value() in views
-        ]
+        is_shared = any(tac.DEVICE in view.attributes for view in views.values())
+        for view in views.values() if self.mark_all else ():
+            _mark_ops(view)
+        callers = [function for symbol, function in functions.items() if symbol not in views]
+        calls = _calls_of(views, callers)
         last_calls = {call.callee: call for _, call in calls}
-        for caller, call in calls:
-            view = views[call.callee.string_value()]
-            if tac.REWRITES in view.attributes:
-                caller.attributes[tac.REWRITES] = view.attributes[tac.REWRITES]
-            inline_call(call, view, consume=last_calls[call.callee] is call)
+        # Only a device's view can hold calls, in the regions of a loop; they take another round.
+        for _ in range(len(views)):
+            for caller, call in calls:
+                view = views[call.callee.string_value()]
+                if tac.REWRITES in view.attributes:
+                    caller.attributes[tac.REWRITES] = view.attributes[tac.REWRITES]
+                inline_call(call, view, consume=not is_shared and last_calls[call.callee] is call)
+            calls = _calls_of(views, callers) if is_shared else []
+            if not calls:
+                break
+        if calls:
+            raise op_error(calls[0][1], "calls a view that leads back to itself")
         for view in views.values():
             view.detach()
+        if is_shared:
+            from xtac.passes.tac.float_views import join_float_views
+
+            join_float_views(ctx, module)
+
+
+def _calls_of(views: Container[str], callers: Iterable[FuncOp]) -> list[tuple[FuncOp, CallOp]]:
+    return [
+        (caller, op)
+        for caller in callers
+        for op in caller.walk()
+        if isinstance(op, CallOp) and op.callee.string_value() in views
+    ]
+
+
+def _mark_ops(view: FuncOp) -> None:
+    keys = [key for key in (tac.DEVICE, tac.INFERENCE_TYPE) if key in view.attributes]
+    for op in placeable_ops(view):
+        for key in keys:
+            op.attributes.setdefault(key, view.attributes[key])

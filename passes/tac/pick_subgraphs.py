@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Operation
 
 from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import op_error
 from xtac.passes.tac import attributes as tac
+from xtac.targets.target import Target
 
 # A smaller saving, with nothing else gained, is within the error of any cost model.
 _LEAST_SAVING = 0.01
@@ -18,21 +20,49 @@ _LEAST_SAVING = 0.01
 
 @dataclass(frozen=True)
 class PickSubgraphs(Pass):
-    """Point each call at the best view of its subgraph. The input is always a candidate."""
+    """Point each call at the best view of its subgraph. The input is always a candidate.
+
+    Among several devices, all the calls of a function are decided together, at the least total
+    cost of views, transfers and conversions. It warns of a pin that it cannot keep.
+    """
 
     name = "tfl-pick-subgraphs"
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
-        if tac.runtime_target(ctx, module) is None:
-            return
+        target = tac.runtime_target(ctx, module)
         views: dict[str | None, list[FuncOp]] = {}
         for function in functions_of(module).values():
             views.setdefault(tac.string_of(function, tac.INTERFACE_NAME), []).append(function)
-        for caller in views.pop(None, ()):
+        callers = views.pop(None, [])
+        if target is None:
+            from xtac.passes.tac.device_choice import pick_devices
+
+            pick_devices(ctx, module, views)
+            return
+        for caller in callers:
             for call in caller.walk():
                 candidates = views.get(tac.string_of(call, tac.INTERFACE_NAME))
                 if isinstance(call, CallOp) and candidates:
-                    call.callee = SymbolRefAttr(min(candidates, key=_merit).sym_name)
+                    best = min(candidates, key=_merit)
+                    call.callee = SymbolRefAttr(best.sym_name)
+                    _warn_of_broken_pins(ctx, target, best)
+
+
+def _warn_of_broken_pins(ctx: PassContext, target: Target, view: FuncOp) -> None:
+    broken: dict[str, list[Operation]] = {}
+    for op in view.body.ops:
+        if tac.SKIP not in op.attributes and tac.PINNED not in op.attributes:
+            continue
+        wanted = tac.HOST if tac.SKIP in op.attributes else target.name
+        if tac.string_of(op, tac.DEVICE) not in (wanted, None):
+            verdict = tac.strings_of(op.attributes.get(tac.VERDICT))
+            why = f"{target.name}'s runtime places ops itself, and reads no pin"
+            if wanted != tac.HOST and len(verdict) == 3:
+                why = verdict[1]
+            broken.setdefault(f"the pin to {wanted} is not kept: {why}", []).append(op)
+    for message, (first, *others) in broken.items():
+        more = f" (nor are those of {len(others)} more)" if others else ""
+        ctx.emit("warning", message + more, first)
 
 
 def _merit(view: FuncOp) -> tuple[float, ...]:

@@ -19,14 +19,26 @@ from xtac.passes.tac import attributes as tac
 class RaiseTargetSubgraphs(Pass):
     """Replace annotated ops by calls to new functions that hold them.
 
-    A runtime that partitions for itself looks at a whole subgraph, so that rewriting any op may
-    move any other. For such a target, the whole body of a function is raised as one.
+    Ops with the same device and inference type go together, as far as that forms no cycle and
+    keeps the order of side effects. For one target, rewriting any op may move any other, so the
+    whole body of a function is raised as one.
     """
 
     name = "tfl-raise-target-subgraphs"
 
+    skip_raise_cpu_ops: bool = False
+    """Leave the CPU's ops where they are."""
+    ignore_inference_type: bool = False
+    """Group ops by device alone."""
+    single_ops: bool = False
+    """Give each op a function of its own, so that each is placed by itself."""
+
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         if tac.runtime_target(ctx, module) is None:
+            from xtac.passes.tac.clusters import Raiser
+
+            raiser = Raiser(module, self.ignore_inference_type, self.single_ops)
+            ctx.count("raised", raiser.run(self.skip_raise_cpu_ops))
             return
         functions = functions_of(module)
         # The rule that expands a composite copies this function, so it has to stay as it is.

@@ -10,22 +10,49 @@ from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac.devices import Devices, lone_target, placeable_ops
 from xtac.targets.placement import Placement
 
 
 @dataclass(frozen=True)
 class TargetAnnotation(Pass):
-    """Set `tac.device` on each op, and `tac.verdict` on those that the target does not take."""
+    """Set `tac.device` on each op.
+
+    For one target, that is where the op will run, and `tac.verdict` says why the target does not
+    take it. For TAC's generic devices, or several, it is the first that takes the op, or else the
+    CPU; `tac.inference_type` is set too.
+    """
 
     name = "tfl-target-annotation"
 
     device_specs: tuple[str, ...]
-    """The target."""
+    """Targets or their files, in order of preference. GPU, NNAPI and CPU are TAC's devices."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
-        if len(self.device_specs) != 1:
-            raise CompileError(f"device-specs needs one target; it has {len(self.device_specs)}")
-        target = ctx.targets[self.device_specs[0]]
-        module.attributes[tac.TARGET] = StringAttr(self.device_specs[0])
+        if not self.device_specs:
+            raise CompileError("device-specs needs a device, as in GPU,NNAPI; it has none")
+        for key in (tac.TARGET, tac.DEVICES):
+            module.attributes.pop(key, None)
+        spec = lone_target(self.device_specs)
+        if spec is None:
+            _annotate_among(Devices(ctx, module, self.device_specs), module)
+            return
+        target = ctx.targets[spec]
+        module.attributes[tac.TARGET] = StringAttr(spec)
         for function in functions_of(module).values():
             tac.annotate(Placement(target, function))
+
+
+def _annotate_among(devices: Devices, module: ModuleOp) -> None:
+    from xtac.targets.generic import inference_type
+
+    devices.record(module)
+    for function in functions_of(module).values():
+        for op in placeable_ops(function):
+            if tac.SKIP not in op.attributes:
+                pin = tac.string_of(op, tac.PINNED)
+                takers = (
+                    name for name in ([pin] if pin else devices.names) if devices.takes(name, op)
+                )
+                op.attributes[tac.DEVICE] = StringAttr(next(takers, tac.HOST))
+                op.attributes[tac.INFERENCE_TYPE] = StringAttr(inference_type(op))

@@ -1,0 +1,57 @@
+"""Ordering a view's ops so that the runtime makes fewer partitions of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpResult
+
+from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.effects import is_pure
+from xtac.dialects.symbols import functions_of
+from xtac.passes.context import Pass, PassContext
+from xtac.passes.tac import attributes as tac
+from xtac.targets.placement import Placement
+from xtac.targets.target import Answer, Target
+
+
+@dataclass(frozen=True)
+class HoistHostOps(Pass):
+    """Start a rewritten view with a refused op that reads only inputs, if that saves a partition.
+
+    LiteRT begins on the side of the first op. If that is the device, an op such as the one that
+    expands an attention mask runs after the first partition, and cuts the model in two.
+    """
+
+    name = "tfl-hoist-host-ops"
+
+    def run(self, ctx: PassContext, module: ModuleOp) -> None:
+        target = tac.runtime_target(ctx, module)
+        for function in functions_of(module).values():
+            is_view = {tac.INTERFACE_NAME, tac.REWRITES} <= function.attributes.keys()
+            if target is not None and is_view:
+                _hoist(target, function)
+
+
+def _sources(op: Operation) -> list[Operation]:
+    return list(dict.fromkeys(x.op for x in op._operands if isinstance(x, OpResult)))
+
+
+def _hoist(target: Target, function: FuncOp) -> None:
+    verdicts = tac.annotated_verdicts(target, function)
+    refused = (op for op, verdict in verdicts.items() if verdict.answer is Answer.REFUSES)
+    ready = (op for op in refused if is_pure(op) and all(map(is_tensor_source, _sources(op))))
+    op, first = next(ready, None), next(iter(verdicts), None)
+    if op is None or op is first or op.regions:
+        return
+    before = target.partition(function, verdicts)
+    after = target.partition(function, {op: verdicts[op], **verdicts})
+    if len(after) < len(before) and sum(map(len, after)) >= sum(map(len, before)):
+        block = function.body.block
+        for moved in (op, *_sources(op)):
+            block.detach_op(moved)
+            assert block.first_op is not None
+            block.insert_op_before(moved, block.first_op)
+        tac.annotate(Placement(target, function, verdicts))

@@ -1,0 +1,73 @@
+"""xtac-translate: Target Aware Conversion, with the flags of TensorFlow's tac-translate."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import NoReturn
+
+from xtac.tools import __version__
+from xtac.tools.console import Console, finish
+from xtac.tools.opt_flags import parse_flags
+
+
+def flag_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="xtac-translate",
+        description="Place a model's ops on several devices. A flag may have one dash or two.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("input", nargs="?", default="-", metavar="IN", help="a .tflite or .mlir file, a URL, or -")
+    add("-o", "--output", default="-", metavar="OUT")
+    add("--device-specs", default="", metavar="GPU,NNAPI", help="devices, in order of preference")
+    add("--input-mlir", action="store_true", help="has no effect: the content tells the format")
+    add("--output-mlir", action="store_true", help="write MLIR text, and not a .tflite model")
+    add(
+        "--inline-subgraphs",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="without it, MLIR output keeps every view, with its cost",
+    )
+    add("--export-runtime-metadata", action="store_true", help="write an .rtmeta file beside OUT")
+    add("--pin", action="append", default=[], metavar="PATTERN=DEVICE", help="pin ops by name")
+    add("--filter", default="", metavar="FILE", help="pins, in TAC's filter format")
+    add("--plugin", action="append", default=[], help="a Python file with xtac_init_plugin")
+    add("--version", action="version", version=f"xtac {__version__}")
+    return parser
+
+
+def main() -> NoReturn:
+    parser = flag_parser()
+    flags, unknown = parse_flags(parser, sys.argv[1:])
+    if unknown:
+        parser.error(f"unknown flag '{unknown[0][0]}'")
+    specs = tuple(filter(None, map(str.strip, flags.device_specs.split(","))))
+    if not specs:
+        parser.error("give the devices, as in -device-specs=GPU")
+    if flags.export_runtime_metadata and flags.output == "-":
+        parser.error("-export-runtime-metadata writes beside the output, so it needs -o FILE")
+    if flags.export_runtime_metadata and flags.output.lower().endswith(".rtmeta"):
+        parser.error("the output cannot end in .rtmeta, since the metadata would replace it")
+
+    def run(console: Console) -> int:
+        from xtac.compiler.modules import display_name
+        from xtac.compiler.translation import translate
+        from xtac.tools.commands import registry_for
+
+        console.file = display_name(flags.input)
+        translate(
+            registry_for(flags),
+            flags.input,
+            flags.output,
+            specs,
+            as_mlir=flags.output_mlir,
+            inline=flags.inline_subgraphs,
+            with_metadata=flags.export_runtime_metadata,
+            pins=tuple(flags.pin),
+            filter=flags.filter,
+            on_diagnostic=console.show,
+        )
+        return 0
+
+    finish(run)
