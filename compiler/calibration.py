@@ -27,7 +27,7 @@ from xtac.dialects.tensors import Value, tensor_type
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.diagnostics import CompileError
 from xtac.targets.partitioning import operators
-from xtac.targets.profiles import Amounts, Profile, Rates, Work
+from xtac.targets.profiles import MEMORY, Amounts, Profile, Rates, Work, microseconds
 from xtac.targets.target import Answer
 from xtac.targets.xnnpack import TARGET
 from xtac.targets.xnnpack.work import device_work, host_work
@@ -164,9 +164,14 @@ def fit(timings: Sequence[Timing]) -> Rates:
     """Return the rates of each kernel, with the least relative error and none negative."""
     by_kernel = defaultdict(list)
     for timing in timings:
-        if timing.work.kernels:
+        if timing.work.kernels and not timing.work.spilled_bytes:
             by_kernel[timing.work.kernels[0]].append(timing)
-    return {kernel: _fit_kernel(found) for kernel, found in by_kernel.items()}
+    rates = {kernel: _fit_kernel(found) for kernel, found in by_kernel.items()}
+    if large := [timing for timing in timings if timing.work.spilled_bytes]:
+        extra = sum(timing.microseconds - microseconds(timing.work, rates) for timing in large)
+        spilled = sum(timing.work.spilled_bytes for timing in large)
+        rates[MEMORY] = Amounts(step=max(extra / spilled, 0))
+    return rates
 
 
 def _fit_kernel(timings: Sequence[Timing]) -> Amounts:

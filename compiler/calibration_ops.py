@@ -217,8 +217,16 @@ def _signals() -> Iterator[Sample]:
         yield Sample(tfl.LogicalNotOp, [Tensor(spectrum, BOOL)])
 
 
+def _spilling() -> Iterator[Sample]:
+    x = Tensor((4096, 2048))
+    yield Sample(tfl.AddOp, [x, x])
+    yield Sample(tfl.MulOp, [x, Tensor((2048,))])
+    yield Sample(tfl.SoftmaxOp, [x])
+
+
 def samples() -> list[Sample]:
     """Some have no kernel in LiteRT, or none in XNNPACK."""
     families = [family(of) for family in (_elementwise, _images) for of in (FLOAT, INT8)]
     types = ((FLOAT, FLOAT), (INT8, INT8), (UINT8, UINT8), (FLOAT, INT8))
-    return list(itertools.chain(*families, *(_products(*pair) for pair in types), _signals()))
+    families += [_products(*pair) for pair in types]
+    return list(itertools.chain(*families, _signals(), _spilling()))

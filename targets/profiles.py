@@ -35,7 +35,12 @@ class Work(NamedTuple):
 
     kernels: tuple[str, ...]
     amounts: Amounts
+    spilled_bytes: int = 0
+    """Those of its activations that fit no cache, which every kernel pays for alike."""
 
+
+MEMORY = "memory"
+"""The entry of a profile whose `step` is the price of a spilled byte."""
 
 Rates: TypeAlias = Mapping[str, Amounts]
 
@@ -46,6 +51,8 @@ _UNKNOWN = Amounts(call=0.3, step=1e-3)
 def microseconds(work: Work, rates: Rates) -> float:
     found = next((rates[kernel] for kernel in work.kernels if kernel in rates), _UNKNOWN)
     total: float = sum(map(operator.mul, found, work.amounts))
+    if work.spilled_bytes and MEMORY in rates:
+        total += rates[MEMORY].step * work.spilled_bytes
     return total
 
 

@@ -13,11 +13,10 @@ from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.versions import computed_version, op_version
 from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
-from xtac.passes.rewrites.views import fixed_shape, is_weights, known_shape
+from xtac.passes.rewrites.views import fixed_shape, is_weights
 
 _ACTIVATIONS = {"RELU": tfl.ReluOp, "RELU6": tfl.Relu6Op, "RELU_N1_TO_1": tfl.Relu1Op}
 _HIGHEST_POWER = 16
-_LONGEST_TRANSFORM = 2048
 
 
 def _require_float(*values: Value) -> None:
@@ -30,7 +29,8 @@ def _last_axis(b: Builder, x: Value) -> Value:
     return b.ints([len(ranked_shape(x)) - 1])
 
 
-def _activated(b: Builder, x: Value, function: str) -> Value:
+def activated(b: Builder, x: Value, function: str) -> Value:
+    """Apply a fused activation as an op of its own. Raises `Unknown`."""
     if function != "NONE" and function not in _ACTIVATIONS:
         raise Unknown(f"LiteRT's kernels do not agree on the fused activation {function}")
     return x if function == "NONE" else b.op(_ACTIVATIONS[function], x)
@@ -63,7 +63,7 @@ def activation_is_separate(op: tfl.TransposeConvOp, b: Builder) -> Value | Decli
         return Declined("it has no fused activation")
     shapes = [facts(op.output).shape]
     (plain,) = b.like(op, *op.operands, fused_activation_function="NONE", shapes=shapes)
-    return _activated(b, plain, op.fused_activation_function)
+    return activated(b, plain, op.fused_activation_function)
 
 
 @rewrite(tfl.Conv2DOp, tfl.DepthwiseConv2DOp, tfl.FullyConnectedOp)
@@ -177,26 +177,3 @@ def top_k_of_padded_rows(op: tfl.TopKV2Op, b: Builder) -> Outcome:
     # Of equal elements the first wins, so the padding is never chosen.
     filler = b.constant(np.full((*outer, -length % 4), -np.inf, np.float32))
     return b.like(op, b.concatenation([op.input, filler], len(outer)), op.k)
-
-
-@rewrite(tfl.ComplexAbsOp)
-def spectrum_is_matrix_product(op: tfl.ComplexAbsOp, b: Builder) -> Value | Declined:
-    """abs(rfft(x)) = sqrt((x @ cosines) ** 2 + (x @ sines) ** 2)"""
-    source = op.input.owner
-    while isinstance(source, tfl.Reshaping):
-        source = source.input.owner
-    if not isinstance(source, tfl.RFFT2dOp):
-        return Declined("the operand is not a Fourier transform")
-    *_, height, given = known_shape(source.input)
-    rows, length = known_ints(source.fft_length)
-    if (height, rows) != (1, 1) or given < 1:
-        return Declined("the transform is not of single rows")
-    if length > _LONGEST_TRANSFORM:
-        return Declined(f"its length is {length}; the limit is {_LONGEST_TRANSFORM}")
-    times = np.arange(given)
-    angles = 2 * np.pi / length * (np.outer(np.arange(length // 2 + 1), times) % length)
-    frames = b.reshape(source.input, (-1, given))
-    waves = (b.constant(wave(angles) * (times < length), "float32") for wave in (np.cos, np.sin))
-    parts = [b.op(tfl.FullyConnectedOp, frames, weights) for weights in waves]
-    power = b.op(tfl.AddOp, *(b.op(tfl.MulOp, part, part) for part in parts))
-    return b.reshape(b.op(tfl.SqrtOp, power), known_shape(op.output))

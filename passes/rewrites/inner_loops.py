@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -35,6 +36,8 @@ def _before_broadcast(value: Value) -> Value:
         if ones is not None and facts(op.lhs).shape != facts(value).shape:
             is_neutral = ((tfl.dequantize(ones, quantization) if quantization else ones) == 1).all()
             source = op.lhs if is_neutral else value
+    elif isinstance(op, tfl.LogicalAndOp) and (truths := constant_array(op.rhs)) is not None:
+        source = op.lhs if truths.all() else value
     is_usable = facts(source).element == facts(value).element and not is_mutable(source)
     return source if is_usable and facts(source).shape is not None else value
 
@@ -173,11 +176,16 @@ def concatenation_in_groups(op: tfl.ConcatenationOp, b: Builder) -> Value | Decl
         return Declined(f"it joins only {len(parts)} tensors")
     if any(facts(part).element != facts(op.output).element for part in parts):
         return Declined("the quantization changes")
-    index = 0
+    return b.like(op, *grouped(b, parts, op.axis))[0]
+
+
+def grouped(b: Builder, values: Sequence[Value], axis: int) -> list[Value]:
+    """Join neighbours along `axis` until few enough are left for any runtime to join."""
+    parts, index = list(values), 0
     while len(parts) > _MOST_OPERANDS:
         # An inner group is copied twice, so it is no larger than it has to be.
         count = min(_MOST_OPERANDS, len(parts) - _MOST_OPERANDS + 1)
         index = index if index + count <= len(parts) else 0
-        parts[index : index + count] = [b.concatenation(parts[index : index + count], op.axis)]
+        parts[index : index + count] = [b.concatenation(parts[index : index + count], axis)]
         index += 1
-    return b.like(op, *parts)[0]
+    return parts

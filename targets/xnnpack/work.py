@@ -20,6 +20,7 @@ from xtac.targets.profiles import Amounts, Work
 from xtac.targets.xnnpack.tensors import FLOATS, data_tensors, is_static, is_unpacking, kind, shape
 
 _CACHE_BYTES = 1 << 20
+_SHARED_CACHE_BYTES = 8 << 20
 _DEPTHWISE_TAPS = (4, 9, 25)
 """The filter sizes that have a kernel. A smaller filter is padded; a larger one has none."""
 _CLAMPS = (tfl.ReluOp, tfl.Relu6Op, tfl.Relu1Op)
@@ -44,7 +45,10 @@ def _is_absorbed(op: Operation) -> bool:
         return isinstance(op.input.owner, (*_WEIGHTED[:3], tfl.Pool)) and op.input.has_one_use()
     if type(op) is tfl.ReshapeOp:  # In place, unless either tensor has to outlive the other.
         is_private = isinstance(op.input, OpResult) and op.input.has_one_use()
-        return is_private and not any(type(use.operation) is ReturnOp for use in op.output.uses)
+        reader = op.output.get_user_of_unique_use()
+        return is_private and reader is not None and type(reader) is not ReturnOp
+    if type(op) is tfl.SquareOp:
+        return isinstance(op.output.get_user_of_unique_use(), tfl.MeanOp | tfl.SumOp)
     if type(op) is tfl.PadOp:
         amounts, reader = constant_ints(op.padding) or (), op.output.get_user_of_unique_use()
         is_border = len(amounts) == 8 and not any(amounts[:2] + amounts[6:])
@@ -55,6 +59,9 @@ def _is_absorbed(op: Operation) -> bool:
 def _work(op: Operation, *, delegated: bool) -> Work:
     moved = bytes_moved(op)
     far = max(moved - _CACHE_BYTES, 0)
+    spilled = max(moved - _SHARED_CACHE_BYTES, 0)
+    if spilled and isinstance(op, _WEIGHTED) and is_static(op._operands[1]):
+        spilled = max(spilled - facts(op._operands[1]).byte_size, 0)
     tensors = data_tensors(op) if isinstance(op, tfl.LiteOp) and op._operands else op.results
     if not tensors:
         return Work((), Amounts(1))
@@ -64,14 +71,14 @@ def _work(op: Operation, *, delegated: bool) -> Work:
             data, weights = kind(tensors[0]), kind(op._operands[1])
             type = "hybrid" if data in FLOATS and weights not in FLOATS else data
             kernels = (f"{family} {type}", f"{family} {_class(data)}")
-            return Work(kernels, amounts._replace(far_byte=far))
+            return Work(kernels, amounts._replace(far_byte=far), spilled)
         form, amounts = _loops(op, tensors)
     except (IndexError, ValueError, ZeroDivisionError):  # The shapes are unknown, or do not fit.
-        return Work((), Amounts(1, moved / 8 + multiplies(op), far_byte=far))
+        return Work((), Amounts(1, moved / 8 + multiplies(op), far_byte=far), spilled)
     name = op.declaration.builtin if isinstance(op, tfl.LiteOp) else op.name
     data = kind(tensors[-1 if isinstance(op, tfl.Select) else 0])
     kernels = (f"{name}{form} {data}", f"{name}{form} {_class(data)}")
-    return Work((*kernels, f"{name}{form} float32"), amounts._replace(far_byte=far))
+    return Work((*kernels, f"{name}{form} float32"), amounts._replace(far_byte=far), spilled)
 
 
 def _class(kind: str) -> str:
