@@ -61,6 +61,8 @@ def compile(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     allow_inexact: bool = False,
     profile: PathLike = "",
+    pins: Sequence[str] = (),
+    filter: PathLike = "",
     also: Sequence[PathLike] = (),
     tune: bool = False,
     verify: bool = True,
@@ -70,9 +72,17 @@ def compile(
     """Compile `model` for `target` into `output`. Raises `CompileError`, and then writes nothing.
 
     `inputs` are for the verification, by tensor name or as `arg<i>`; the others are seeded.
+    `pins` are each `PATTERN=DEVICE`, and `filter` is a file of them, as docs/tac.md describes.
     `also` names more outputs. Each gets the format of its ending, as `output` does.
     """
-    pipeline = TacPipeline(target, input_shapes or {}, allow_inexact, profile=os.fspath(profile))
+    pipeline = TacPipeline(
+        target,
+        input_shapes or {},
+        allow_inexact,
+        profile=os.fspath(profile),
+        pins=tuple(pins),
+        filter=os.fspath(filter),
+    )
     job = CompileJob(registry or default_registry(), model, pipeline)
     return job.run(output, also=also, tune=tune, verify=verify, inputs=inputs)
 
@@ -171,7 +181,7 @@ class CompileJob:
     def _coverage(self, stage: str, module: ModuleOp, *, annotated: bool) -> Coverage:
         placement = place_main(module, self._target, annotated=annotated)
         self.observe(stage, placement)
-        return coverage_of(module, placement)
+        return coverage_of(module, placement, self._registry.rewrites)
 
     def _candidate(self, pipeline: TacPipeline, module: ModuleOp | None = None) -> Candidate:
         module, ctx = module or self._import(), self._registry.context()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, OpResult
 
-from xtac.dialects.elements import ELEMENTS, Elements, to_array
+from xtac.dialects.elements import ELEMENTS, Elements, expanded, to_array
 from xtac.dialects.notes import RESULT_NOTES, notes
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import Unknown
@@ -48,7 +48,7 @@ def constant_elements(value: Value) -> Elements | None:
     elements = value.op.get_attr_or_prop("value")
     if NO_DATA in value.op.attributes or is_mutable(value):
         return None
-    return elements if isinstance(elements, ELEMENTS) else None
+    return expanded(elements, value.type) if isinstance(elements, ELEMENTS) else None
 
 
 def constant_array(value: Value) -> Array | None:

@@ -113,6 +113,14 @@ def to_array(elements: Elements) -> Array:
     return flat.reshape(found.shape or ())
 
 
+def expanded(elements: Elements, type: Attribute) -> Elements:
+    """Return `elements` at the size of `type`: MLIR text may give fewer, which are broadcast."""
+    held, wanted = type_facts(elements.type), type_facts(type)
+    if held.shape == wanted.shape or held.size == wanted.size or not wanted.is_static:
+        return elements
+    return from_array(np.broadcast_to(to_array(elements), wanted.shape or ()), held.kind)
+
+
 def _unpack(data: Bytes, width: int, dtype: np.dtype[Any]) -> Array:
     """The first element is in the lowest bits. Shifting up, then down, extends the sign."""
     raised = np.frombuffer(data, np.uint8)[:, None] << np.arange(

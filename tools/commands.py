@@ -49,7 +49,12 @@ def compile(flags: Namespace, console: Console) -> int:
         raise CompileError("a report's name must end in .json or .html", Place(flags.report))
     source = console.file = display_name(flags.model)
     pipeline = TacPipeline(
-        flags.target, dict(flags.input_shape), flags.allow_inexact, profile=flags.profile
+        flags.target,
+        dict(flags.input_shape),
+        flags.allow_inexact,
+        profile=flags.profile,
+        pins=tuple(flags.pin),
+        filter=flags.filter,
     )
     job = CompileJob(registry_for(flags), flags.model, pipeline)
     job.progress = lambda line: _print([line], sys.stderr)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 if TYPE_CHECKING:
     from xtac.passes.diagnostics import Diagnostic
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST_SOURCE_LINE = 200
 _COLOURS = {"error": "1;31", "warning": "1;35", "remark": "1;34", "note": "1;30"}
 
@@ -78,6 +78,7 @@ def finish(command: Callable[[Console], int]) -> NoReturn:
 
 def _explain(error: Exception, console: Console) -> None:
     from xtac.passes.diagnostics import CompileError, Diagnostic, Place
+    from xtac.targets.target import TargetError
 
     if isinstance(error, CompileError):
         if not getattr(error, "reported", False):
@@ -85,6 +86,9 @@ def _explain(error: Exception, console: Console) -> None:
         return
     if os.environ.get("XTAC_TRACEBACK"):
         raise error
+    if isinstance(error, TargetError):
+        console.show(Diagnostic("error", str(error)))
+        return
     message = f"xtac failed with {error!r}, which is a bug; XTAC_TRACEBACK=1 shows where"
     if isinstance(error, MemoryError | OSError):
         message = getattr(error, "strerror", None) or "there is not enough memory"

@@ -20,7 +20,9 @@ def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 def _add_model_and_target(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="a .tflite or .mlir file, a URL, or -")
-    command.add_argument("-t", "--target", required=True, help="`xtac targets` lists them")
+    command.add_argument(
+        "-t", "--target", required=True, help="`xtac targets` lists them; or a .toml file"
+    )
     command.add_argument("--profile", default="", metavar="FILE", help="costs from xtac calibrate")
 
 
@@ -84,6 +86,16 @@ def flag_parser() -> argparse.ArgumentParser:
     compile.add_argument("-o", "--output", required=True, metavar="OUT")
     _add_input_shape(compile)
     _add_comparison(compile)
+    compile.add_argument(
+        "--pin",
+        action="append",
+        default=[],
+        metavar="PATTERN=DEVICE",
+        help="pin the ops whose name has this regular expression; @PATTERN is for functions",
+    )
+    compile.add_argument(
+        "--filter", default="", metavar="FILE", help="pins, in TAC's filter format"
+    )
     compile.add_argument("--no-verify", action="store_true", help="do not run the two models")
     compile.add_argument(
         "--also",

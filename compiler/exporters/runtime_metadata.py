@@ -16,7 +16,7 @@ from xtac.compiler.tflite.tables import Tables, table_of, wire
 from xtac.passes.context import PassContext
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.tac import attributes as tac
-from xtac.targets.target import Answer, Target
+from xtac.passes.tac.devices import Devices
 
 _GIVEN_COSTS = "per_device_costs"
 _NOT_SUPPORTED = -1.0
@@ -56,9 +56,9 @@ def write_runtime_metadata(ctx: PassContext, module: ModuleOp, stream: IO[bytes]
     names = sorted({device for ops in placed for _, _, device in ops})
     if len(names) > _MOST_DEVICES:
         raise CompileError(f"an .rtmeta file holds {_MOST_DEVICES} devices; there are {len(names)}")
-    runtime = tac.runtime_target(ctx, module)
+    known = Devices(ctx, module)
     subgraphs = [
-        _Subgraph([_Op(i, names.index(d), _costs(ctx, runtime, op, names)) for i, op, d in ops])
+        _Subgraph([_Op(i, names.index(d), _costs(known, op, names)) for i, op, d in ops])
         for ops in placed
     ]
     end = 0
@@ -75,26 +75,17 @@ def device_of(op: Operation) -> str | None:
     return tac.string_of(holder, tac.DEVICE) if holder else None
 
 
-def _costs(
-    ctx: PassContext, runtime: Target | None, op: Operation, devices: Sequence[str]
-) -> tuple[float, ...] | None:
+def _costs(known: Devices, op: Operation, devices: Sequence[str]) -> tuple[float, ...] | None:
     """Return the cost on each device, or None if one of the devices has no description."""
     given = to_python(op.attributes.get(_GIVEN_COSTS))
     costs = []
     for device in devices:
         if isinstance(given, dict) and isinstance(given.get(device), int | float):
             costs.append(given[device])
-        elif runtime and device == tac.HOST:
-            costs.append(runtime.host_cost(op))
-        elif target := _described(ctx, runtime, device):
-            is_refused = target.verdict(op).answer is Answer.REFUSES and device_of(op) != device
-            costs.append(_NOT_SUPPORTED if is_refused else target.op_cost(op))
-        else:
+            continue
+        try:
+            runs = known.takes(device, op) or device_of(op) == device
+        except CompileError:
             return None
+        costs.append(known.op_cost(device, op) if runs else _NOT_SUPPORTED)
     return tuple(max(min(cost, _LARGEST_COST), _NOT_SUPPORTED) for cost in costs)
-
-
-def _described(ctx: PassContext, runtime: Target | None, device: str) -> Target | None:
-    if runtime and device == runtime.name:
-        return runtime
-    return ctx.targets[device] if device in iter(ctx.targets) else None

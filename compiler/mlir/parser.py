@@ -33,6 +33,7 @@ _PROPERTIES = re.compile(f"<{_DICTIONARY}>")
 _LONGEST_REMEMBERED = 1000
 
 _RESULTS = re.compile(r"%[^=\n]*+=\s*+")
+_OF_STRINGS = re.compile(rf'(?:[^\n"!%]++|{STRING})*+!tf_type\.string>')
 _ALIAS_DEFINITION = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=", re.MULTILINE)
 _METADATA = re.compile(r"^\{-#", re.MULTILINE)
 _RESOURCE_HEADER = 4  # The alignment, as 32 bits.
@@ -119,6 +120,10 @@ class MlirParser(Parser):
         return op
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
+        if name == "arith.constant" and _OF_STRINGS.match(self._text, self.pos):
+            from xtac.dialects.typed_constants import StringConstantOp
+
+            return StringConstantOp
         stack = self._parser_state.dialect_stack
         if found := self.ctx.get_optional_op(name, dialect_stack=stack):
             return found

@@ -19,7 +19,7 @@ from xtac.compiler.tflite.table_writer import Outside
 from xtac.compiler.tflite.tensor_types import Linked, write_sparsity, write_tensor
 from xtac.dialects import stablehlo, tfl
 from xtac.dialects.constants import IS_VARIABLE, NO_DATA, constant_ints, is_tensor_source
-from xtac.dialects.elements import ELEMENTS, Bytes, to_array, to_buffer
+from xtac.dialects.elements import ELEMENTS, Bytes, expanded, to_array, to_buffer
 from xtac.dialects.notes import interface_notes, location_names, note_fields, notes
 from xtac.dialects.tensors import Value, facts, is_absent, tensor_type
 from xtac.dialects.tfl.op import INPUT_COUNT
@@ -206,7 +206,7 @@ class SubgraphExporter:
             elements = op.get_attr_or_prop("value")
             if not isinstance(elements, ELEMENTS):
                 raise op_error(op, "has no data that a .tflite file can hold")
-            tensor.buffer = self._parts.buffer(to_buffer(elements))
+            tensor.buffer = self._parts.buffer(to_buffer(expanded(elements, value.type)))
             if not facts(value).is_static:
                 tensor.shape, tensor.shape_signature = to_array(elements).shape, None
         return index

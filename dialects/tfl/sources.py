@@ -11,9 +11,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from xtac.dialects.elements import ELEMENTS, Elements, to_array
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import Array, Shape, bits, facts, numpy_dtype, type_facts
+from xtac.dialects.tensors import Array, Shape, TensorFacts, bits, facts, numpy_dtype, type_facts
 from xtac.dialects.tfl.attributes import Sparsity, SparsityAttr
 from xtac.dialects.tfl.op import LiteOp, Result
+
+_MOST_REPEATED = 16 << 20
 
 
 class Constant(LiteOp):
@@ -32,10 +34,18 @@ class Constant(LiteOp):
             return
         held, result = type_facts(self.elements().type), facts(self.output)
         same_size = not result.is_static or held.size == result.size
-        if bits(held.kind) != bits(result.kind) or not same_size:
+        if bits(held.kind) != bits(result.kind) or not (same_size or _repeats(held, result)):
             raise VerifyException(
                 f"requires a value that fits {self.output.type}; it is {self.elements().type}"
             )
+
+
+def _repeats(held: TensorFacts, result: TensorFacts) -> bool:
+    """Say whether a value broadcasts to a small result of the same rank."""
+    given, wanted = held.shape or (), result.shape or ()
+    if len(given) != len(wanted) or result.byte_size > _MOST_REPEATED:
+        return False
+    return all(m in (1, n) for m, n in zip(given, wanted, strict=True))
 
 
 class ConstOp(Constant, op="pseudo_const", builtin=""): ...

@@ -54,7 +54,7 @@ class DeviceViews:
                             op.attributes |= marks
                         module.body.block.add_op(view)
                         self._ctx.count("views")
-            if own_device != HOST:
+            if own_device != HOST or self._devices.is_generic:
                 self._fit(function, own_device)
 
     @staticmethod

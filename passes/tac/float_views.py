@@ -48,6 +48,8 @@ def to_float(ctx: PassContext, function: FuncOp) -> bool:
         options = {k: v for k, v in op.option_values().items() if k != "quantized_bias_type"}
         operands = [real(b, value) for value in op.operands]
         made = b.ops(type(op), *operands, element=elements, shapes=shapes, **options)
+        for name in made[0].op.properties.keys() - op.properties.keys():
+            del made[0].op.properties[name]  # An option that was left out stays out.
         return [
             b.ops(tfl.QuantizeOp, new, element=old.element, shapes=[old.shape])[0]
             if old.quantization
