@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import DiagnosticException
 
 from xtac.compiler.pipeline import Fallback, Nested, Step, format_steps, parse_pipeline
 from xtac.compiler.registry import DialectRegistry
+from xtac.dialects.construction import clone_op
 from xtac.dialects.open import op_name
-from xtac.dialects.tensors import Value
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError, Diagnostic, Place, op_error
 from xtac.passes.verifier import verify
@@ -85,7 +85,7 @@ class PassManager:
                 for inner in _anchors(op, step.anchor):
                     self._run(ctx, step.steps, inner)
             elif isinstance(step, Fallback):
-                snapshot = _snapshot(op)
+                snapshot = clone_op(op)
                 self._fallback(ctx, step, op, lambda snapshot=snapshot: snapshot)  # type: ignore[misc]
             else:
                 self._pass(ctx, step, op)
@@ -217,16 +217,6 @@ def _verify_after(name: str, op: Operation) -> None:
     except CompileError as error:
         note = Diagnostic("note", f"the IR is not valid after '{name}'")
         raise PassFailure(name, replace(error.diagnostic, notes=(note,)), reported=False) from None
-
-
-def _snapshot(op: Operation) -> Operation:
-    """Attributes are immutable and shared, so a clone copies no weights."""
-    values: dict[Value, Value] = {}
-    clone = op.clone(values)
-    for old, new in values.items():
-        if isinstance(old, BlockArgument) and isinstance(new, BlockArgument):
-            new.location = old.location
-    return clone
 
 
 def _restore(op: Operation, original: Operation) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Operation, OpResult
 
 from xtac.dialects.elements import ELEMENTS, Elements, expanded, to_array
@@ -20,6 +21,8 @@ _TENSOR_SOURCES = _DENSE_CONSTANTS | {
     "tfl.no_value",
 }
 
+_UNDECLARED = UnregisteredOp.name
+
 IS_VARIABLE = "tfl.is_variable"
 """Marks a constant op that stands for a tensor in which an op such as LSTM keeps its state."""
 
@@ -29,12 +32,13 @@ NO_DATA = "xtac.no_data"
 
 def is_tensor_source(op: Operation) -> bool:
     """Say whether `op` only names a tensor, or the lack of one. A .tflite file has no op for it."""
-    return op_name(op) in _TENSOR_SOURCES
+    name = op.name
+    return name in _TENSOR_SOURCES or (name == _UNDECLARED and op_name(op) in _TENSOR_SOURCES)
 
 
 def is_mutable(value: Value) -> bool:
     """Say whether the tensor behind `value` is written in place, which SSA cannot show."""
-    if isinstance(value, OpResult):
+    if type(value) is OpResult:
         attributes = value.op.attributes
         if IS_VARIABLE in attributes or RESULT_NOTES not in attributes:
             return IS_VARIABLE in attributes
@@ -43,7 +47,7 @@ def is_mutable(value: Value) -> bool:
 
 def constant_elements(value: Value) -> Elements | None:
     """Return the attribute that holds `value`, if it is a dense constant."""
-    if not isinstance(value, OpResult) or op_name(value.op) not in _DENSE_CONSTANTS:
+    if type(value) is not OpResult or op_name(value.op) not in _DENSE_CONSTANTS:
         return None
     elements = value.op.get_attr_or_prop("value")
     if NO_DATA in value.op.attributes or is_mutable(value):

@@ -17,6 +17,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from xtac.dialects.construction import data_attribute, parametrized_attribute
 from xtac.dialects.tensors import Array, bits, dtype_kind, numpy_dtype, tensor_type, type_facts
 
 Bytes: TypeAlias = bytes | memoryview
@@ -66,10 +67,8 @@ def parse_hex_string(parser: AttrParser) -> bytes:
 
 def dense(type: Attribute, data: Bytes) -> DenseIntOrFPElementsAttr[Any]:
     """Wrap bytes that are known to fit `type`, one element after the other."""
-    # xDSL's constructor checks its parameters at 20 times the cost of building the attribute.
-    attribute = DenseIntOrFPElementsAttr.__new__(DenseIntOrFPElementsAttr)
-    attribute.__dict__.update(type=type, data=BytesAttr(cast(bytes, data)))
-    return attribute
+    held = data_attribute(BytesAttr, data)
+    return parametrized_attribute(DenseIntOrFPElementsAttr, type=type, data=held)
 
 
 def from_buffer(type: Attribute, data: Bytes) -> Elements:

@@ -1,25 +1,18 @@
 """Floats written as MLIR writes them, so that existing CHECK lines match."""
 
 import math
-import struct
 from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import lru_cache
 
 from xdsl.dialects.builtin import AnyFloat
 
 # The decimal digits that identify every value of a type, by its width in bits.
 _DIGITS = {64: 17, 32: 9, 16: 5, 8: 3}
+_CONTEXTS = {digits: Context(digits, ROUND_HALF_UP) for digits in (6, *_DIGITS.values())}
 _MOST_PADDING_ZEROS = 3
 
 
 def format_float(value: float, type: AnyFloat) -> str:
     """Return a literal that reads back as exactly `value`."""
-    return _format(struct.pack("<d", value), type)  # Bytes, because 0.0 == -0.0 as a key.
-
-
-@lru_cache(maxsize=4096)
-def _format(packed: bytes, type: AnyFloat) -> str:
-    (value,) = struct.unpack("<d", packed)
     if math.isfinite(value):
         mantissa, exponent = f"{_rounded(value, 6):.6e}".split("e")
         short = f"{mantissa}e{int(exponent) if value else 0:+03}"
@@ -40,11 +33,12 @@ def _reads_back(read: float, value: float, type: AnyFloat) -> bool:
 
 def _rounded(value: float, precision: int) -> Decimal:
     """MLIR first cuts digits off, judging their number by the bits, and rounds what is left."""
-    sign, digits, exponent = Decimal(value).as_tuple()
-    whole = int("".join(map(str, digits)))
+    numerator, denominator = abs(value).as_integer_ratio()
+    places = denominator.bit_length() - 1
+    whole = numerator * 5**places
     cut = max(whole.bit_length() - (precision * 196 + 58) // 59, 0) * 59 // 196
-    kept = Decimal((sign, digits[: len(digits) - cut], int(exponent) + cut))
-    return kept.normalize(Context(precision, ROUND_HALF_UP))
+    sign = "-" if math.copysign(1, value) < 0 else ""
+    return Decimal(f"{sign}{whole // 10**cut}e{cut - places}").normalize(_CONTEXTS[precision])
 
 
 def _all_digits(value: float, precision: int) -> str:

@@ -8,6 +8,7 @@ name, or a dictionary with the name and more. docs/formats.md lists the keys.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -18,8 +19,9 @@ from xdsl.dialects.builtin import (
     UnitAttr,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation, OpResult
+from xdsl.ir import Attribute, BlockArgument, Operation, OpResult
 
+from xtac.dialects.construction import data_attribute
 from xtac.dialects.tensors import Value
 
 RESULT_NOTES = "xtac.tensors"
@@ -29,26 +31,24 @@ NO_NOTE = UnitAttr()
 
 
 def note_fields(note: Attribute | None) -> Mapping[str, Attribute]:
-    if isinstance(note, StringAttr):
+    if type(note) is StringAttr:
         return {"name": note}
-    return note.data if isinstance(note, DictionaryAttr) else {}
+    return note.data if type(note) is DictionaryAttr else {}
 
 
 def make_note(fields: Mapping[str, Attribute]) -> Attribute:
-    if len(fields) == 1 and isinstance(fields.get("name"), StringAttr):
+    if len(fields) == 1 and type(fields.get("name")) is StringAttr:
         return fields["name"]
     return DictionaryAttr(fields) if fields else NO_NOTE
 
 
 def notes(value: Value) -> Mapping[str, Attribute]:
-    if isinstance(value, OpResult):
+    if type(value) is OpResult:
         entries = value.op.attributes.get(RESULT_NOTES)
-        if isinstance(entries, ArrayAttr) and value.index < len(entries.data):
+        if type(entries) is ArrayAttr and value.index < len(entries.data):
             return note_fields(entries.data[value.index])
-        return {}
-    function = value.owner.parent_op()
-    if isinstance(function, FuncOp):
-        return interface_notes(function, "inputs")[function.args.index(value)]
+    elif type(value) is BlockArgument and type(function := value.block.parent_op()) is FuncOp:
+        return _interface_note(function, "inputs", value.index)
     return {}
 
 
@@ -56,22 +56,30 @@ def set_notes(result: OpResult, fields: Mapping[str, Attribute]) -> None:
     """Replace the notes of an op's result."""
     op = result.op
     entries = [make_note(fields if r is result else notes(r)) for r in op.results]
-    op.attributes[RESULT_NOTES] = ArrayAttr(entries)
+    op.attributes[RESULT_NOTES] = data_attribute(ArrayAttr, tuple(entries))
 
 
 def interface_notes(function: FuncOp, side: str) -> list[Mapping[str, Attribute]]:
     """Return the notes of a function's "inputs" or "outputs", with the names that it gives them."""
-    inputs = side == "inputs"
-    count = len(function.function_type.inputs if inputs else function.function_type.outputs)
-    attributes = (function.arg_attrs if inputs else function.res_attrs) or ()
+    count = len(getattr(function.function_type, side))
+    return [_interface_note(function, side, index) for index in range(count)]
+
+
+def _interface_note(function: FuncOp, side: str, index: int) -> Mapping[str, Attribute]:
+    properties, found = function.properties, dict[str, Attribute]()
     entry = note_fields(function.attributes.get(ENTRY_FUNCTION)).get(side)
-    names = entry.data.split(",") if isinstance(entry, StringAttr) and entry.data else []
-    found: list[Mapping[str, Attribute]] = [{}] * count
-    if len(names) == count:
-        found = [{"name": StringAttr(name)} for name in names]
-    for index, held in zip(range(count), attributes, strict=False):
-        found[index] = {**found[index], **note_fields(held.data.get(INTERFACE_NOTE))}
+    names = _names(entry.data) if type(entry) is StringAttr else ()
+    if index < len(names) == len(getattr(properties["function_type"], side).data):
+        found["name"] = names[index]
+    held = properties.get("arg_attrs" if side == "inputs" else "res_attrs")
+    if type(held) is ArrayAttr and index < len(held.data):
+        found.update(note_fields(held.data[index].data.get(INTERFACE_NOTE)))
     return found
+
+
+@lru_cache(maxsize=64)
+def _names(joined: str) -> tuple[StringAttr, ...]:
+    return tuple(map(StringAttr, joined.split(","))) if joined else ()
 
 
 def location_names(location: Attribute) -> list[str]:

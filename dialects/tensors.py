@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import IntegerType, Signedness, TensorType, UnrankedTensorType
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntAttr,
+    IntegerType,
+    Signedness,
+    TensorType,
+    UnrankedTensorType,
+)
 from xdsl.ir import Attribute, SSAValue
 
+from xtac.dialects.construction import data_attribute, parametrized_attribute
 from xtac.dialects.quant import Blockwise, QuantizedType, Uniform
 from xtac.dialects.tf_type import ResourceType, StringType, VariantType
 
@@ -43,6 +51,7 @@ _KINDS: dict[str, tuple[Attribute, int]] = {
 }
 _KIND_OF_ELEMENT = {element: kind for kind, (element, _) in _KINDS.items()}
 KINDS = tuple(_KINDS)
+_NO_ENCODING = builtin.NoneAttr()
 
 
 def element_type(kind: str) -> Attribute:
@@ -85,7 +94,7 @@ def dtype_kind(dtype: np.dtype[Any]) -> str:
     return "string" if dtype.kind in "OS" else dtype.name
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class TensorFacts:
     """What a type says. An absent operand has the kind "none"; `shape` is None if unranked."""
 
@@ -93,19 +102,15 @@ class TensorFacts:
     element: Attribute
     kind: str
     quantization: Uniform | Blockwise | None
+    is_static: bool = field(init=False)
+    size: int = field(init=False)
+    """The number of elements, counting an unknown length as 1."""
+    byte_size: int = field(init=False)
 
-    @property
-    def is_static(self) -> bool:
-        return self.shape is not None and DYNAMIC not in self.shape
-
-    @property
-    def size(self) -> int:
-        """The number of elements, counting an unknown length as 1."""
-        return abs(math.prod(self.shape or ()))
-
-    @property
-    def byte_size(self) -> int:
-        return (self.size * bits(self.kind) + 7) // 8
+    def __post_init__(self) -> None:
+        self.is_static = self.shape is not None and DYNAMIC not in self.shape
+        self.size = abs(math.prod(self.shape or ()))
+        self.byte_size = (self.size * bits(self.kind) + 7) // 8
 
 
 def type_facts(type: Attribute) -> TensorFacts:
@@ -124,7 +129,10 @@ def type_facts(type: Attribute) -> TensorFacts:
 
 
 def facts(value: Value) -> TensorFacts:
-    return type_facts(value.type)
+    try:
+        return value._type._facts  # type: ignore[no-any-return]
+    except AttributeError:
+        return type_facts(value._type)
 
 
 def static_shape(value: Value) -> Shape | None:
@@ -135,7 +143,7 @@ def static_shape(value: Value) -> Shape | None:
 
 def is_absent(value: Value) -> bool:
     """Say whether `value` stands for an optional operand that was left out."""
-    return isinstance(value.type, builtin.NoneType)
+    return type(value._type) is builtin.NoneType
 
 
 def tensor_type(element: Attribute | str, shape: Iterable[int] | None) -> Attribute:
@@ -148,7 +156,13 @@ def _tensor_type(element: Attribute | str, shape: Shape | None) -> Attribute:
     element = element_type(element) if isinstance(element, str) else element
     if shape is None:
         return UnrankedTensorType(element)
-    return TensorType(element, [builtin.DYNAMIC_INDEX if n < 0 else n for n in shape])
+    lengths = (data_attribute(IntAttr, builtin.DYNAMIC_INDEX if n < 0 else n) for n in shape)
+    return parametrized_attribute(
+        TensorType,
+        shape=data_attribute(ArrayAttr, tuple(lengths)),
+        element_type=element,
+        encoding=_NO_ENCODING,
+    )
 
 
 def describe_shape(shape: Shape | None) -> str:

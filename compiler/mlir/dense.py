@@ -29,6 +29,7 @@ LITERAL = re.compile(rf'<((?:[^>"]++|{STRING})*+)>')
 MOST_SPLAT_BYTES = 1 << 31
 _MOST_LISTED = 100  # MLIR writes longer constants in hexadecimal.
 _PART = re.compile(rf'{STRING}|[\[\](),]|[^\s\[\](),"]+')
+_FLAT_LIST = re.compile(r"\[[\w.+-]++(?:, [\w.+-]++)*+\]", re.ASCII)
 _FLOAT = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
 
 
@@ -94,6 +95,9 @@ def _quoted(word: str) -> str:
 
 def _flatten(literal: str) -> tuple[list[str], Shape]:
     """Return the elements' words, and the shape that the brackets give them."""
+    if _FLAT_LIST.fullmatch(literal):
+        listed = literal[1:-1].split(", ")
+        return listed, (len(listed),)
     words: list[str] = []
     counts = [0]  # The items so far in each open list, under an outermost one that is implied.
     lengths: dict[int, int] = {}

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import FunctionType, LocationAttr, ModuleOp, StringAttr
-from xdsl.ir import Attribute, Operation, TypeAttribute
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
-from xtac.compiler.mlir import dense
+from xtac.compiler.mlir import dense, repeats
 from xtac.compiler.mlir.lexer import STRING, Lexer, unquote
+from xtac.dialects.construction import append_op, data_attribute, parametrized_attribute
 from xtac.passes.diagnostics import CompileError, Place
 
 _T = TypeVar("_T")
@@ -44,11 +45,20 @@ def parse_mlir(ctx: Context, text: str, file: str = "<text>", first_line: int = 
     return MlirParser(ctx, text, file, first_line).parse_file()
 
 
+class _Scopes(dict[str, tuple[SSAValue, ...]]):
+    """xDSL copies all names on entering each region. We drop a region's own on leaving it."""
+
+    def copy(self) -> _Scopes:
+        return self
+
+
 class MlirParser(Parser):
     def __init__(self, ctx: Context, text: str, file: str, first_line: int = 1) -> None:
         super().__init__(ctx, "", file)
         self._text, self._file, self._first_line = text, StringAttr(file), first_line
         self._remembered: dict[tuple[re.Pattern[str], str], Any] = {}
+        self._patterns: dict[tuple[str, ...], dict[Hashable, Operation]] = {}
+        self.ssa_values = _Scopes()
         self._resolving: set[str] = set()
         self._defined: set[str] = set()
 
@@ -112,12 +122,66 @@ class MlirParser(Parser):
         start = results.end() if results else self.pos
         op = super().parse_operation()
         if type(op.location) is builtin.UnknownLoc:
-            # xDSL's constructor checks its parameters, which would cost as much as the op.
-            place = self._place(start)
-            line, column = builtin.IntAttr(place.line), builtin.IntAttr(place.column)
-            op.location = builtin.FileLineColLoc.__new__(builtin.FileLineColLoc)
-            op.location.__dict__.update(filename=self._file, line=line, column=column)
+            op.location = self._location_at(start)
         return op
+
+    def _location_at(self, position: int) -> LocationAttr:
+        line = bisect_right(self._line_starts, position) - 1
+        return parametrized_attribute(
+            builtin.FileLineColLoc,
+            filename=self._file,
+            line=data_attribute(builtin.IntAttr, line + self._first_line),
+            column=data_attribute(builtin.IntAttr, position - self._line_starts[line] + 1),
+        )
+
+    def _parse_block_body(self, block: Block) -> None:
+        patterns = self._patterns.setdefault(tuple(self._parser_state.dialect_stack), {})
+        position = self.pos
+        while True:
+            found = repeats.LINE.match(self._text, position)
+            line = found and repeats.split_line(found["op"], self.ssa_values)
+            pattern = line and patterns.get(line.kind)
+            if found and line and pattern and (op := self._repeat(found, line, pattern)):
+                position = found.end()
+            else:
+                if position != self.pos:
+                    self._resume_from(position)
+                if (op := self.parse_optional_operation()) is None:
+                    return
+                position = self.pos
+                if found and line and position == found.end() and repeats.is_pattern(line, op):
+                    patterns[line.kind] = op
+            append_op(block, op)
+
+    def _repeat(
+        self, found: re.Match[str], line: repeats.Line, pattern: Operation
+    ) -> Operation | None:
+        """Anything unusual about a line, a mistake above all, is left to the parser."""
+        name, location = found["result"][1:], None
+        is_new = name not in self.ssa_values and name not in self.forward_ssa_references
+        if not is_new or len(pattern.results) != int(found["count"] or 1):
+            return None
+        if line.location:
+            self._resume_from(found.end("op") - len(line.location))
+            location = self.parse_optional_location()
+            if self.pos != found.end():
+                return None
+        op = repeats.copy_of(pattern, line)
+        if op:
+            known = location and type(location) is not builtin.UnknownLoc
+            op.location = location if location and known else self._location_at(found.start("op"))
+            self.ssa_values[name] = tuple(op.results)
+            if not name.isdecimal() and SSAValue.is_valid_name(name):
+                for result in op.results:
+                    result.name_hint = name
+        return op
+
+    def parse_optional_region(self, arguments: Any = None) -> Region | None:
+        outer = len(self.ssa_values)
+        region = super().parse_optional_region(arguments)
+        while len(self.ssa_values) > outer:
+            self.ssa_values.popitem()
+        return region
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         if name == "arith.constant" and _OF_STRINGS.match(self._text, self.pos):

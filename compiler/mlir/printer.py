@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 from xdsl.dialects import func
@@ -14,6 +15,7 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IntegerAttr,
     ModuleOp,
+    StringAttr,
     f64,
     i64,
 )
@@ -30,6 +32,7 @@ from xtac.dialects.open import op_name
 from xtac.dialects.tensors import type_facts
 
 _LONGEST_SPLAT = 60
+_SMALL = (StringAttr, IntegerAttr, FloatAttr)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ class MlirPrinter(Printer):
     def __init__(self, stream: IO[str], options: PrintOptions) -> None:
         super().__init__(stream, options.generic, print_debuginfo=options.debuginfo)
         self._options = options
-        self._type_texts: dict[int, tuple[Attribute, str]] = {}
+        # Types and options are shared, and slow to print. Holding each keeps its id its own.
+        self._texts: dict[Hashable, tuple[object, str]] = {}
         self._aliases: dict[str, str] = {}
 
     def print_file(self, op: Operation) -> None:
@@ -134,10 +138,30 @@ class MlirPrinter(Printer):
         self.print_regions(op.regions)
         self.print_op_attributes(op.attributes, reserved_attr_names=["op_name__"])
         self.stream.write(" : ")
-        self.print_function_type(op.operand_types, op.result_types)
+        types = [value._type for value in op._operands + op.results]
+        key = (len(op.results), *map(id, types))
+        if key not in self._texts:
+            text = self._captured(
+                lambda: self.print_function_type(op.operand_types, op.result_types)
+            )
+            self._texts[key] = (types, text)
+        self.stream.write(self._texts[key][1])
 
     def print_attr_dict(self, attr_dict: Mapping[str, Attribute]) -> None:
-        super().print_attr_dict(dict(sorted(attr_dict.items())))
+        write, separator = self.stream.write, "{"
+        for name in sorted(attr_dict):
+            value = attr_dict[name]
+            write(separator)
+            separator, key = ", ", (name, id(value))
+            if key in self._texts:
+                write(self._texts[key][1])
+            elif type(value) in _SMALL:
+                text = self._captured(partial(self._print_attr_string, (name, value)))
+                self._texts[key] = (value, text)
+                write(text)
+            else:
+                self._print_attr_string((name, value))
+        write("}" if attr_dict else "{}")
 
     def print_string_literal(self, string: str) -> None:
         self.stream.write(quote(string))
@@ -149,20 +173,24 @@ class MlirPrinter(Printer):
         self.stream.write(format_float(value, type))
 
     def _text_of(self, attribute: Attribute) -> str:
+        return self._captured(partial(super().print_attribute, attribute))
+
+    def _captured(self, print: Callable[[], object]) -> str:
         stream, self.stream = self.stream, io.StringIO()
         try:
-            super().print_attribute(attribute)
+            print()
             return self.stream.getvalue()
         finally:
             self.stream = stream
 
     def print_attribute(self, attribute: Attribute) -> None:
-        known = self._type_texts.get(id(attribute))
+        known = self._texts.get(id(attribute))
         if known is not None:
             self.stream.write(known[1])
+        elif type(attribute) is StringAttr:
+            self.stream.write(quote(attribute.data))
         elif isinstance(attribute, TypeAttribute):
-            # Types are shared and slow to print. Holding the attribute keeps its id its own.
-            self._type_texts[id(attribute)] = (attribute, self._text_of(attribute))
+            self._texts[id(attribute)] = (attribute, self._text_of(attribute))
             self.print_attribute(attribute)
         elif isinstance(attribute, ELEMENTS):
             self._print_elements(attribute)

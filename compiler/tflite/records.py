@@ -219,4 +219,6 @@ class Model:
 
 
 MODEL = table_of(Model)
+TENSOR = table_of(Tensor)
+OPERATOR = table_of(Operator)
 IDENTIFIER = b"TFL3"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,15 +20,17 @@ from xtac.compiler.tflite.table_writer import Outside
 from xtac.compiler.tflite.tensor_types import Linked, write_sparsity, write_tensor
 from xtac.dialects import stablehlo, tfl
 from xtac.dialects.constants import IS_VARIABLE, NO_DATA, constant_ints, is_tensor_source
+from xtac.dialects.construction import ops_in
 from xtac.dialects.elements import ELEMENTS, Bytes, expanded, to_array, to_buffer
 from xtac.dialects.notes import interface_notes, location_names, note_fields, notes
 from xtac.dialects.tensors import Value, facts, is_absent, tensor_type
 from xtac.dialects.tfl.op import INPUT_COUNT
 from xtac.dialects.tfl.options import Meaning, Presence
-from xtac.dialects.tfl.versions import op_version
+from xtac.dialects.tfl.versions import VERSION, op_version
 from xtac.passes.diagnostics import op_error
 
 MOST_NESTING = 64
+_PARTICULAR = (INPUT_COUNT, keys.OPERATOR, keys.INTERMEDIATES)
 
 Notes = Mapping[str, Attribute]
 
@@ -84,6 +87,8 @@ class SubgraphExporter:
         self._tensors: list[r.Tensor] = []
         self._operators: list[r.Operator] = []
         self._indices: dict[Value, int] = {}
+        self._records: dict[int, tuple[Attribute, Sequence[Any]]] = {}
+        self._forms: dict[Hashable, tuple[Operation, Sequence[Any]]] = {}
         self._slots: dict[Attribute, int] = {}
         self._unnamed: list[tuple[r.Tensor, str]] = []
         self.inputs: list[int] = []
@@ -157,9 +162,9 @@ class SubgraphExporter:
         """Add a tensor. Unless its notes name it, it gets a new name that starts with `stem`."""
         if "slot" in noted and noted["slot"] in self._slots:
             return self._slots[noted["slot"]]
-        tensor = write_tensor(type, noted, self._link)
+        tensor = self._record(type, noted)
         if "name" in noted:
-            tensor.name = to_python(noted["name"])
+            tensor.name = getattr(noted["name"], "data", None)
         else:
             self._unnamed.append((tensor, stem))
         if len(noted) > 1:
@@ -172,6 +177,18 @@ class SubgraphExporter:
                 self._slots[noted["slot"]] = len(self._tensors)
         self._tensors.append(tensor)
         return len(self._tensors) - 1
+
+    def _record(self, type: Attribute, noted: Notes) -> r.Tensor:
+        """Most tensors differ from an earlier one only in their name, and copy its record."""
+        if len(noted) > ("name" in noted):
+            return write_tensor(type, noted, self._link)
+        known = self._records.get(id(type))
+        if known:
+            return r.Tensor(*known[1])
+        tensor = write_tensor(type, noted, self._link)
+        if not (tensor.quantization and tensor.quantization.details):
+            self._records[id(type)] = (type, r.TENSOR.split(tensor))
+        return tensor
 
     def _define(self, value: Value, noted: Notes) -> int:
         stem = "" if "name" in noted else self._stem(value)
@@ -192,7 +209,7 @@ class SubgraphExporter:
             return index
         if is_absent(value):
             return -1
-        if not isinstance(value, OpResult) or not is_tensor_source(value.op):
+        if type(value) is not OpResult or not is_tensor_source(value.op):
             raise ValueError("it uses a value before the op that computes it")
         op, noted = value.op, notes(value)
         index = self._define(value, noted)
@@ -213,8 +230,8 @@ class SubgraphExporter:
 
     def _block(self, block: Block) -> Sequence[Value]:
         """Export the ops of `block`, and return the operands of its terminator."""
-        for op in block.ops:
-            if op.next_op is None:
+        for op in ops_in(block):
+            if op._next_op is None:
                 return tuple(op.operands)
             if is_tensor_source(op):
                 continue
@@ -233,7 +250,7 @@ class SubgraphExporter:
             index = self._indices[op.results[0]] = self._index(op.operands[0])
             if isinstance(limits := op.properties.get("layerStats"), ELEMENTS):
                 tensor = self._tensors[index]
-                tensor.quantization = q = tensor.quantization or r.QuantizationParameters()
+                tensor.quantization = q = replace(tensor.quantization or r.QuantizationParameters())
                 q.min, q.max = ((float(limit),) for limit in to_array(limits))
         else:
             raise ValueError("it is not a builtin or a custom operator")
@@ -252,6 +269,21 @@ class SubgraphExporter:
         self._indices.update(zip(call.results, results, strict=True))
 
     def _operator(self, op: tfl.LiteOp) -> r.Operator:
+        """Most ops repeat an earlier one on other tensors, and take its code and options."""
+        if op.regions or not _is_plain(op):
+            return self._new_operator(op)
+        form = (op.form(), id(op.attributes.get(VERSION)), keys.NO_OPTIONS in op.attributes)
+        known = self._forms.get(form)
+        if known is None:
+            operator = self._new_operator(op)
+            self._forms[form] = (op, r.OPERATOR.split(operator))
+            return operator
+        operator = r.Operator(*known[1])
+        operator.inputs = tuple(map(self._index, op._operands))
+        operator.outputs = tuple([self._define(result, notes(result)) for result in op.results])
+        return operator
+
+    def _new_operator(self, op: tfl.LiteOp) -> r.Operator:
         operands = list(op._operands)
         carried: list[Value] = []
         subgraphs: list[int] = []
@@ -331,6 +363,15 @@ class SubgraphExporter:
             inner.outputs = [inner._index(value) for value in results]
             subgraphs.append(self._parts.add_subgraph(inner._finish(f"{op.name}_region_{number}")))
         return subgraphs, captured
+
+
+def _is_plain(op: tfl.LiteOp) -> bool:
+    """Say whether the types and properties of `op` decide all but the tensors of its record."""
+    if isinstance(op, tfl.OneWayLSTM) or (
+        isinstance(op, tfl.FullyConnectedOp) and tfl.sparse_constant(op.filter)
+    ):
+        return False
+    return op.attributes.keys().isdisjoint(_PARTICULAR)
 
 
 def _without_implied(op: tfl.LiteOp, operands: list[Value]) -> list[Value]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from xdsl.dialects import func
@@ -33,6 +34,7 @@ from xtac.compiler.tflite.table_reader import damaged
 from xtac.compiler.tflite.tensor_types import Linked, TypeReader, read_sparsity
 from xtac.dialects import stablehlo, tfl
 from xtac.dialects.constants import IS_VARIABLE, NO_DATA
+from xtac.dialects.construction import append_op, data_attribute, make_op, parametrized_attribute
 from xtac.dialects.elements import Bytes, from_buffer, unpack_strings
 from xtac.dialects.notes import ENTRY_FUNCTION, INTERFACE_NOTE, RESULT_NOTES, make_note
 from xtac.dialects.tensors import Value, bits, tensor_type, type_facts
@@ -45,6 +47,12 @@ from xtac.passes.diagnostics import CompileError, Place
 
 Notes = dict[str, Attribute]
 _NO_LOCATION = NoneAttr()
+_COMMON_FIELDS = attrgetter("opcode_index", "builtin_options_type", "builtin_options")
+_RARE_FIELDS = attrgetter(
+    *("custom_options", "custom_options_format", "mutating_variable_inputs", "intermediates"),
+    *("large_custom_options_offset", "builtin_options_2", "debug_metadata_index"),
+)
+_NO_RARE_FIELDS = _RARE_FIELDS(r.Operator())
 
 
 class ModelFile:
@@ -89,6 +97,8 @@ class SubgraphImporter:
         self._values: dict[int, Value] = {}
         self._none: Value | None = None
         self._options: dict[tuple[Any, ...], tuple[Notes, Notes]] = {}
+        self._forms: dict[Hashable, tfl.LiteOp] = {}
+        self._has_sparse_tensors = any(tensor.sparsity for tensor in self._tensors)
         self._written, self._shared = self._find_shared(inputs)
         described = [self._describe(index) for index in inputs]
         self._block = Block(arg_types=[type for type, _ in described])
@@ -154,7 +164,7 @@ class SubgraphImporter:
                 type, notes = self._types.read(tensor, static=True)
         except ValueError as error:
             raise self._bad_tensor(index, str(error)) from None
-        name = UnitAttr() if tensor.name is None else StringAttr(tensor.name)
+        name = UnitAttr() if tensor.name is None else data_attribute(StringAttr, tensor.name)
         notes = {"name": name, **notes}
         if index in self._shared:
             notes["slot"] = to_attribute(index)
@@ -182,8 +192,9 @@ class SubgraphImporter:
                 op = self._source(index)
             except ValueError as error:
                 raise self._bad_tensor(index, str(error)) from None
-            self._block.add_op(op)
-            value = self._values[index] = op.results[0]
+            append_op(self._block, op)
+            (value,) = op.results
+            self._values[index] = value
         return value
 
     def _source(self, index: int) -> Operation:
@@ -191,9 +202,9 @@ class SubgraphImporter:
         tensor, data = self._linked(index)
         type, notes = self._describe(index, source=True)
         found = type_facts(type)
-        stored = tensor_type(
-            found.kind, [max(n, 1) if n else 0 for n in map(abs, found.shape or ())]
-        )
+        stored = type
+        if found.quantization or not found.is_static or found.kind == "variant":
+            stored = tensor_type(found.kind, map(abs, found.shape or ()))
         op: Operation
         if tensor.sparsity:
             sparsity, widths = read_sparsity(tensor.sparsity)
@@ -223,7 +234,7 @@ class SubgraphImporter:
     def import_ops(self) -> None:
         for position, operator in enumerate(self._graph.operators or ()):
             try:
-                self._block.add_op(self._operator(operator))
+                append_op(self._block, self._operator(operator))
             except ValueError as error:
                 outputs = [i for i in operator.outputs or () if 0 <= i < len(self._tensors)]
                 label = (outputs and self._tensors[outputs[0]].name) or f"operator {position}"
@@ -232,6 +243,32 @@ class SubgraphImporter:
         self._block.add_op(func.ReturnOp(*results))
 
     def _operator(self, operator: r.Operator) -> Operation:
+        """Most operators repeat an earlier one on other tensors, and take its attributes."""
+        values = self._values
+        operands = [values.get(index) or self._operand(index) for index in operator.inputs or ()]
+        outputs = operator.outputs or ()
+        described = [self._describe(index) for index in outputs]
+        types = [type for type, _ in described]
+        form = None
+        is_plain = _RARE_FIELDS(operator) == _NO_RARE_FIELDS and not self._has_sparse_tensors
+        if is_plain and _is_exact(operator.builtin_options):
+            shared = [id(value._type) for value in operands]
+            form = (_COMMON_FIELDS(operator), len(operands), *shared, *map(id, types))
+        earlier = self._forms.get(form)
+        if earlier:
+            properties, attributes = earlier.properties.copy(), earlier.attributes.copy()
+            op = make_op(type(earlier), operands, types, properties, attributes)
+        else:
+            op = self._new_operator(operator, list(operands), types)
+            if form and not op.regions and len(op._operands) == len(operands):
+                self._forms[form] = op
+        _attach_notes(op, [notes for _, notes in described])
+        values.update(zip(outputs, op.results, strict=True))
+        return op
+
+    def _new_operator(
+        self, operator: r.Operator, operands: list[Value], types: list[Attribute]
+    ) -> tfl.LiteOp:
         if operator.opcode_index >= len(self._file.codes):
             raise ValueError(f"the model is damaged: it has no op code {operator.opcode_index}")
         code = self._file.codes[operator.opcode_index]
@@ -243,16 +280,12 @@ class SubgraphImporter:
         fields, foreign = _options_of(kind, operator)
         if kind is tfl.LSTMOp and fields and fields[3] == 1:
             kind = tfl.BasicLSTMOp
-        operands = [self._operand(index) for index in operator.inputs or ()]
         regions: list[Region] = []
         if issubclass(kind, tfl.RegionOp):
             regions = self._regions(kind, fields, operands)
             operands = operands[:1] if kind.captures else operands
         listed = len(operands)
         self._complete(kind, fields, operands)
-        outputs = operator.outputs or ()
-        described = [self._describe(index) for index in outputs]
-        types = [type for type, _ in described]
         op = kind.create(operands=operands, result_types=types, regions=regions)
         if len(op.results) < len(kind.declaration.results):
             raise ValueError(f"the model is damaged: {kind.declaration.builtin} lacks an output")
@@ -265,8 +298,6 @@ class SubgraphImporter:
         if regions:
             _finish_regions(op)
         self._set_rest(op, operator, code, foreign)
-        _attach_notes(op, [notes for _, notes in described])
-        self._values.update(zip(outputs, op.results, strict=True))
         return op
 
     def _complete(self, kind: type[tfl.LiteOp], fields: Any, operands: list[Value]) -> None:
@@ -286,7 +317,7 @@ class SubgraphImporter:
             return
         # Most ops repeat the options of an earlier one, and making attributes is slow.
         key = (type(op), fields)
-        if key in self._options:
+        if key in self._options and _is_exact(fields):
             op.properties, op.attributes = map(dict, self._options[key])
             return
         options = declared.options.values()
@@ -302,7 +333,7 @@ class SubgraphImporter:
             option.derive or option.default in (1, "int32") for option in options
         ):
             op.attributes[keys.NO_OPTIONS] = UnitAttr()
-        if not any(option.derive for option in options):
+        if _is_exact(fields) and not any(option.derive for option in options):
             self._options[key] = dict(op.properties), dict(op.attributes)
 
     def _set_rest(
@@ -373,6 +404,11 @@ class SubgraphImporter:
         return regions
 
 
+def _is_exact(fields: tuple[Any, ...] | None) -> bool:
+    """Say whether options that compare equal to these are the same: 0.0 equals -0.0."""
+    return not fields or float not in map(type, fields) or "-0.0" not in str(fields)
+
+
 def _finish_regions(op: tfl.LiteOp) -> None:
     assert isinstance(op, tfl.RegionOp)
     for region in op.regions:
@@ -411,9 +447,7 @@ def _options_of(kind: type[tfl.LiteOp], operator: r.Operator) -> tuple[Any, dict
 
 def _attach_notes(op: Operation, notes: Sequence[Mapping[str, Attribute]]) -> None:
     if notes:
-        op.attributes[RESULT_NOTES] = ArrayAttr(map(make_note, notes))
+        op.attributes[RESULT_NOTES] = data_attribute(ArrayAttr, tuple(map(make_note, notes)))
         name = notes[0]["name"]
-        if isinstance(name, StringAttr):
-            # xDSL's constructor checks its parameters, which would double the cost of an op.
-            op.location = NameLoc.__new__(NameLoc)
-            op.location.__dict__.update(desc=name, location=_NO_LOCATION)
+        if type(name) is StringAttr:
+            op.location = parametrized_attribute(NameLoc, desc=name, location=_NO_LOCATION)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, compress, repeat
 from typing import Any, TypeAlias
 
-from xtac.compiler.tflite.tables import Table, Tables, Union, Wire, is_scalar
+from xtac.compiler.tflite.tables import Table, Tables, Union, Wire, grouped, is_scalar
 from xtac.dialects.elements import Bytes
 from xtac.passes.diagnostics import CompileError
 
@@ -18,7 +21,6 @@ Piece: TypeAlias = tuple[int, Bytes]
 """Bytes, and their offset in the file. The gaps between pieces are zeros."""
 
 _PUT_U32 = struct.Struct("<I").pack_into
-_Plan: TypeAlias = tuple[int, struct.Struct, list[int], list[tuple[int, int]], int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ def lay_out(
 ) -> list[Piece]:
     """Return the pieces of a file, in order. `pinned` ones keep their offsets."""
     writer = _TableWriter()
-    start = writer.table(table, root)
+    (start,) = writer.tables(table, [root])
     out = writer.out
     pinned_end = max((offset + len(data) for offset, data in pinned), default=0)
     # The root offset can skip anything, so tables that do not fit before pinned data follow it.
@@ -68,87 +70,112 @@ def _aligned(offset: int) -> int:
 
 
 class _TableWriter:
+    """Writes many tables at a time, a field of all of them and then the next."""
+
     def __init__(self) -> None:
         self.out = bytearray()
         self.inline: list[tuple[int, Bytes]] = []
         self.outside: list[tuple[int, Bytes]] = []
-        self._plans: dict[tuple[Table, tuple[bool, ...]], _Plan] = {}
 
-    def table(self, table: Table, record: Any) -> int:
-        out = self.out
-        values = table.split(record)
-        present = tuple(
-            v is not None and (v != default or _is_negative_zero(v))
-            for v, default in zip(values, table.defaults, strict=True)
+    def tables(self, table: Table, records: Sequence[Any]) -> list[int]:
+        """Return the position of each record."""
+        rows = list(map(table.split, records))
+        columns = zip(zip(*rows, strict=True), table.wires, table.defaults, strict=False)
+        flags = {slot: _presence(*column) for slot, column in enumerate(columns)}
+        used = {slot: column for slot, column in flags.items() if any(column)}
+        kinds = list(zip(*used.values(), strict=True)) or [()] * len(rows)
+        return grouped(
+            kinds, rows, lambda kind, some: self._alike(table, [*compress(used, kind)], some)
         )
-        plan = self._plans.get((table, present)) or self._plan(table, present)
-        vtable, layout, scalars, pointers, alignment = plan
-        out += bytes(-(len(out) + 4) % alignment)  # The widest field follows the vtable's offset.
-        position = len(out)
-        fields = [values[slot] for slot in scalars]
-        if alignment == 8:
-            for i, value in enumerate(fields):
-                if isinstance(value, Outside):
-                    self.outside.append((position + 4 + 8 * i, value.data))
-                    fields[i] = 0
-        out += layout.pack(position - vtable, *fields)
-        for slot, offset in pointers:
-            type, field = table.wires[slot], position + offset
-            if type == "bytes":
-                self.inline.append((field, values[slot]))
-                continue
-            if isinstance(type, Union):
-                type = type.members[values[slot - 1]]
-            _PUT_U32(out, field, self._child(type, values[slot]) - field)
-        return position
 
-    def _plan(self, table: Table, present: tuple[bool, ...]) -> _Plan:
-        """Write a vtable, and work out how to pack the tables that have these fields."""
-        letters = {
-            slot: str(type) if is_scalar(type) else "4x"
-            for slot, type in enumerate(table.wires)
-            if present[slot]
-        }
-        layout, offsets = "<i", [0] * (max(letters, default=-1) + 1)
-        order = sorted(letters, key=lambda slot: -struct.calcsize(letters[slot]))
+    def _alike(self, table: Table, slots: list[int], rows: Sequence[Sequence[Any]]) -> list[int]:
+        """Write tables that have these fields one after the other, and then what they point to."""
+        out, wires = self.out, table.wires
+        letters = {slot: str(wires[slot]) if is_scalar(wires[slot]) else "I" for slot in slots}
+        order = sorted(slots, key=lambda slot: -struct.calcsize(letters[slot]))
+        layout, offsets = "<i", [0] * (max(slots, default=-1) + 1)
         for slot in order:
             offsets[slot] = struct.calcsize(layout)
             layout += letters[slot]
-        self.out += bytes(len(self.out) % 2)
-        vtable = len(self.out)
         size = struct.calcsize(layout)
-        self.out += struct.pack(f"<{len(offsets) + 2}H", 2 * len(offsets) + 4, size, *offsets)
-        plan = self._plans[table, present] = (
-            vtable,
-            struct.Struct(layout),
-            [slot for slot in order if letters[slot] != "4x"],
-            [(slot, offsets[slot]) for slot in order if letters[slot] == "4x"],
-            max(4, *map(struct.calcsize, letters.values()), 4),
-        )
-        return plan
+        alignment = max(4, *map(struct.calcsize, letters.values()), 4)
+        packer = struct.Struct(f"{layout}{-size % alignment}x")
+        out += bytes(len(out) % 2)
+        vtable = len(out)
+        out += struct.pack(f"<{len(offsets) + 2}H", 2 * len(offsets) + 4, size, *offsets)
+        out += bytes(-(len(out) + 4) % alignment)  # The widest field follows the vtable's offset.
+        start, end = len(out), len(out) + packer.size * len(rows)
+        out += bytes(end - start)
+        columns: list[Iterable[Any]] = [range(start - vtable, end - vtable, packer.size)]
+        for slot in order:
+            fields = range(start + offsets[slot], end + offsets[slot], packer.size)
+            columns.append(self._column(table, slot, rows, fields))
+        out[start:end] = b"".join(map(packer.pack, *columns))
+        return [*range(start, end, packer.size)]
 
-    def _child(self, type: Wire, value: Any) -> int:
-        if isinstance(type, Table):
-            return self.table(type, value)
-        out = self.out
-        out += bytes(-(len(out) + 4) % (8 if type == "[q" else 4))
-        position = len(out)
-        if isinstance(type, Tables):
-            out += struct.pack(f"<I{4 * len(value)}x", len(value))
-            for i, item in enumerate(value, 1):
-                field = position + 4 * i
-                _PUT_U32(out, field, self.table(type.item, item) - field)
-        elif type == "[string":
-            out += struct.pack(f"<I{4 * len(value)}x", len(value))
-            for i, item in enumerate(value, 1):
-                _PUT_U32(out, position + 4 * i, self._child("string", item) - position - 4 * i)
-        elif type == "string":
-            text = value.encode("utf-8", "surrogateescape")
-            out += struct.pack(f"<I{len(text) + 1}s", len(text), text)
+    def _column(
+        self, table: Table, slot: int, rows: Sequence[Sequence[Any]], fields: range
+    ) -> Iterable[Any]:
+        """Return what goes into one field of each table. `fields` are their positions."""
+        type, values = table.wires[slot], [row[slot] for row in rows]
+        if type == "bytes":
+            self.inline += zip(fields, values, strict=True)
+            return repeat(0)
+        if type == "Q":
+            pairs = zip(fields, values, strict=True)
+            self.outside += [(field, x.data) for field, x in pairs if isinstance(x, Outside)]
+            return [0 if isinstance(x, Outside) else x for x in values]
+        if is_scalar(type):
+            return values
+        if isinstance(type, Union):
+            numbers, members = [row[slot - 1] for row in rows], type.members
+            positions = grouped(numbers, values, lambda n, some: self.tables(members[n], some))
+        elif isinstance(type, Table):
+            positions = self.tables(type, values)
+        elif isinstance(type, Tables):
+            positions = [self._vector_of_tables(type.item, records) for records in values]
         else:
-            out += struct.pack(f"<I{len(value)}{str(type)[1]}", len(value), *value)
-        return position
+            positions = self._leaves(type, values)
+        return map(operator.sub, positions, fields)
+
+    def _vector_of_tables(self, table: Table, records: Sequence[Any]) -> int:
+        out, count = self.out, len(records)
+        out += bytes(-len(out) % 4)
+        start = len(out)
+        out += bytes(4 + 4 * count)
+        offsets = map(operator.sub, self.tables(table, records), range(start + 4, len(out), 4))
+        struct.pack_into(f"<{count + 1}I", out, start, count, *offsets)
+        return start
+
+    def _leaves(self, type: str, values: list[Any]) -> list[int]:
+        """Write strings, or vectors of scalars. Each is padded so that the next is aligned too."""
+        alignment = 8 if type == "[q" else 4
+        if type == "string":
+            texts = [value.encode("utf-8", "surrogateescape") for value in values]
+            packed = [_packer("s", len(text), alignment)(len(text), text) for text in texts]
+        else:
+            letter = type[1]
+            packed = [
+                _packer(letter, len(value), alignment)(len(value), *value) for value in values
+            ]
+        self.out += bytes(-(len(self.out) + 4) % alignment)
+        positions = list(accumulate(map(len, packed), initial=len(self.out)))
+        self.out += b"".join(packed)
+        return positions[:-1]
 
 
-def _is_negative_zero(value: Any) -> bool:
-    return isinstance(value, float) and str(value) == "-0.0"
+@lru_cache(maxsize=512)
+def _packer(letter: str, length: int, alignment: int) -> Callable[..., bytes]:
+    layout = f"<I{length + (letter == 's')}{letter}"  # A string ends with a zero.
+    return struct.Struct(f"{layout}{-struct.calcsize(layout) % alignment}x").pack
+
+
+def _presence(values: Sequence[Any], type: Wire, default: Any) -> Sequence[bool]:
+    """Say which values have to be written."""
+    if not is_scalar(type):
+        return [value is not None for value in values]
+    if type == "f":
+        return [x is not None and (x != default or str(x) == "-0.0") for x in values]
+    if values.count(default) == len(values):
+        return ()
+    return [value is not None and value != default for value in values]

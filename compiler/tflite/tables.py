@@ -7,10 +7,12 @@ With a description, a whole table is one `struct` call.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
+
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,3 +69,19 @@ def table_of(record: type[Any]) -> Table:
         record,
         get if len(fields) > 1 else lambda one: (get(one),),
     )
+
+
+def grouped(
+    keys: Sequence[_Key], items: Sequence[Any], convert: Callable[[_Key, Sequence[Any]], list[Any]]
+) -> list[Any]:
+    """Convert the items that share a key together. The results are in the order of `items`."""
+    groups: dict[_Key, list[int]] = {key: [] for key in dict.fromkeys(keys)}
+    if len(groups) == 1:
+        return convert(keys[0], items)
+    for index, key in enumerate(keys):
+        groups[key].append(index)
+    results: list[Any] = [None] * len(items)
+    for key, indices in groups.items():
+        for index, result in zip(indices, convert(key, [items[i] for i in indices]), strict=True):
+            results[index] = result
+    return results

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ from xtac.dialects.tf_type import VariantType
 from xtac.dialects.tfl.attributes import SparseAxis, Sparsity
 
 _QUANTIZATION_FIELDS = ("min", "max", "scale", "zero_point", "quantized_dimension")
+_QUANTIZATION_OF = attrgetter(*_QUANTIZATION_FIELDS)
+_TYPE_OF = attrgetter("type", "shape", "shape_signature", "has_rank")
 _FORMATS = ("DENSE", "SPARSE_CSR")
 _NO_QUANTIZATION = r.QuantizationParameters()
 
@@ -69,10 +72,7 @@ class TypeReader:
         q = tensor.quantization or _NO_QUANTIZATION
         if q.details or tensor.variant_tensors:
             return self._read(tensor, q, static)
-        key = (
-            *(tensor.type, tensor.shape, tensor.shape_signature, tensor.has_rank, static),
-            *(q.scale, q.zero_point, q.quantized_dimension, q.min, q.max),
-        )
+        key = (_TYPE_OF(tensor), _QUANTIZATION_OF(q), static)
         found = self._known.get(key)
         if found is None:
             found = self._known[key] = self._read(tensor, q, static)

@@ -7,15 +7,17 @@ because defining 210 IRDL ops takes longer than compiling most models.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABCMeta
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, overload
 
-from xdsl.dialects.builtin import NoneType, TensorType, UnrankedTensorType
-from xdsl.ir import Operation, OpResult, OpTraits
+from xdsl.dialects.builtin import LocationAttr, NoneType, TensorType, UnrankedTensorType
+from xdsl.ir import Attribute, Block, Operation, OpResult, OpTraits, Region
 from xdsl.traits import OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from xtac.dialects.construction import make_op
 from xtac.dialects.tensors import Value, is_absent
 from xtac.dialects.tfl.options import Meaning, Option, Presence
 
@@ -23,6 +25,7 @@ INPUT_COUNT = "xtac.input_count"
 """How many inputs the file lists, where that differs from the op's usual number."""
 
 declared_ops: list[type[LiteOp]] = []
+_item = tuple.__getitem__  # xDSL's tuples of values override this in Python.
 
 
 class _Slot:
@@ -41,7 +44,7 @@ class Operand(_Slot):
     @overload
     def __get__(self, op: Operation, owner: type) -> Value: ...
     def __get__(self, op: Operation | None, owner: type) -> Self | Value:
-        return self if op is None else op._operands[self.index]
+        return self if op is None else _item(op._operands, self.index)
 
 
 class Operands(_Slot):
@@ -61,7 +64,7 @@ class Result(_Slot):
     @overload
     def __get__(self, op: Operation, owner: type) -> OpResult: ...
     def __get__(self, op: Operation | None, owner: type) -> Self | OpResult:
-        return self if op is None else op.results[self.index]
+        return self if op is None else _item(op.results, self.index)
 
 
 class Results(_Slot):
@@ -88,13 +91,22 @@ class Declaration:
     results: list[Result] = field(default_factory=list)
     more_results: bool = False
     options: dict[str, Option[Any]] = field(default_factory=dict)
+    attribute_names: tuple[str, ...] = ()
+    """The attributes that say what the op does."""
 
 
 def op_traits(*traits: OpTrait) -> OpTraits:
     return OpTraits(lambda: traits)
 
 
-class LiteOp(Operation):
+class _PlainInheritance(ABCMeta):
+    """Rules ask `isinstance` all the time, and an ABC's version of it runs in Python."""
+
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class LiteOp(Operation, metaclass=_PlainInheritance):
     """A subclass that gives `op=` is an op; one that does not is a family of ops.
 
     `op` is the name after the dialect's; the builtin is that in capitals, unless `builtin` is
@@ -126,6 +138,7 @@ class LiteOp(Operation):
         )
         for name, member in vars(cls).items():
             _declare(declared, name, member)
+        declared.attribute_names = (INPUT_COUNT, *(o.name for o in declared.options.values()))
         cls.property_names |= {
             o.name for o in declared.options.values() if o.presence is not Presence.EXTRA
         }
@@ -134,12 +147,45 @@ class LiteOp(Operation):
             declared_ops.append(cls)
 
     @classmethod
-    def create(cls, **parts: Any) -> Self:
-        op = super().create(**parts)
+    def create(
+        cls,
+        *,
+        operands: Sequence[Value] = (),
+        result_types: Sequence[Attribute] = (),
+        properties: Mapping[str, Attribute] = {},
+        attributes: Mapping[str, Attribute] = {},
+        location: LocationAttr | None = None,
+        successors: Sequence[Block] = (),
+        regions: Sequence[Region] = (),
+    ) -> Self:
+        op = make_op(cls, tuple(operands), result_types, dict(properties), dict(attributes))
+        if location is not None:
+            op.location = location
+        if successors:
+            op.successors = successors
+        for region in regions:
+            op.add_region(region)
         if op.attributes:  # Older text writes properties among the attributes.
             for name in cls.property_names.intersection(op.attributes):
                 op.properties[name] = op.attributes.pop(name)
         return op
+
+    def form(self) -> Hashable:
+        """Return what ops share if they are of one class, with the very same types and options.
+
+        It goes by identity, so it is a key only for as long as the op lives unchanged.
+        """
+        properties, attributes = self.properties, self.attributes
+        form = (
+            type(self),
+            len(self.results),
+            *[id(value._type) for value in self._operands + self.results],
+            *properties,
+            *map(id, properties.values()),
+        )
+        if attributes.keys().isdisjoint(self.declaration.attribute_names):
+            return form
+        return (form, *[id(attributes.get(name)) for name in self.declaration.attribute_names])
 
     def option_values(self) -> dict[str, Any]:
         """Return the options by name, as `Builder.op` takes them."""

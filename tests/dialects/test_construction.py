@@ -1,0 +1,65 @@
+"""Each shortcut gives what xDSL's own way gives."""
+
+from xdsl.dialects import builtin
+from xdsl.ir import Block, Operation
+
+from xtac.compiler import load
+from xtac.compiler.mlir.printer import PrintOptions, to_mlir
+from xtac.dialects import tfl
+from xtac.dialects.construction import all_ops, append_op, clone_op, data_attribute, make_op
+from xtac.dialects.elements import dense
+from xtac.dialects.tensors import tensor_type
+
+TYPE = tensor_type("float32", [2])
+PROGRAM = b"""
+func.func @main(%x: tensor<2xf32> loc("x"), %c: i1) -> tensor<2xf32> {
+  "tf.Graph"() ({
+    %early = "tf.Use"(%late, %x) : (i1, tensor<2xf32>) -> i1
+    %late = "tf.Define"(%early) : (i1) -> i1
+  }) : () -> ()
+  cf.cond_br %c, ^next(%x : tensor<2xf32>), ^last
+^next(%y: tensor<2xf32>):
+  %sum = tfl.add %y, %y {fused_activation_function = "NONE"} : tensor<2xf32>
+  cf.br ^last
+^last:
+  return %x : tensor<2xf32>
+}
+"""
+
+
+def uses(value):
+    return [(use.operation.name, use.index) for use in value.uses]
+
+
+def test_attributes_equal_checked_ones():
+    assert data_attribute(builtin.StringAttr, "a") == builtin.StringAttr("a")
+    checked = builtin.TensorType(builtin.f32, [builtin.DYNAMIC_INDEX, 3])
+    assert tensor_type("float32", [-1, 3]) == checked
+    assert hash(tensor_type("float32", [-1, 3])) == hash(checked)
+    assert dense(TYPE, bytes(8)) == builtin.DenseIntOrFPElementsAttr.from_list(TYPE, [0.0, 0.0])
+
+
+def test_an_op_is_linked_as_xdsl_links_it():
+    ours, theirs = Block(arg_types=[TYPE]), Block(arg_types=[TYPE])
+    for kind in (tfl.AddOp, tfl.MulOp):
+        append_op(ours, make_op(kind, ours.args * 2, [TYPE], {}, {}))
+        op = kind.__new__(kind)
+        Operation.__init__(op, operands=theirs.args * 2, result_types=[TYPE])
+        theirs.add_op(op)
+    assert ours.is_structurally_equivalent(theirs)
+    for name in vars(theirs.last_op):
+        assert isinstance(getattr(ours.last_op, name), type(getattr(theirs.last_op, name))), name
+    for block in (ours, theirs):
+        block.erase_op(block.first_op)
+        assert uses(block.args[0]) == [("tfl.mul", 1), ("tfl.mul", 0)]
+        assert list(reversed(block.ops)) == [block.first_op]
+
+
+def test_a_clone_is_equal_and_apart():
+    module = load(PROGRAM)
+    before = [uses(value) for op in module.walk() for value in op.operands]
+    clone, options = clone_op(module), PrintOptions(generic=True, debuginfo=True)
+    assert to_mlir(clone, options) == to_mlir(module, options)
+    assert not {*clone.walk()} & {*module.walk()}
+    assert [uses(value) for op in module.walk() for value in op.operands] == before
+    assert all_ops(clone) == list(clone.walk())
