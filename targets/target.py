@@ -109,7 +109,10 @@ class Target:
         self.host_costs = host_costs
         """The costs of the ops that stay behind."""
         self.rewrites = tuple(rewrites)
-        """The rewrites that may be tried for this target, as shell patterns on their names."""
+        """The rewrites that may be tried for this target, as shell patterns on their names.
+
+        One that starts with `!` leaves out the names that the rest of it matches.
+        """
         self.placed_by_compiler = placed_by_compiler
         """Whether the runtime runs each op where it is told to. If not, it partitions."""
         self.rules: list[SupportRule] = []
@@ -200,6 +203,10 @@ class Target:
         One refused op can strand any number of others, so by default almost any cure is worth it.
         """
         return 1e6
+
+    def why_incurable(self, op: Operation) -> str | None:
+        """Return why no rewrite can get a refused op onto the device, which saves trying them."""
+        return None
 
     def merit(self, placement: Placement) -> tuple[float, ...]:
         """Return what `xtac compile` minimises, most important first. The last is a cost."""

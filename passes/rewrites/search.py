@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import TypeAlias
 
 from xdsl.dialects.func import FuncOp
@@ -18,6 +19,7 @@ from xdsl.ir import Operation, OpResult
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.notes import op_label
+from xtac.dialects.tensors import Value, facts
 from xtac.passes.context import PassContext
 from xtac.passes.rewrites.editor import Change, Editor
 from xtac.passes.rewrites.rule import Declined, Rule, RuleIndex, Use
@@ -26,9 +28,13 @@ from xtac.targets.target import Answer, Target, Verdict
 
 _DEEPEST_CHAIN = 6
 _MOST_SWEEPS = 4
-_ATTEMPTS_PER_OP = 200
+_ATTEMPTS_PER_OP = 100
 _HAZARD_PENALTY = 1e8
-_LEAST_GAIN = 1e-3
+_UNITS = 1_000_000
+"""Weights are whole numbers, this many to a microsecond, so that their sums are exact."""
+_HEAVIEST = 1e15
+_LEAST_GAIN = _UNITS // 1000
+_MOST_NEIGHBOURS = 8
 _LEAST_SPEED_UP = 0.1
 """The share of a taken op's cost that a rule must save: less may be the cost model's error."""
 
@@ -37,6 +43,8 @@ _LEAST_SPEED_UP = 0.1
 _ADAPTERS = (tfl.Reshaping, tfl.CastOp, tfl.QuantizeOp, tfl.DequantizeOp)
 
 Chain: TypeAlias = tuple[tuple[object, ...], ...]
+_Gain: TypeAlias = tuple[int, int]
+"""The weight that a rule saves if its adapters vanish, and the weight that it saves now."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +61,8 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class _Judged:
     verdict: Verdict
-    weight: float
-    excused: float
+    weight: int
+    excused: int
     """The part of the weight that is only the penalty on an adapter."""
     site: int
 
@@ -78,7 +86,8 @@ class Search:
         self._input = list(verdicts)
         self._original = set(verdicts)
         self._judged = {op: self._weigh(op, verdicts[op], i) for i, op in enumerate(verdicts)}
-        self._weight = self._excused = 0.0
+        self._weight = self._excused = 0
+        self._chosen: dict[object, tuple[_Gain, Rule]] = {}
         self._budget = _ATTEMPTS_PER_OP * (len(verdicts) + 100)
         self.steps: list[Step] = []
         self.tried: dict[Operation, dict[str, str]] = {}
@@ -92,10 +101,8 @@ class Search:
         pending: Iterable[Operation] = list(self._function.body.block.ops)
         for _ in range(_MOST_SWEEPS):
             pending = self._sweep(pending, lenient=False)
-        if self._budget < 0:
-            for op in self._input:
-                if self._is_troubled(op):
-                    self.tried.setdefault(op, {"more rewrites": "the search ran out of attempts"})
+        if self.steps:
+            self._sweep(self._newly_troubled(), lenient=False)
 
     def keep_only(self, count: int) -> None:
         """Undo all but the first `count` steps."""
@@ -103,7 +110,10 @@ class Search:
             self._editor.undo(self.steps[count].mark)
 
     def _troubled_regions(self) -> list[list[Operation]]:
-        """Return the connected groups of ops that the target does not take, each in order."""
+        """Return the connected groups of ops that the target does not take, each in order.
+
+        The last group comes first: a rule may match ops before its own, while they are intact.
+        """
         leaders = {op: op for op in self._input if self._is_troubled(op)}
 
         def leader(op: Operation) -> Operation:
@@ -119,7 +129,7 @@ class Search:
         regions: dict[Operation, list[Operation]] = {}
         for op in leaders:
             regions.setdefault(leader(op), []).append(op)
-        return list(regions.values())
+        return list(reversed(regions.values()))
 
     def _cure(self, regions: list[list[Operation]]) -> list[tuple[list[Operation], list[Step]]]:
         """Rewrite each region that ends up lighter as a whole. Returns those, with their steps."""
@@ -157,6 +167,17 @@ class Search:
             self._editor.undo(0)
             self._cure([region for region, _ in cured])
 
+    def _newly_troubled(self) -> list[Operation]:
+        """Judge the taken ops again: a verdict may depend on more than the op's neighbours."""
+        found = []
+        for op in self._function.body.block.ops:
+            if op in self._judged and not self._is_troubled(op):
+                verdict = self._target.verdict(op)
+                if verdict.answer is not Answer.TAKES:
+                    self._record(op, verdict, self._judged[op].site)
+                    found.append(op)
+        return found
+
     def _abandon(self, steps: Iterable[Step], why: str) -> None:
         for step in steps:
             self.tried.setdefault(self._input[step.site], {})[step.rule] = why
@@ -183,37 +204,58 @@ class Search:
         rules = (self._all if troubled else self._anywhere)[op]
         if not rules or len(chain) >= _DEEPEST_CHAIN or op not in self._judged:
             return
-        site = self._judged[op].site
-        excuses = lenient and troubled and not isinstance(op, _ADAPTERS)
-        shapes = tuple(value.type for value in (*op._operands, *op.results))
-        mark, weight, excused = self._editor.mark(), self._weight, self._excused
-        margin = 0 if troubled else _LEAST_SPEED_UP * self._judged[op].weight
-        best: tuple[float, Rule] | None = None
+        is_refused = self._judged[op].verdict.answer is Answer.REFUSES
+        if is_refused and (why := self._target.why_incurable(op)):
+            self.tried[op] = {"no rewrite": why}
+            return
+        mark = self._editor.mark()
+        form = (type(op), *map(_outline, (*op._operands, *op.results)))
+        setting = (form, len(chain), lenient, *_neighbours(op)) if troubled else None
+
+        # Models repeat their layers, and the best rule is applied again after the others were
+        # tried. A rule that gains just what it did in the same setting is taken to be best again.
+        if known := self._chosen.get(setting):
+            if self._gain(known[1], op, (*chain, (known[1], form)), lenient) == known[0]:
+                return
+            self._editor.undo(mark)
+
+        best: tuple[_Gain, Rule] | None = None
         reasons: dict[str, str] = {}
         for rule in rules:
-            link = (rule, type(op), shapes)
-            if self._budget < 0 or link in chain:
+            if (rule, form) in chain:
                 continue
-            if self._is_barred(rule.name, site):
-                reasons[rule.name] = "it is switched off here"
-                continue
-            self._editor.undo(mark)
-            first = len(self.steps)
-            declined = self._attempt(rule, op, (*chain, link), lenient)
-            gain = weight - self._weight
-            excused_gain = gain + max(self._excused - excused, 0) * excuses
-            least = _LEAST_GAIN + margin * (rule.use is Use.SPEED)
-            if declined or excused_gain < least:
-                reasons[rule.name] = declined.reason if declined else self._no_gain(first)
-            elif best is None or excused_gain + gain / 1000 > best[0] + _LEAST_GAIN:
-                best = (excused_gain + gain / 1000, rule)
+            gain = self._gain(rule, op, (*chain, (rule, form)), lenient)
+            if isinstance(gain, Declined):
+                reasons[rule.name] = gain.reason
+            elif best is None or gain > best[0]:
+                best = gain, rule
                 if rule is rules[-1]:
-                    return
-        self._editor.undo(mark)
-        if best:
-            self._attempt(best[1], op, (*chain, (best[1], type(op), shapes)), lenient)
-        elif troubled:
+                    break
+            self._editor.undo(mark)
+        if best and setting:
+            self._chosen[setting] = best
+        if best and self._editor.mark() == mark:
+            self._attempt(best[1], op, (*chain, (best[1], form)), lenient)
+        elif troubled and not best:
             self.tried.setdefault(op, {}).update(reasons)
+
+    def _gain(self, rule: Rule, op: Operation, chain: Chain, lenient: bool) -> _Gain | Declined:
+        """Attempt `rule`, and leave it to the caller to undo that."""
+        judged, first = self._judged[op], len(self.steps)
+        if self._budget < 0:
+            return Declined("the search ran out of attempts")
+        if self._is_barred(rule.name, judged.site):
+            return Declined("it is switched off here")
+        weight, excused = self._weight, self._excused
+        if declined := self._attempt(rule, op, chain, lenient):
+            return declined
+        gain = hoped = weight - self._weight
+        least = _LEAST_GAIN
+        if judged.verdict.answer is Answer.TAKES:
+            least += round(_LEAST_SPEED_UP * judged.weight) * (rule.use is Use.SPEED)
+        elif lenient and not isinstance(op, _ADAPTERS):
+            hoped += max(self._excused - excused, 0)
+        return (hoped + gain // 1000, gain) if hoped >= least else Declined(self._no_gain(first))
 
     def _no_gain(self, first: int) -> str:
         for step in self.steps[first:]:
@@ -225,11 +267,11 @@ class Search:
 
     def _attempt(self, rule: Rule, op: Operation, chain: Chain, lenient: bool) -> Declined | None:
         """Apply `rule`, then improve what it made and what it affected."""
-        self._budget -= 1
         site, mark = self._judged[op].site, self._editor.mark()
         change = self._editor.apply(rule, op)
         if isinstance(change, Declined):
             return change
+        self._budget -= 1
         self.steps.append(Step(rule.name, site, op_label(self._input[site]), mark, change))
         self._editor.on_undo(self.steps.pop)
         for gone in change.erased:
@@ -251,11 +293,12 @@ class Search:
 
     def _weigh(self, op: Operation, verdict: Verdict, site: int) -> _Judged:
         if verdict.answer is Answer.TAKES:
-            return _Judged(verdict, self._target.op_cost(op), 0, site)
+            return _Judged(verdict, _units(self._target.op_cost(op)), 0, site)
         refused = verdict.answer is Answer.REFUSES
-        penalty = self._target.refusal_penalty(op) if refused else _HAZARD_PENALTY
+        penalty = _units(self._target.refusal_penalty(op) if refused else _HAZARD_PENALTY)
         is_adapter = refused and isinstance(op, _ADAPTERS) and op not in self._original
-        return _Judged(verdict, self._target.host_cost(op) + penalty, penalty * is_adapter, site)
+        weight = _units(self._target.host_cost(op)) + penalty
+        return _Judged(verdict, weight, penalty * is_adapter, site)
 
     def _record(self, op: Operation, verdict: Verdict | None, site: int) -> None:
         """Set the verdict on `op`, which is None once it is erased."""
@@ -266,9 +309,25 @@ class Search:
         excused = self._excused + (new.excused if new else 0) - (old.excused if old else 0)
         self._restore(op, new, weight, excused)
 
-    def _restore(self, op: Operation, state: _Judged | None, weight: float, excused: float) -> None:
+    def _restore(self, op: Operation, state: _Judged | None, weight: int, excused: int) -> None:
         self._weight, self._excused = weight, excused
         if state:
             self._judged[op] = state
         else:
             del self._judged[op]
+
+
+def _units(microseconds: float) -> int:
+    return round(min(microseconds, _HEAVIEST) * _UNITS)
+
+
+def _outline(value: Value) -> object:
+    """Stands for a type, which is slow to hash. Layers that differ in their scales are alike."""
+    found = facts(value)
+    return found.shape, found.kind
+
+
+def _neighbours(op: Operation) -> Iterable[type]:
+    """Return the classes of the ops that compute for `op`, and of some that read from it."""
+    uses = islice((use for result in op.results for use in result.uses), _MOST_NEIGHBOURS)
+    return map(type, (*(value.owner for value in op._operands), *(use.operation for use in uses)))

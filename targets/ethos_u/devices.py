@@ -13,6 +13,7 @@ from xtac.dialects import tfl
 from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import facts
 from xtac.targets.costs import Costs
+from xtac.targets.ethos_u.operands import is_stored
 from xtac.targets.ethos_u.schedule import Schedule
 from xtac.targets.partitioning import Partition, operators
 from xtac.targets.target import TAKEN, Answer, Check, SupportRule, Target, Verdict
@@ -61,6 +62,16 @@ class EthosU(Target):
             return 0
         verdicts = {op: self.verdict(op) for op in operators(function)}
         return Schedule(function, verdicts).partition_count
+
+    def why_incurable(self, op: Operation) -> str | None:
+        """The rules for a float island start at its ends, where the quantization is known."""
+        if not any(facts(result).kind.startswith(("float", "complex")) for result in op.results):
+            return None
+        for value in op._operands:
+            source = value.owner
+            if type(source) is tfl.DequantizeOp and not is_stored(source.input):
+                return None
+        return "the NPU has no floating point, so this part of the model has to be quantized"
 
     def op_cost(self, op: Operation) -> float:
         return 0.0 if isinstance(op, tfl.Reshaping) else super().op_cost(op)
