@@ -97,9 +97,9 @@ class _ModelExporter:
         self._buffer_indices: dict[Hashable, int] = {}
         self._codes: dict[tuple[int, int, str | None], int] = {}
 
-    def buffer(self, data: Bytes) -> int:
+    def buffer(self, data: Bytes, *, even_if_empty: bool = False) -> int:
         """Add a buffer. Views are told apart by address, since reading them would page them in."""
-        if not data:
+        if not data and not even_if_empty:
             return 0
         by_content = isinstance(data, bytes) or len(data) <= _SMALL_BUFFER
         key = bytes(data) if by_content else (address_of(data), len(data))
@@ -129,7 +129,7 @@ class _ModelExporter:
         weights = len(self._buffers)
         self._add_metadata(model)
         pinned = self._attribute(keys.PINNED_DATA)
-        model.buffers = [r.Buffer(data or None) for data in self._buffers]
+        model.buffers = [r.Buffer(data if i else None) for i, data in enumerate(self._buffers)]
         if not self._attribute(keys.WEIGHTS_OUTSIDE):
             try:
                 return lay_out(r.MODEL, model, r.IDENTIFIER, pinned)

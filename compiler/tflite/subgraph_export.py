@@ -41,7 +41,7 @@ class ModelParts(Protocol):
     functions: dict[str, func.FuncOp]
     names_in_locations: bool
 
-    def buffer(self, data: Bytes) -> int: ...
+    def buffer(self, data: Bytes, *, even_if_empty: bool = False) -> int: ...
     def opcode(self, code: int, version: int, custom: str | None) -> int: ...
     def subgraph_of(self, symbol: str) -> int: ...
     def add_subgraph(self, graph: r.SubGraph) -> int: ...
@@ -223,7 +223,9 @@ class SubgraphExporter:
             elements = op.get_attr_or_prop("value")
             if not isinstance(elements, ELEMENTS):
                 raise op_error(op, "has no data that a .tflite file can hold")
-            tensor.buffer = self._parts.buffer(to_buffer(expanded(elements, value.type)))
+            # Without a buffer, the runtime would not take the shape of a scalar for a constant.
+            data = to_buffer(expanded(elements, value.type))
+            tensor.buffer = self._parts.buffer(data, even_if_empty=True)
             if not facts(value).is_static:
                 tensor.shape, tensor.shape_signature = to_array(elements).shape, None
         return index
