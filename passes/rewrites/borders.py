@@ -1,4 +1,4 @@
-"""Rules that pad or reverse a tensor with other ops."""
+"""Rules that pad or reverse a tensor with other ops, or tidy the end of its last axis."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, known_ints
-from xtac.dialects.semantics import Unknown
+from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.rewrites.rule import rewrite
-from xtac.passes.rewrites.views import fixed_shape, require_same_elements
+from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
+from xtac.passes.rewrites.views import fixed_shape, is_weights, require_same_elements
 
 
 def _amounts(op: tfl.Padding) -> list[tuple[int, int]]:
@@ -61,3 +61,38 @@ def reverse_is_gather(op: tfl.ReverseV2Op, b: Builder) -> Value:
     for axis in sorted({tfl.axis_index(axis, len(shape)) for axis in known_ints(op.axis)}):
         x = b.op(tfl.GatherOp, x, b.ints(np.arange(shape[axis])[::-1]), axis=axis)
     return x
+
+
+def _with_more_columns(b: Builder, x: Value, more: int) -> Value:
+    """Return a copy of `x`, with its last column repeated `more` times."""
+    shape = ranked_shape(x)
+    if not shape or shape[-1] < 1:
+        raise Unknown("the last axis has no static length")
+    picks = np.minimum(np.arange(shape[-1] + more), shape[-1] - 1)
+    return b.op(tfl.GatherOp, x, b.ints(picks), axis=len(shape) - 1)
+
+
+@rewrite(tfl.ArgMaxOp)
+def arg_max_of_padded_rows(op: tfl.ArgMaxOp, b: Builder) -> Value | Declined:
+    """arg_max(x, -1) = arg_max(x with its last column repeated, up to a multiple of 4 columns)"""
+    shape = ranked_shape(op.input)
+    if tfl.axis_index(known_ints(op.dim)[0], len(shape)) != len(shape) - 1:
+        return Declined("it does not search the last axis")
+    if shape[-1] % 4 == 0:
+        return Declined("the length is a multiple of 4 already")
+    # Of equal elements the first wins, so a copy is never chosen.
+    return b.like(op, _with_more_columns(b, op.input, -shape[-1] % 4), op.dim)[0]
+
+
+@rewrite(
+    *(tfl.Conv2DOp, tfl.TransposeConvOp, tfl.FullyConnectedOp, tfl.BatchMatMulOp),
+    *(tfl.SumOp, tfl.MeanOp),
+)
+def summed_channels_are_copy(op: tfl.Conv2DOp | tfl.BatchMatMulOp, b: Builder) -> Outcome:
+    """f(x) = f(gather(x, range(n), -1)), which drops what a runtime holds beyond n channels"""
+    x = op.x if isinstance(op, tfl.BatchMatMulOp) else op.input
+    if is_weights(x) or isinstance(x.owner, tfl.GatherOp) or (4, *ranked_shape(x))[-1] % 4 == 0:
+        return Declined("there is nothing beyond the channels")
+    operands = list(op.operands)
+    operands[operands.index(x)] = _with_more_columns(b, x, 0)
+    return b.like(op, *operands, shapes=[facts(op.output).shape])

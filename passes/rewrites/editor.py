@@ -14,10 +14,10 @@ from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.effects import is_dead
 from xtac.dialects.notes import notes, set_notes
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.dialects.tensors import DYNAMIC, Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.context import PassContext
-from xtac.passes.rewrites.rule import Declined, Rule
+from xtac.passes.rewrites.rule import Declined, Rule, Use
 
 
 @dataclass
@@ -52,23 +52,31 @@ class Editor:
 
     def apply(self, rule: Rule, op: Operation) -> Change | Declined:
         """Replace `op` by what `rule` makes of it, or leave everything as it is."""
-        if obstacle := _obstacle(op):
-            return Declined(obstacle)
         mark, change = self.mark(), Change()
+        builder = Builder(partial(self._insert, op, change), op.location)
         try:
-            outcome = rule(op, Builder(partial(self._insert, op, change), op.location))
-            values = [outcome] if isinstance(outcome, SSAValue) else outcome
-            declined = values if isinstance(values, Declined) else self._replace(op, values, change)
+            outcome = rule(op, builder)
+            # Most rules decline most ops, so the obstacles are only looked for afterwards.
+            declined = outcome if isinstance(outcome, Declined) else _obstacle(op)
+            if not declined and not isinstance(outcome, Declined):
+                values = [outcome] if isinstance(outcome, SSAValue) else outcome
+                if rule.use is Use.CURE and not isinstance(op, tfl.ReshapeOp):
+                    values = _with_own_buffers(builder, op, values)
+                declined = self._replace(op, values, change)
         except Unknown as unknown:
             declined = Declined(str(unknown))
         except Exception as error:  # A rule is optional, so a fault in one only costs its benefit.
-            declined = Declined(f"it failed with {error!r}")
-            if rule.name not in self._broken:
-                self._broken.add(rule.name)
-                self._ctx.emit("warning", f"skipped the rewrite {rule.name}: {declined.reason}", op)
+            declined = _obstacle(op) or self._report(rule, op, error)
         if declined:
             self.undo(mark)
         return declined or change
+
+    def _report(self, rule: Rule, op: Operation, error: Exception) -> Declined:
+        declined = Declined(f"it failed with {error!r}")
+        if rule.name not in self._broken:
+            self._broken.add(rule.name)
+            self._ctx.emit("warning", f"skipped the rewrite {rule.name}: {declined.reason}", op)
+        return declined
 
     def _insert(self, before: Operation, change: Change, op: Operation) -> None:
         assert before.parent is not None
@@ -136,14 +144,14 @@ def _restore(
         user.operands = operands
 
 
-def _obstacle(op: Operation) -> str | None:
+def _obstacle(op: Operation) -> Declined | None:
     """Return why no equation can be trusted for `op`."""
     if any(map(is_mutable, (*op._operands, *op.results))):
-        return "one of its tensors is written in place"
+        return Declined("one of its tensors is written in place")
     if isinstance(op, tfl.LiteOp):
         declared = op.declaration
         if len(op._operands) > len(declared.operands) and not declared.more_operands:
-            return "it has more operands than the op defines"
+            return Declined("it has more operands than the op defines")
     return None
 
 
@@ -164,7 +172,25 @@ def _is_output(value: Value) -> bool:
 
 def _can_be_output(value: Value) -> bool:
     """An output has a name of its own, and a buffer that the caller may supply."""
-    return isinstance(value, OpResult) and not is_tensor_source(value.op) and not _is_output(value)
+    return isinstance(value, OpResult) and not _is_data(value) and not _is_output(value)
+
+
+def _is_data(value: Value) -> bool:
+    """XNNPACK widens constants while it loads a model, and then cannot return them."""
+    stored = value.owner.input if isinstance(value.owner, tfl.DequantizeOp) else value
+    return isinstance(stored, OpResult) and is_tensor_source(stored.op)
+
+
+def _with_own_buffers(b: Builder, op: Operation, values: Sequence[Value]) -> list[Value]:
+    """Copy, by a reshape, each input or output that would otherwise become another output."""
+
+    def own(old: Value, new: Value) -> Value:
+        shape = static_shape(new)
+        if new is old or shape is None or not _is_output(old) or _can_be_output(new):
+            return new
+        return new if _is_data(new) else b.op(tfl.ReshapeOp, new, b.ints(shape))
+
+    return [own(old, new) for old, new in zip(op.results, values, strict=True)]
 
 
 def _take_over(old: OpResult, new: OpResult) -> None:

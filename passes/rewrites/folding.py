@@ -13,7 +13,8 @@ from xtac.dialects.tensors import Array, Value, facts, is_absent, tensor_type, t
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.evaluation import evaluate
 from xtac.passes.rewrites.rule import Declined, Outcome, Use, rewrite
-from xtac.passes.rewrites.views import is_weights
+from xtac.passes.rewrites.symbolic import symbolic
+from xtac.passes.rewrites.views import fixed_shape, is_weights
 
 MOST_GROWTH = 16 << 20
 """The bytes by which folding one op may grow the model."""
@@ -53,6 +54,24 @@ def fold_small_constants(op: tfl.LiteOp, b: Builder) -> Outcome:
     if isinstance(op, tfl.DequantizeOp):
         return Declined("it keeps a constant small, and runtimes look for it")
     return _fold(op, b, _SMALL_GROWTH)
+
+
+@rewrite(tfl.ZerosLikeOp)
+def fold_zeros_like(op: tfl.ZerosLikeOp, b: Builder) -> Value:
+    """zeros_like(x) = fill(shape(x), 0)"""
+    return b.op(tfl.FillOp, b.ints(fixed_shape(op.output)), b.constant(0, facts(op.output).element))
+
+
+@rewrite(tfl.StridedSliceOp, tfl.SliceOp, tfl.GatherOp, tfl.ReduceProdOp)
+def fold_static_lengths(op: tfl.LiteOp, b: Builder) -> Value | Declined:
+    """shape(x)[i] = a constant, if that length of x is static, whatever the others are"""
+    found = facts(op.results[0])
+    if not found.is_static:
+        return Declined("the result's shape is not static")
+    lengths = [element.constant for element in symbolic(op.results[0])[0]]
+    if None in lengths:
+        return Declined("it is not a static length")
+    return b.constant(np.array(lengths).reshape(found.shape or ()), found.element)
 
 
 @rewrite(tfl.Lookup)

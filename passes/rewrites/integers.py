@@ -17,6 +17,7 @@ from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
 Bounds: TypeAlias = tuple[int, int]
 
 _INT32: Bounds = (-(1 << 31), (1 << 31) - 1)
+_FLOAT32: Bounds = (-(1 << 24), 1 << 24)
 _LONGEST_CHAIN = 64
 
 
@@ -151,3 +152,18 @@ def int64_is_int32(op: tfl.LiteOp, b: Builder) -> Outcome:
     operands = [_narrowed(b, value) for value in op.operands]
     made = b.like(op, *operands, element=elements, shapes=[facts(r).shape for r in op.results])
     return [b.cast(new, facts(old).element) for new, old in zip(made, op.results, strict=True)]
+
+
+@rewrite(tfl.CumsumOp, tfl.ArgReduction)
+def small_integers_in_float(op: tfl.CumsumOp | tfl.ArgReduction, b: Builder) -> Value | Declined:
+    """f(integers) = cast(f(cast(integers, float32))), where every value provably fits 24 bits"""
+    if facts(op.input).kind not in ("int32", "int64") or facts(op.input).quantization:
+        return Declined("the operand is not int32 or int64")
+    ranges, element = _Ranges(), facts(op.output).element
+    if not all(_within(ranges.of(value), _FLOAT32) for value in (op.input, op.output)):
+        return Declined("a value may not fit 24 bits")
+    real = b.cast(_before_widening(op.input), "float32")
+    if isinstance(op, tfl.ArgReduction):
+        return b.like(op, real, op.dim)[0]
+    (sums,) = b.like(op, real, op.axis, element="float32")
+    return b.cast(b.cast(sums, "int32"), element)

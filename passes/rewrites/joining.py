@@ -117,6 +117,14 @@ def broadcasting_is_explicit(op: tfl.Elementwise, b: Builder) -> Value | Decline
     return b.like(op, *map(widened, op.operands))[0]
 
 
+@rewrite(tfl.SelectOp)
+def select_is_select_v2(op: tfl.SelectOp, b: Builder) -> Value:
+    """select(c, x, y) = select_v2(c[:, None, ...], x, y), where c chooses along the first axis"""
+    shape, given = known_shape(op.output), known_shape(op.condition)
+    condition = b.reshape(op.condition, given + (1,) * (len(shape) - len(given)))
+    return b.op(tfl.SelectV2Op, condition, op.x, op.y, element=facts(op.output).element)
+
+
 @rewrite(tfl.SpaceToBatchNdOp)
 def space_to_batch_is_transpose(op: tfl.SpaceToBatchNdOp, b: Builder) -> Value:
     """space_to_batch(x) = reshape(transpose(reshape(pad(x))))"""

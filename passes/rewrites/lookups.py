@@ -93,6 +93,22 @@ def gather_nd_is_gather(op: tfl.GatherNdOp, b: Builder) -> Value | Declined:
     return b.reshape(b.op(tfl.GatherOp, b.reshape(op.params, (rows, -1)), indices), result)
 
 
+@rewrite(tfl.SliceOp)
+def computed_slice_is_gather(op: tfl.SliceOp, b: Builder) -> Value | Declined:
+    """slice(x, computed begin, size) = gather(x, begin[axis] + range(size), axis), for each axis"""
+    if constant_array(op.begin) is not None:
+        return Declined("it begins at a constant")
+    require_same_elements(op, op.input)
+    x, shape, sizes = op.input, fixed_shape(op.input), fixed_shape(op.output)
+    begin = _int32(b, op.begin, (1, 1, 1, len(shape)))
+    for axis, size in enumerate(sizes):
+        if size != shape[axis]:
+            first = b.slice(begin, (0, 0, 0, axis), (1, 1, 1, 1))
+            picks = b.op(tfl.AddOp, first, b.ints([[[range(size)]]]))
+            x = b.op(tfl.GatherOp, x, b.reshape(picks, (size,)), axis=axis)
+    return x
+
+
 @rewrite(tfl.EmbeddingLookupOp)
 def embedding_lookup_is_gather(op: tfl.EmbeddingLookupOp, b: Builder) -> Value:
     """embedding_lookup(i, table) = gather(table, i)"""

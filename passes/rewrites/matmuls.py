@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from xtac.dialects import tfl
-from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
-from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.constants import constant_elements
+from xtac.dialects.elements import from_buffer, to_buffer
+from xtac.dialects.quant import Uniform
+from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, is_absent, tensor_type
+from xtac.dialects.tfl.builder import Builder, constant_op
 from xtac.passes.rewrites.rule import Declined, rewrite
 from xtac.passes.rewrites.views import fixed_shape, is_weights, known_shape, length_of
 
@@ -26,6 +31,40 @@ def fully_connected_on_rows(op: tfl.FullyConnectedOp, b: Builder) -> Value | Dec
         return Declined("its input is a matrix of rows already")
     rows = b.reshape(op.input, (DYNAMIC, depth))
     (product,) = b.like(op, rows, op.filter, op.bias, keep_num_dims=False)
+    return b.reshape(product, known_shape(op.output))
+
+
+@rewrite(tfl.FullyConnectedOp)
+def bias_is_separate(op: tfl.FullyConnectedOp, b: Builder) -> Value | Declined:
+    """fully_connected(x, w, bias) = fully_connected(x, w) + bias"""
+    if is_absent(op.bias):
+        return Declined("it has no bias")
+    if facts(op.output).kind != "float32":
+        return Declined("the product would be rounded before the bias is added")
+    (product,) = b.like(op, op.input, op.filter, fused_activation_function="NONE")
+    return b.op(tfl.AddOp, product, op.bias, fused_activation_function=op.fused_activation_function)
+
+
+@rewrite(tfl.FullyConnectedOp)
+def dequantized_weights_are_filter(op: tfl.FullyConnectedOp, b: Builder) -> Value | Declined:
+    """fully_connected(x, dequantize(w)) = reshape(conv(reshape(x), dequantize(w as 1x1)))"""
+    source = op.filter.owner
+    stored = constant_elements(source.input) if isinstance(source, tfl.DequantizeOp) else None
+    if stored is None or not isinstance(source, tfl.DequantizeOp):
+        return Declined("the weights are not a dequantized constant")
+    found = facts(source.input)
+    if not isinstance(found.quantization, Uniform) or found.quantization.axis not in (None, 0):
+        return Declined("the weights do not have a scale for each row, or one in all")
+    units, depth = fixed_shape(op.filter)
+    shape = units, 1, 1, depth
+    held = from_buffer(tensor_type(found.kind, shape), to_buffer(stored))
+    (filter,) = b.insert(constant_op(held, tensor_type(found.element, shape)))
+    product = b.op(
+        *(tfl.Conv2DOp, b.reshape(op.input, (1, 1, DYNAMIC, depth)), b.dequantize(filter)),
+        b.constant(np.zeros(units, np.float32)) if is_absent(op.bias) else op.bias,
+        padding="VALID",
+        fused_activation_function=op.fused_activation_function,
+    )
     return b.reshape(product, known_shape(op.output))
 
 

@@ -209,11 +209,14 @@ def rows_at_rank_4(op: tfl.Normalization | tfl.TopKV2Op, b: Builder) -> Outcome:
 
 @rewrite(tfl.DynamicUpdateSliceOp)
 def update_at_rank_4(op: tfl.DynamicUpdateSliceOp, b: Builder) -> Outcome:
-    """update(x, part, start) = reshape(update(x[None], part[None], concat([0], start)))"""
-    missing = RANK - len(known_shape(op.input))
-    if not 0 < missing < RANK:
-        return Declined(f"its rank is {RANK - missing}")
-    zeros = b.constant([0] * missing, facts(op.start_indices).kind)
-    start = b.concatenation([zeros, op.start_indices], 0)
-    x, part = (b.reshape(v, (1,) * missing + known_shape(v)) for v in (op.input, op.update))
-    return _restored(b, op, [*b.like(op, x, part, start)])
+    """update(x, part, start) = reshape(update(reshape(x))), joining the axes that part fills"""
+    shape, sizes = fixed_shape(op.input), fixed_shape(op.update)
+    partial = {axis: axis for axis, n in enumerate(shape) if n != sizes[axis]}
+    view = View.around(shape, partial)
+    if not view.fits:
+        return Declined("the part falls short along more than 4 axes")
+    if not shape or _is_in_view(view, op.input):
+        return _ALREADY
+    # A start is clamped, so any will do for an axis that the part fills.
+    start = b.op(tfl.GatherOp, op.start_indices, b.ints(view.spread(partial, [0] * RANK)))
+    return _restored(b, op, [*b.like(op, view.of(b, op.input), view.of(b, op.update), start)])

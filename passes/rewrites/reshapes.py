@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints, known_ints
-from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tensors import DYNAMIC, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, Use, rewrite
-from xtac.passes.rewrites.views import is_weights, known_shape, require_same_elements
+from xtac.passes.rewrites.symbolic import symbolic
+from xtac.passes.rewrites.views import fixed_shape, is_weights, known_shape, require_same_elements
 
 
 @rewrite(tfl.Reshaping, use=Use.CANONICAL)
@@ -29,7 +30,15 @@ def reshape_has_constant_shape(op: tfl.ReshapeOp, b: Builder) -> Value | Decline
     if constant_ints(op.shape) is not None:
         return Declined("the shape is a constant already")
     require_same_elements(op, op.input)
-    return b.reshape(op.input, known_shape(op.output))
+    declared = facts(op.output).shape
+    if declared is not None and declared.count(DYNAMIC) <= 1:
+        return b.reshape(op.input, known_shape(op.output))
+    if facts(op.shape).kind != "int32" or len(fixed_shape(op.shape)) != 1:
+        return Declined("the shape is not a vector of int32")
+    lengths = [length.constant for length in symbolic(op.shape)[0]]
+    if 0 in lengths:
+        return Declined("the result is empty")
+    return b.reshape(op.input, [DYNAMIC if n is None else n for n in lengths])
 
 
 @rewrite(tfl.Reshaping, tfl.TransposeOp)

@@ -6,12 +6,12 @@ import math
 from collections.abc import Container, Hashable, Sequence
 from typing import TypeVar
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_elements
-from xtac.dialects.semantics import Unknown, ranked_shape
-from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, static_shape
+from xtac.dialects.semantics import Unknown, infer_shapes, ranked_shape
+from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
 from xtac.dialects.tfl.builder import Builder
 
 RANK = 4
@@ -26,7 +26,10 @@ def length_of(shape: Sequence[int]) -> int:
 
 def known_shape(value: Value) -> Shape:
     """Return a shape that a reshape can restore, having at most one dynamic length."""
-    shape = ranked_shape(value)
+    if facts(value).shape is None and isinstance(value, OpResult):
+        shape = infer_shapes(value.op)[value.index]  # Old files leave the rank of a scalar open.
+    else:
+        shape = ranked_shape(value)
     if shape.count(DYNAMIC) > 1:
         raise Unknown("more than one length is dynamic")
     if 0 in shape:
@@ -36,7 +39,7 @@ def known_shape(value: Value) -> Shape:
 
 def fixed_shape(value: Value) -> Shape:
     """As `known_shape`, with no dynamic length."""
-    if static_shape(value) is None:
+    if DYNAMIC in (facts(value).shape or known_shape(value)):
         raise Unknown("the shape is not static")
     return known_shape(value)
 

@@ -49,7 +49,8 @@ class GetAlternativeSubgraph(Pass):
         for number, function in enumerate(raised[: None if last is None else last + 1]):
             limit = steps if number == last else None
             if view := self._view(ctx, target, function, number, rules, limit):
-                module.body.block.add_op(view)
+                module.body.block.add_op(view)  # First: a verdict may look into other functions.
+                tac.annotate(Placement(target, view))
 
     def _add_device_views(self, ctx: PassContext, module: ModuleOp) -> None:
         from xtac.passes.tac.device_views import DeviceViews
@@ -105,5 +106,4 @@ class GetAlternativeSubgraph(Pass):
         for step in search.steps:
             ctx.count(step.rule)
         search.keep_only(0)
-        tac.annotate(Placement(target, view))
         return view

@@ -33,6 +33,7 @@ def placeable_ops(root: Operation) -> Iterator[Operation]:
 
 def rules_of(ctx: PassContext, target: Target) -> list[Rule]:
     """Return the rewrites that a target names. TAC's fixed patterns only match `tac-...`."""
+    unwanted = [pattern[1:] for pattern in target.rewrites if pattern.startswith("!")]
     return [
         ctx.rewrites[name]
         for name in ctx.rewrites
@@ -40,6 +41,7 @@ def rules_of(ctx: PassContext, target: Target) -> list[Rule]:
             fnmatchcase(name, pattern) and name.startswith(_FIXED) == pattern.startswith(_FIXED)
             for pattern in target.rewrites
         )
+        and not any(fnmatchcase(name, pattern) for pattern in unwanted)
     ]
 
 

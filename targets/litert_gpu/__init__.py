@@ -4,6 +4,7 @@ from xtac.targets.litert_gpu import (  # noqa: F401
     arithmetic,
     common,
     faults,
+    lanes,
     layers,
     movement,
     named_ops,

@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, constant_ints
-from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.dialects.tensors import DYNAMIC, Value, facts, is_absent
 from xtac.targets.litert_gpu.operands import (
     dims,
     is_constant,
@@ -179,6 +179,14 @@ def reads_a_matrix(op: tfl.SoftmaxOp) -> str | None:
 def depth_is_last_axis(op: tfl.FullyConnectedOp) -> str | None:
     fits = (facts(op.input).shape or ())[-1:] in (dims(op.filter)[-1:], (DYNAMIC,), ())
     return None if fits else f"it is {shown(op.input)}, and the weights are {shown(op.filter)}"
+
+
+@_or_miscomputes("FULLY_CONNECTED with computed weights has no bias", tfl.FullyConnectedOp)
+def bias_goes_with_constant_weights(op: tfl.FullyConnectedOp) -> str | None:
+    if not is_runtime(op.filter) or is_absent(op.bias):
+        return None
+    stored = constant_array(op.bias)
+    return "it has one, which is ignored" if stored is None or stored.any() else None
 
 
 @_or_miscomputes("a grouped convolution has a constant filter", tfl.Conv2DOp)

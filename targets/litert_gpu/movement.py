@@ -81,6 +81,8 @@ def table_is_readable(op: tfl.EmbeddingLookupOp) -> str | None:
     is_narrow = table.kind in ("int8", "int4", "int2") and table.quantization is not None
     if table.kind == "float32" and not is_constant(op.value):
         return "it is computed at run time"
+    if is_half_weight(op.value.owner):
+        return "it is float16"
     fits = table.kind == "float32" or (is_narrow and rank(op.value) == 2)
     return None if fits else f"it is {shown(op.value)} {table.kind}"
 

@@ -28,6 +28,11 @@ _COSTS = Costs(
 )
 """An estimate for a phone: 100 G multiplies and 25 GB a second, and 2 GB a second to upload."""
 
+# These suit the CPU's kernels, or do what the accelerator does for itself when it loads a model.
+_OF_NO_USE = """winograd-* large-filter-is-sum-of-bands stride-is-space-to-depth
+    stride-folds-into-channels repeat-small-operand reduce-outer-axes-first pad-whole-rows
+    sum-in-float concatenation-in-groups fuse-activation pad-folds-into-convolution"""
+
 
 class LiteRTGpu(Target):
     """It takes one region of each subgraph: the one with the most ops."""
@@ -104,4 +109,5 @@ TARGET = LiteRTGpu(
     stack="ai-edge-litert 2.4.1 (WebGPU)",
     device="GPU",
     costs=_COSTS,
+    rewrites=("*", *(f"!{name}" for name in _OF_NO_USE.split())),
 )

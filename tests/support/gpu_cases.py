@@ -87,7 +87,7 @@ def add_dequantized(*shape):
 
 
 def arg_max(kind):
-    return graph(lambda b, v: b.op(tfl.ArgMaxOp, v, b.constant(1, kind), element="int32"), x(4, 6))
+    return graph(lambda b, v: b.op(tfl.ArgMaxOp, v, b.constant(1, kind), element="int32"), x(4, 8))
 
 
 def slice_with(kind):
@@ -171,6 +171,21 @@ def dense(*operands, **options):
 
 def gather(params, indices, **options):
     return one(tfl.GatherOp, params, indices, axis=1, **options)
+
+
+def normalised(channels):
+    def body(b, image, deviation, *weights):
+        return b.op(tfl.Conv2DOp, b.op(tfl.DivOp, image, deviation), *weights, **SAME)
+
+    return graph(body, x(1, 4, 4, channels), c(channels), c(2, 1, 1, channels), c(2))
+
+
+def pad_channels(value):
+    def body(b, image):
+        padded = b.op(tfl.PadV2Op, image, b.ints([(0, 0)] * 3 + [(0, 3)]), b.constant(value))
+        return b.op(tfl.MaximumOp, padded, b.constant(-5.0))
+
+    return graph(body, x(1, 4, 4, 5))
 
 
 def cases():
@@ -281,5 +296,11 @@ def cases():
         "channels_fill_their_slices": tuple(one(tfl.ReverseV2Op, x(2, n), [1]) for n in (6, 8)),
         "update_lines_up": (update(x(2, 4, 6), x(1, 3, 5), start), plain_update),
         "gathers_without_batch": (gather(x(3, 4, 6), x(3, of="int32"), batch_dims=1), plain_gather),
+        "bias_goes_with_constant_weights": (dense(x(4, 6), x(5, 6), c(5)), dense(x(4, 6), x(5, 6))),
+        "spare_lanes_are_finite": (normalised(3), normalised(4)),
+        "spare_lanes_cannot_win": tuple(
+            one(tfl.ArgMaxOp, x(32, n), 1, element="int32") for n in (3, 4)
+        ),
+        "channel_padding_is_finite": (pad_channels(-np.inf), pad_channels(-2.0)),
         "indices_line_up": (one_hot(1, 4, 6), one_hot(4, 1, 6)),
     }
