@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from xtac.compiler.registry import DialectRegistry as DialectRegistry
     from xtac.compiler.verification.verifier import Verification as Verification
     from xtac.compiler.verification.verifier import verify as verify
+    from xtac.compiler.xla.program import Program as Program
+    from xtac.compiler.xla.tasks import Task as Task
     from xtac.passes.context import Pass as Pass
     from xtac.passes.context import PassContext as PassContext
     from xtac.passes.diagnostics import CompileError as CompileError
@@ -46,6 +48,8 @@ _HOMES = {
     "compiler.plugins": "default_registry load_plugin",
     "compiler.registry": "DialectRegistry",
     "compiler.verification.verifier": "Verification verify",
+    "compiler.xla.program": "Program",
+    "compiler.xla.tasks": "Task",
     "passes.context": "Pass PassContext",
     "passes.diagnostics": "CompileError Diagnostic",
 }

@@ -26,6 +26,7 @@ from xtac.passes.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.tac.attributes import AppliedRewrite, applied_rewrites
 from xtac.passes.tac.use_profile import UseProfile, profiled
 from xtac.targets.placement import Placement
+from xtac.targets.xla import XlaTarget
 
 if TYPE_CHECKING:
     from xtac.compiler.tuning import Tuning
@@ -75,6 +76,11 @@ def compile(
     `pins` are each `PATTERN=DEVICE`, and `filter` is a file of them, as docs/tac.md describes.
     `also` names more outputs. Each gets the format of its ending, as `output` does.
     """
+    registry = registry or default_registry()
+    if isinstance(registry.targets[target], XlaTarget):
+        from xtac.compiler.xla.export import compile_program
+
+        return compile_program(registry, model, target, output, input_shapes)
     pipeline = TacPipeline(
         target,
         input_shapes or {},
@@ -83,7 +89,7 @@ def compile(
         pins=tuple(pins),
         filter=os.fspath(filter),
     )
-    job = CompileJob(registry or default_registry(), model, pipeline)
+    job = CompileJob(registry, model, pipeline)
     return job.run(output, also=also, tune=tune, verify=verify, inputs=inputs)
 
 
@@ -207,16 +213,28 @@ class CompileJob:
         verified: Callable[[Candidate], tuple[Candidate, Verification | None]],
         inputs: Mapping[str, Array],
     ) -> tuple[Candidate, Verification | None, Tuning]:
-        from xtac.compiler.tuning import Tuner, Tuning, race_on_litert, why_untimed
+        from xtac.compiler.tuning import Tuner, Tuning, applicable_rules, race_on_litert, why_untimed
 
         if reason := why_untimed(self._target):
             return candidate, verification, Tuning(reason)
         with tempfile.TemporaryDirectory(prefix="xtac-") as folder:
             race = partial(race_on_litert, folder, inputs)
             tuner = Tuner(self._target, self._candidate, race, self.progress)
+            ctx = self._registry.context()
+            plain = self._candidate(replace(self._pipeline, stop_after="0.0")).module
             # Verification may roll a rewrite back, so the race with the input comes after it.
-            if (improved := tuner.improve(candidate)) is not candidate:
-                candidate, verification = verified(improved)
+            for rules in (applicable_rules(ctx, plain, self._target, self._pipeline), []):
+                improved = tuner.improve(candidate, rules)
+                try:
+                    if improved is not candidate:
+                        candidate, verification = verified(improved)
+                    break
+                except CompileError:  # Rolling back does not reach a forced rule.
+                    if not improved.pipeline.force:
+                        raise
+                    forced = ", ".join(improved.pipeline.force)
+                    message = f"tuned again without forcing {forced}, which changed the results"
+                    self._notices.append(Diagnostic("warning", message))
             settled, tuning = tuner.settle(candidate)
         if settled is not candidate:
             candidate, verification = verified(settled)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -20,6 +23,10 @@ from xtac.passes.tac import attributes as tac
 from xtac.passes.tac.use_profile import profiled
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target
+from xtac.targets.xla import XlaTarget
+
+if TYPE_CHECKING:
+    from xtac.passes.rewrites.rule import Rule
 
 _MOST_CAUSES_WEIGHED = 12  # Each takes one more partitioning of the whole graph.
 
@@ -80,6 +87,10 @@ def check(
     """Predict what a target does with a model as it is. Raises `CompileError`."""
     registry = registry or default_registry()
     chosen = profiled(registry.targets[target], os.fspath(profile))
+    if isinstance(chosen, XlaTarget):
+        from xtac.compiler.xla.export import lower
+
+        return lower(registry, model, target).coverage
     module = model if isinstance(model, ModuleOp) else modules.load(model, registry)
     return coverage_of(module, place_main(module, chosen))
 
@@ -91,7 +102,8 @@ def place_main(module: ModuleOp, target: Target, *, annotated: bool = False) -> 
     return Placement(target, main, tac.annotated_verdicts(target, main) if annotated else None)
 
 
-def coverage_of(module: ModuleOp, placement: Placement) -> Coverage:
+def coverage_of(module: ModuleOp, placement: Placement, rules: Mapping[str, Rule] | None = None) -> Coverage:
+    """`rules` has the rewrites that were tried, if any were."""
     target = placement.target
     return Coverage(
         target.name,
@@ -102,11 +114,11 @@ def coverage_of(module: ModuleOp, placement: Placement) -> Coverage:
         target.count_partitions(module),
         placement.cost,
         target.costs.measured,
-        _causes(placement),
+        _causes(placement, {} if rules is None else rules),
     )
 
 
-def _causes(placement: Placement) -> tuple[Cause, ...]:
+def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...]:
     groups: dict[tuple[Answer, str], list[tuple[int, Operation]]] = {}
     hazards = set(placement.hazards)
     for index, (op, verdict) in enumerate(placement.verdicts.items()):
@@ -128,7 +140,7 @@ def _causes(placement: Placement) -> tuple[Cause, ...]:
                 index,
                 op_label(op),
                 placement.verdicts[op].actual,
-                tuple(tac.strings_of(op.attributes.get(tac.TRIED))),
+                _tried(op, rules),
             )
             for index, op in members
         )
@@ -136,3 +148,19 @@ def _causes(placement: Placement) -> tuple[Cause, ...]:
     return tuple(
         sorted(causes, key=lambda c: (c.answer == "refuses", -c.strands - len(c.findings)))
     )
+
+
+def _tried(op: Operation, rules: Mapping[str, Rule]) -> tuple[str, ...]:
+    """Put first the rules that applied and did not help, then those that are made for this op."""
+
+    def rank(attempt: str) -> tuple[bool, int]:
+        name, _, reason = attempt.partition(": ")
+        kinds = rules[name].ops if name in rules else ()
+        return not reason.startswith("it leads to"), sum(map(_family_size, kinds))
+
+    return tuple(sorted(tac.strings_of(op.attributes.get(tac.TRIED)), key=rank))
+
+
+@cache
+def _family_size(kind: type) -> int:
+    return 1 + sum(map(_family_size, kind.__subclasses__()))

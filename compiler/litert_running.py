@@ -16,7 +16,7 @@ from xtac.passes.diagnostics import CompileError
 
 
 def run_model(request: Request) -> dict[str, Array]:
-    with as_tflite_file(request.program, request.registry) as path:
+    with as_tflite_file(request.program, request.registry, request.contents) as path:
         module = import_tflite(read_file(path))
         entry = chosen_entry(module, request.signature)
         inputs, outputs = positions(module, entry)

@@ -7,15 +7,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation
 from xdsl.passes import ModulePass
 
 from xtac.compiler.catalog import Catalog
-from xtac.compiler.formats import Exporter, Importer
+from xtac.compiler.formats import Exporter, Importer, read_mlir_text
+from xtac.dialects import semantics
 from xtac.passes.context import PassContext
 from xtac.passes.diagnostics import CompileError
 
 if TYPE_CHECKING:
+    from xtac.dialects.semantics import Gradient, OpKey
+    from xtac.dialects.tensors import Array, Shape
     from xtac.passes.rewrites.rule import Rule
     from xtac.targets.target import Target
 
@@ -88,6 +91,32 @@ class DialectRegistry:
     ) -> None:
         self._add(self.exporters, exporter, load, Exporter)
 
+    def add_shape_rule(self, op: OpKey, rule: Callable[[Any], Shape | list[Shape]]) -> None:
+        """`op` is a class, a name or "tfl.custom:CODE". What an op means holds process-wide."""
+        self._define(semantics.shape_rules, op, rule)
+
+    def add_kernel(self, op: OpKey, kernel: Callable[..., Array | list[Array]]) -> None:
+        """Say what an op computes: `kernel(op, *arrays)`."""
+        self._define(semantics.kernels, op, kernel)
+
+    def add_gradient(self, op: OpKey, rule: Gradient) -> None:
+        """Give a `rule(step)`, or `NoGradient(reason)`, or `Expansion(function)`."""
+        self._define(semantics.gradients, op, rule)
+
+    def _define(self, entries: semantics.OpRegistry[Any], op: OpKey, entry: object) -> None:
+        declared = isinstance(entry, semantics.NoGradient | semantics.Expansion)
+        if not (callable(entry) or (declared and entries is semantics.gradients)):
+            raise CompileError(f"a {entries.concern} must be a function; it is {entry!r}")
+        if isinstance(op, str) and ":" not in op:  # Its class may have the entry of a family.
+            known = self.context().get_optional_op(op)
+            op = known if known and known.name == op else op
+        elif not (isinstance(op, str) or (isinstance(op, type) and issubclass(op, Operation))):
+            raise CompileError(f"a {entries.concern} is for an op's class or name; it got {op!r}")
+        try:
+            entries.extend(op, entry, self)
+        except ValueError as clash:
+            raise CompileError(str(clash)) from None
+
     def append(self, other: DialectRegistry) -> None:
         """Add everything in `other`, without loading it."""
         for name, catalog in vars(other).items():
@@ -97,6 +126,7 @@ class DialectRegistry:
     def context(self, *, allow_unregistered: bool = False) -> PassContext:
         """Return a context for parsing and for passes. It loads a dialect on first sight of it."""
         ctx = PassContext(allow_unregistered, targets=self.targets, rewrites=self.rewrites)
+        ctx.reader = read_mlir_text
         for name in self.dialects:
             ctx.register_dialect(name, lambda name=name: self.dialects[name])  # type: ignore[misc]
         return ctx

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import os
+import re
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from xtac.compiler import modules
 from xtac.compiler.builtin import loader
 from xtac.compiler.files import PathLike, replacing
+from xtac.compiler.formats import is_text
 from xtac.compiler.plugins import default_registry
 from xtac.compiler.registry import DialectRegistry
 from xtac.dialects.tensors import DYNAMIC, Array, Shape, bits, describe_shape, numpy_dtype
-from xtac.passes.diagnostics import CompileError, Place
+from xtac.passes.diagnostics import CompileError, Diagnostic, Place
+
+if TYPE_CHECKING:
+    from xtac.compiler.xla.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -27,16 +32,29 @@ class Request:
     inputs: Mapping[str, Array]
     signature: str | None
     registry: DialectRegistry
+    contents: memoryview | None = None
+    """Of a file, which may be a stream that cannot be read again."""
+    steps: int = 1
+    task: Task | None = None
+    report: Callable[[Diagnostic], None] | None = None
+    dump: Sequence[str] = ()
+    """Patterns for the names of tensors to return too."""
 
 
 Runner: TypeAlias = Callable[[Request], dict[str, Array]]
 """Returns the arrays `out<i>`, and `final<i>` for each argument that is a variable."""
 
 # A folder is told by the file in it that describes it. Runners are imported once chosen.
+_TENSORFLOW = "compiler.xla.program:run_program"
 _FOLDERS: dict[str, str] = {
+    "manifest.json": _TENSORFLOW,
     "plan.json": "compiler.exporters.plan_running:run_plan",
 }
 _MODEL = "compiler.litert_running:run_model"
+_ON_NUMPY = {
+    _MODEL: "compiler.numpy_running:run_model",
+    _TENSORFLOW: "compiler.numpy_running:run_tensorflow",
+}
 
 
 def run(
@@ -44,28 +62,53 @@ def run(
     inputs: Mapping[str, Array],
     *,
     signature: str | None = None,
+    numpy: bool = False,
+    dump: Sequence[str] = (),
     registry: DialectRegistry | None = None,
+    steps: int = 1,
+    task: Task | None = None,
+    report: Callable[[Diagnostic], None] | None = None,
 ) -> dict[str, Array]:
     """Call a program with the arrays `arg<i>`, and return `out<i>` and `final<i>`.
 
-    Raises `CompileError`.
+    A TensorFlow program is called `steps` times, as one `task` of several if that is given, and
+    its warnings go to `report`. With `numpy`, a file runs on the NumPy kernels. `dump` implies
+    that, and adds each tensor whose name matches a pattern, as `tensor/<name>`. Raises
+    `CompileError`.
     """
     path, runner = _runner_for(os.fspath(program))
     try:
-        return runner(Request(path, inputs, signature, registry or default_registry()))
+        contents = modules.read_source(path) if runner == _MODEL else None
+        if contents and is_text(contents) and _is_tensorflow(contents):
+            runner = _TENSORFLOW
+        if runner != _TENSORFLOW and (steps != 1 or task):
+            raise CompileError("only a TensorFlow program runs for several steps, or as a task")
+        if numpy or dump:
+            if contents is None or steps != 1 or task:
+                raise CompileError("the NumPy kernels run one .tflite or .mlir file, for one step")
+            runner = _ON_NUMPY[runner]
+        registry = registry or default_registry()
+        request = Request(path, inputs, signature, registry, contents, steps, task, report, dump)
+        chosen: Runner = loader(runner)()
+        return chosen(request)
     except CompileError as error:
         raise error.in_file(modules.display_name(path)) from None
 
 
-def _runner_for(path: str) -> tuple[str, Runner]:
+def _is_tensorflow(text: memoryview) -> bool:
+    marks = rb'"tf\.\w+"\(|tf_executor\.|tf_device\.|tf_type\.resource'
+    return bool(re.search(marks, text)) and not re.search(rb'["\s]tfl\.\w+["\s(]+[(%]', text)
+
+
+def _runner_for(path: str) -> tuple[str, str]:
     for name, runner in _FOLDERS.items():
         described = os.path.join(path, name) if os.path.isdir(path) else path
         if os.path.basename(described) == name and os.path.isfile(described):
-            return described, loader(runner)()
+            return described, runner
     if os.path.isdir(path) and not os.path.isfile(os.path.join(path, "saved_model.pb")):
         names = " or ".join(_FOLDERS) or "program"
         raise CompileError(f"this folder has no {names}, so xtac cannot run it", Place(path))
-    return path, loader(_MODEL)()
+    return path, _MODEL
 
 
 @dataclass(frozen=True)
@@ -83,6 +126,14 @@ class Parameter:
 
 def bind(parameters: Sequence[Parameter], given: Mapping[str, Array]) -> list[Array]:
     """Return the array for each parameter, checked. Results among the arrays are ignored."""
+    keys = match(parameters, given)
+    return [_checked(keys[p], np.asarray(given[keys[p]]), p) for p in parameters]
+
+
+def match(
+    parameters: Sequence[Parameter], given: Iterable[str], optional: Container[Parameter] = ()
+) -> dict[Parameter, str]:
+    """Return the name under which each parameter is given."""
     expected = f"expected {', '.join(map(str, parameters)) or 'none'}"
     # `arg<i>` always means position i, even if another input has a tensor of that name.
     owners = {name: p for p in reversed(parameters) for name in p.names}
@@ -96,26 +147,31 @@ def bind(parameters: Sequence[Parameter], given: Mapping[str, Array]) -> list[Ar
         if (other := keys.setdefault(owners[key], key)) != key:
             raise CompileError(f"one input is given twice, as '{other}' and as '{key}'")
     for parameter in parameters:
-        if parameter not in keys:
+        if parameter not in keys and parameter not in optional:
             raise CompileError(f"the input {parameter.names[0]} is not given; {expected}")
-    return [_checked(keys[p], np.asarray(given[keys[p]]), p) for p in parameters]
+    return keys
 
 
 def _checked(key: str, array: Array, parameter: Parameter) -> Array:
-    kind, shape = parameter.kind, parameter.shape
+    kind = parameter.kind
     if kind == "string" and array.dtype.kind in "SU":
         array = np.char.encode(array, "utf-8") if array.dtype.kind == "U" else array
     elif not bits(kind) or array.dtype.newbyteorder("=") != numpy_dtype(kind):
         raise CompileError(f"the input '{key}' must be of {kind}; it is of {array.dtype}")
-    lengths = zip(shape or (), array.shape, strict=False)
+    check_shape(key, array.shape, parameter)
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def check_shape(key: str, actual: Shape, parameter: Parameter) -> None:
+    shape = parameter.shape
+    lengths = zip(shape or (), actual, strict=False)
     if shape is not None and (
-        len(shape) != array.ndim or any(n not in (m, DYNAMIC) for n, m in lengths)
+        len(shape) != len(actual) or any(n not in (m, DYNAMIC) for n, m in lengths)
     ):
         raise CompileError(
             f"the input '{key}' must have the shape {describe_shape(shape)}; "
-            f"it has {describe_shape(array.shape)}"
+            f"it has {describe_shape(actual)}"
         )
-    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
 def write_arrays(path: PathLike, arrays: Mapping[str, Array]) -> None:

@@ -42,6 +42,13 @@ class PassContext(Context):
     """Called for each diagnostic, besides adding it to `diagnostics`."""
     statistics: Statistics = field(default_factory=Statistics)
     current_pass: str = ""
+    reader: Callable[[PassContext, str, str], ModuleOp] | None = None
+    """Reads MLIR text, given this context, the text and a name for messages."""
+
+    def parse_module(self, text: str) -> ModuleOp:
+        """Read a module that an attribute holds as text."""
+        assert self.reader is not None
+        return self.reader(self, text, "<mlir_module>")
 
     def emit(
         self, severity: Severity, message: str, where: Operation | Attribute | Place | None = None

@@ -15,6 +15,7 @@ from xtac.compiler.plugins import default_registry, load_plugin
 from xtac.compiler.registry import DialectRegistry
 from xtac.dialects.tensors import Array
 from xtac.passes.diagnostics import CompileError, Diagnostic, Place
+from xtac.targets.xla import XlaTarget
 from xtac.tools import summary
 from xtac.tools.console import Console, printable
 
@@ -45,6 +46,11 @@ def compile(flags: Namespace, console: Console) -> int:
     from xtac.compiler.compilation import CompileJob
     from xtac.compiler.tac_pipeline import TacPipeline
 
+    registry = registry_for(flags)
+    if isinstance(registry.targets[flags.target], XlaTarget):
+        from xtac.tools import xla
+
+        return xla.compile(flags, console, registry)
     if flags.report and not flags.report.lower().endswith((".json", ".html", ".htm")):
         raise CompileError("a report's name must end in .json or .html", Place(flags.report))
     source = console.file = display_name(flags.model)
@@ -56,7 +62,7 @@ def compile(flags: Namespace, console: Console) -> int:
         pins=tuple(flags.pin),
         filter=flags.filter,
     )
-    job = CompileJob(registry_for(flags), flags.model, pipeline)
+    job = CompileJob(registry, flags.model, pipeline)
     job.progress = lambda line: _print([line], sys.stderr)
     done = _run_and_report(job, flags)
     for diagnostic in done.diagnostics:

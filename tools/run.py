@@ -2,24 +2,58 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from xtac.compiler import running
 from xtac.compiler.files import STANDARD_STREAM
 from xtac.compiler.modules import display_name
 from xtac.compiler.verification.entries import read_inputs
 from xtac.dialects.tensors import describe_shape, dtype_kind
+from xtac.passes.diagnostics import CompileError
 from xtac.tools.commands import registry_for
 from xtac.tools.console import Console
+
+if TYPE_CHECKING:
+    from xtac.compiler.xla.tasks import Task
+
+
+@contextmanager
+def _as_task(flags: Namespace, console: Console) -> Iterator[Task | None]:
+    given = [value is not None for value in (flags.coordinator, flags.task, flags.tasks)]
+    if not all(given):
+        if any(given):
+            raise CompileError("--coordinator, --task and --tasks go together")
+        yield None
+        return
+    from xtac.compiler.xla.tasks import Task
+
+    try:
+        yield Task(flags.coordinator, flags.task, flags.tasks, flags.task_timeout)
+    except CompileError as error:
+        console.show(error.diagnostic)
+        os._exit(1)  # An orderly exit would wait for a collective that can never end.
 
 
 def run(flags: Namespace, console: Console) -> int:
     console.file = display_name(flags.program)
     inputs = read_inputs(flags.inputs) if flags.inputs else {}
-    results = running.run(
-        flags.program, inputs, signature=flags.signature, registry=registry_for(flags)
-    )
+    with _as_task(flags, console) as task:
+        results = running.run(
+            flags.program,
+            inputs,
+            signature=flags.signature,
+            numpy=flags.numpy,
+            dump=flags.dump,
+            registry=registry_for(flags),
+            steps=flags.steps,
+            task=task,
+            report=console.show,
+        )
     running.write_arrays(flags.output, results)
     stream = sys.stderr if flags.output == STANDARD_STREAM else sys.stdout
     for name, array in results.items():

@@ -55,6 +55,21 @@ def _add_grad_flags(grad: argparse.ArgumentParser) -> None:
         grad.add_argument(flag, action="store_true", help=text)
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 1 << 31:
+        raise argparse.ArgumentTypeError(f"expected a number from 1; got '{text}'")
+    return int(text)
+
+
+def _add_step_flags(group: argparse._ArgumentGroup) -> None:
+    group.add_argument("--steps", type=_count, default=1, metavar="N", help="call it N times")
+    group.add_argument("--tasks", type=_count, metavar="N", help="N processes share the replicas")
+    group.add_argument("--task", type=int, metavar="I", help="which of those this is, from 0")
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="where task 0 listens")
+    text = "a task that is silent for so long is dead (10)"
+    group.add_argument("--task-timeout", type=_count, default=10, metavar="SECONDS", help=text)
+
+
 def _add_comparison(command: argparse.ArgumentParser) -> None:
     command.add_argument("--allow-inexact", action="store_true", help="let outputs move by 5%%")
     command.add_argument("--inputs", metavar="IN.npz", help="verify on these, not on seeded inputs")
@@ -124,6 +139,15 @@ def flag_parser() -> argparse.ArgumentParser:
     run.add_argument("--inputs", metavar="IN.npz", help="the arrays arg0, arg1 and so on")
     run.add_argument("-o", "--output", required=True, metavar="OUT.npz", help="gets out0 and so on")
     run.add_argument("--signature", metavar="KEY", help="call this, and not the main subgraph")
+    run.add_argument("--numpy", action="store_true", help="use the NumPy kernels")
+    run.add_argument(
+        "--dump",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="write the tensors with names like '*conv*' too; implies --numpy",
+    )
+    _add_step_flags(run.add_argument_group("for a TensorFlow program"))
 
     _add_grad_flags(command("grad", "make a model that computes a model's gradient", "grad:grad"))
 

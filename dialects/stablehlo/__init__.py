@@ -1,8 +1,8 @@
-"""The `stablehlo` dialect, as far as a .tflite file can hold it."""
+"""The `stablehlo` dialect, as far as a .tflite file holds it or legalization makes it."""
 
 from xdsl.ir import Dialect
 
-from xtac.dialects.stablehlo import attributes, ops
+from xtac.dialects.stablehlo import attributes, ops, xla_ops
 from xtac.dialects.stablehlo.ops import CompositeOp
 from xtac.dialects.tfl.op import ops_of_dialect
 
@@ -21,4 +21,4 @@ StableHLO = Dialect(
     ],
 )
 
-__all__ = ["CompositeOp", "StableHLO", "ops"]
+__all__ = ["CompositeOp", "StableHLO", "ops", "xla_ops"]

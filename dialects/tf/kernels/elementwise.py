@@ -82,7 +82,7 @@ _comparison("NotEqual", "NE")
 
 _SELU_SCALE, _SELU_LIMIT = 1.0507009873554805, 1.7580993408473768
 
-_FORMULAS: dict[str, Callable[..., Any]] = {
+_FORMULAS: dict[str, Any] = {
     "Acos": lambda x: atan2(sqrt((1 - x) * (1 + x)), x),
     "Acosh": lambda x: log(x + sqrt(x - 1) * sqrt(x + 1)),
     "AddN": lambda *xs: reduce(lambda x, y: x + y, xs),

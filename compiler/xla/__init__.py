@@ -1,0 +1,1 @@
+"""Exporting a TensorFlow program for XLA, and running it."""

@@ -1,0 +1,110 @@
+"""Lowering a TensorFlow program for an XLA target, and writing the result as a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+
+from xtac.compiler import formats, modules
+from xtac.compiler.compilation import Compilation
+from xtac.compiler.coverage import Coverage
+from xtac.compiler.files import PathLike
+from xtac.compiler.folders import replacing_folder
+from xtac.compiler.pass_manager import PassManager
+from xtac.compiler.pass_options import format_value
+from xtac.compiler.registry import DialectRegistry
+from xtac.compiler.xla import manifest
+from xtac.compiler.xla.coverage import lowered_coverage
+from xtac.dialects.open import op_name
+from xtac.dialects.tf.kernels.definition import attribute_of
+from xtac.passes.diagnostics import CompileError, Diagnostic
+from xtac.passes.legalize.place import is_marked
+from xtac.passes.legalize.signature import Signature
+
+_LOWERING = (
+    "tf-clustering,tfrt-lower-cluster-to-runtime-ops-tpu,tfrt-lower-cluster-to-runtime-ops-non-tpu"
+)
+
+
+@dataclass(frozen=True)
+class Lowered:
+    module: ModuleOp
+    """The host program, with a nested module for each cluster."""
+    coverage: Coverage
+    pipeline: str
+    diagnostics: tuple[Diagnostic, ...]
+
+
+def lower(
+    registry: DialectRegistry,
+    program: PathLike | ModuleOp,
+    target: str,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Lowered:
+    """Raises `CompileError`."""
+    module = program.clone() if isinstance(program, ModuleOp) else modules.load(program, registry)
+    chosen, ctx = registry.targets[target], registry.context()
+    if any(op_name(op).startswith("tfl.") for op in module.walk()):
+        raise CompileError(
+            f"{chosen.name} takes a TensorFlow program in MLIR; this is a LiteRT model"
+        )
+    options = f"{{target={format_value(chosen.name)}}}"
+    steps = f"tf-place-for-xla{options},{_LOWERING},tf-legalize-to-stablehlo{options}"
+    if not any(map(is_marked, module.walk())):  # The program did not ask, so the host may keep it.
+        steps = f"fallback({steps})"
+    steps = f"tf-executor-to-functional-conversion,{steps}"
+    if input_shapes:
+        shapes = [f"{name}={'x'.join(map(str, s))}" for name, s in input_shapes.items()]
+        steps = f"tfl-infer-shapes{{input-shapes={format_value(shapes)}}},{steps}"
+    manager = PassManager.parse(steps, registry)
+    manager.verify_each = False
+    with modules.paused_garbage_collection():
+        manager.run(ctx, module)
+    return Lowered(
+        module, lowered_coverage(ctx, module, chosen), str(manager), tuple(ctx.diagnostics)
+    )
+
+
+def compile_program(
+    registry: DialectRegistry,
+    program: PathLike,
+    target: str,
+    output: PathLike,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Compilation:
+    """Raises `CompileError`, and then writes nothing."""
+    done = lower(registry, program, target, input_shapes)
+    size = write_folder(done.module, done.coverage.target, output)
+    before = replace(done.coverage, accepted=0, visibly_accepted=0, partitions=0, causes=())
+    read = os.path.getsize(program) if os.path.isfile(program) else 0
+    return Compilation(before, done.coverage, read, size, (), None, done.pipeline, done.diagnostics)
+
+
+def most_replicas(module: ModuleOp) -> int:
+    names = {"tf_device.replicate": "n", "tf.TPUReplicateMetadata": "num_replicas"}
+    counts = (attribute_of(op, names[op_name(op)]) for op in module.walk() if op_name(op) in names)
+    return max((count for count in counts if isinstance(count, int)), default=1)
+
+
+def write_folder(module: ModuleOp, target: str, destination: PathLike) -> int:
+    """Write a lowered module whole or not at all, and return the bytes written."""
+
+    def write(part: ModuleOp, path: Path) -> None:
+        with path.open("wb") as stream:
+            formats.write_mlir(part, stream)
+
+    host, signatures = module.clone(), {}
+    with replacing_folder(destination, manifest.OWNED) as folder:
+        for cluster in [op for op in host.ops if isinstance(op, ModuleOp)]:
+            name = attribute_of(cluster, "sym_name")
+            cluster.detach()
+            signatures[name] = Signature.of(cluster)
+            write(cluster, folder / f"{name}.mlir")
+        write(host, folder / manifest.HOST)
+        described = manifest.Manifest(target, most_replicas(host), signatures)
+        (folder / manifest.NAME).write_text(described.text(), encoding="utf-8")
+        return sum(path.stat().st_size for path in folder.iterdir())

@@ -1,0 +1,1 @@
+"""From the clusters of a TensorFlow program to StableHLO."""

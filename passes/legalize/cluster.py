@@ -1,0 +1,109 @@
+"""Legalizing one cluster, for arguments of given shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    i32,
+)
+from xdsl.ir import Attribute, Operation
+
+from xtac.dialects.elements import from_array
+from xtac.dialects.open import op_name
+from xtac.dialects.semantics import Unknown
+from xtac.dialects.tf.kernels.collectives import Replica, acting_as
+from xtac.dialects.tf.kernels.control import Values
+from xtac.dialects.tf.kernels.evaluator import Callee, Evaluator, OpFailure
+from xtac.dialects.tf.kernels.store import Variable, storing
+from xtac.dialects.tf.kernels.tensor import NotConstant, Tensor, constant
+from xtac.passes.legalize.emitter import emit_function
+from xtac.passes.legalize.signature import CONSTANT, REPLICAS, UPDATES, VARIABLE, has_aliases, held
+from xtac.targets.target import Answer, Target
+
+_MOST_BAKED = 64
+
+
+class _Tracer(Evaluator):
+    def __init__(self, module: ModuleOp, target: Target) -> None:
+        super().__init__(module)
+        self._target = target
+
+    def compute(self, op: Operation, name: str, inputs: Values) -> Values:
+        verdict = self._target.verdict(op)
+        if verdict.answer is Answer.REFUSES:
+            raise Unknown(verdict.actual)
+        return super().compute(op, name, inputs)
+
+
+def legalize(
+    callee: Callee, arguments: Values, replicas: int, target: Target, name: str
+) -> ModuleOp:
+    """Return a StableHLO module whose `@main` computes `callee`. Raises `Unknown`."""
+    tensors = held(arguments)
+    if not all(isinstance(x, Tensor) and x.dtype.kind != "O" for x in tensors):
+        raise Unknown("it takes a list or a string")
+
+    def attempt(baked: Collection[int]) -> ModuleOp | OpFailure:
+        try:
+            return _traced(_Tracer(callee.module, target), callee, arguments, baked, replicas)
+        except OpFailure as failure:
+            return failure
+
+    result = attempt(())
+    if isinstance(result, OpFailure) and isinstance(result.cause, NotConstant):
+        # Each value of a baked argument needs a module of its own, so as few as possible are.
+        small = (i for i, x in enumerate(tensors) if x.is_integer and x.size <= _MOST_BAKED)
+        baked = {i for i in small if tensors[i].array is not None}
+        result = attempt(baked)
+        for i in sorted(baked) if isinstance(result, ModuleOp) else ():
+            if isinstance(fewer := attempt(baked - {i}), ModuleOp):
+                result, baked = fewer, baked - {i}
+    if isinstance(result, OpFailure):
+        raise Unknown(f"'{op_name(result.op)}' has no legalization: {result}")
+    result.properties["sym_name"] = StringAttr(name)
+    return result
+
+
+def _traced(
+    tracer: _Tracer, callee: Callee, arguments: Values, baked: Collection[int], replicas: int
+) -> ModuleOp:
+    tensors = held(arguments)
+    variables = {i: x for i, x in enumerate(arguments) if isinstance(x, Variable)}
+    updates: list[int] = []
+
+    def compute(*parameters: Tensor) -> list[Tensor]:
+        given = [
+            constant(tensors[i].known()) if i in baked else x for i, x in enumerate(parameters)
+        ]
+        with (
+            storing({x: given[i] for i, x in variables.items()}) as store,
+            acting_as(Replica(0, replicas)),
+        ):
+            results = tracer.call(
+                callee.function, [variables.get(i, x) for i, x in enumerate(given)]
+            )
+        if not all(isinstance(x, Tensor) for x in results):
+            raise Unknown("it gives a list or a variable")
+        if has_aliases(arguments):
+            raise Unknown("it takes one variable twice")
+        updates.extend(i for i, x in variables.items() if store[x] is not given[i])
+        return [*results, *(store[variables[i]] for i in updates)]
+
+    main = emit_function("main", tensors, compute)
+    notes: list[dict[str, Attribute]] = [
+        {VARIABLE: UnitAttr()} if i in variables else {} for i in range(len(tensors))
+    ]
+    for i in baked:
+        notes[i][CONSTANT] = from_array(tensors[i].known())
+    main.properties["arg_attrs"] = ArrayAttr(map(DictionaryAttr, notes))
+    module = ModuleOp([main], {REPLICAS: IntegerAttr(replicas, i32)})
+    if updates:
+        module.attributes[UPDATES] = ArrayAttr(IntegerAttr(i, 64) for i in updates)
+    return module

@@ -1,0 +1,165 @@
+"""Deciding which ops of a TensorFlow program go to XLA."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BoolAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+)
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region
+
+from xtac.dialects.open import op_name
+from xtac.dialects.symbols import functions_of
+from xtac.dialects.tensors import facts
+from xtac.dialects.tf.kernels.control import Values
+from xtac.dialects.tf.kernels.definition import attribute_of
+from xtac.dialects.tf.kernels.evaluator import CALLEES, TERMINATORS, OpFailure, replication_of
+from xtac.passes.context import Pass, PassContext
+from xtac.passes.legalize.signature import REFUSED, entry_of
+from xtac.passes.legalize.survey import Survey, is_control_flow
+from xtac.targets.target import Answer, Target
+
+_OUTSIDE, _MUST_COMPILE = "_xla_outside_compilation", "_XlaMustCompile"
+_LAUNCHES = ("tf_device.cluster", "tf_device.cluster_func", "tf.XlaLaunch", "tf._TPUCompileMlir")
+
+
+def refuse(op: Operation, rule: str, actual: str) -> None:
+    op.attributes[REFUSED] = ArrayAttr([StringAttr(rule), StringAttr(actual)])
+
+
+def is_marked(op: Operation) -> bool:
+    """Say whether the program asks for `op` to be compiled, or has already lowered it."""
+    return bool(
+        replication_of(op)
+        or "_xla_compile_device_type" in op.attributes
+        or attribute_of(op, _MUST_COMPILE)
+        or op_name(op) in _LAUNCHES
+    )
+
+
+@dataclass(frozen=True)
+class PlaceForXla(Pass):
+    """Mark for outside compilation each op of a cluster that has no legalization, with a remark.
+
+    A program that marks nothing for a device is marked as a whole.
+    """
+
+    name = "tf-place-for-xla"
+
+    target: str = "xla-cpu"
+    """The target whose rules apply."""
+
+    def run(self, ctx: PassContext, module: ModuleOp) -> None:
+        main = entry_of(module)
+        if not any(map(is_marked, module.walk())):
+            _mark_whole(ctx, module, main)
+        for op in module.walk():
+            if op_name(op) == "tf.TPUReplicateMetadata":
+                _use_one_core(ctx, op)
+        judge = _Judge(module, ctx.targets[self.target])
+        judge.walk(main)
+        for op, (rule, actual) in _with_lists(judge.refusals).items():
+            if _OUTSIDE not in op.attributes:
+                op.attributes[_OUTSIDE] = StringAttr("auto")
+                refuse(op, rule, actual)
+                ctx.count("refused")
+                if op_name(op) not in ("tf.Const", "tf.Identity"):
+                    ctx.emit("remark", f"'{op_name(op)}' stays on the host: {actual}", op)
+
+
+def _mark_whole(ctx: PassContext, module: ModuleOp, main: FuncOp) -> None:
+    symbol = f"{main.sym_name.data}_compiled"
+    while symbol in functions_of(module):
+        symbol += "_"
+    body = Region()
+    main.body.move_blocks(body)
+    for op in body.walk():  # One cluster has one device.
+        op.attributes.pop("device", None)
+    module.body.block.add_op(FuncOp(symbol, main.function_type, body, "private"))
+    block = Block(arg_types=main.function_type.inputs.data)
+    call = ctx.get_op("tf.StatefulPartitionedCall").create(
+        operands=block.args,
+        result_types=main.function_type.outputs.data,
+        properties={"f": SymbolRefAttr(symbol)}
+        | {key: StringAttr("") for key in ("config", "config_proto", "executor_type")},
+        attributes={_MUST_COMPILE: BoolAttr.from_bool(True)},
+        location=main.location,
+    )
+    block.add_ops([call, ReturnOp(*call.results)])
+    main.body.add_block(block)
+
+
+def _use_one_core(ctx: PassContext, metadata: Operation) -> None:
+    cores = attribute_of(metadata, "num_cores_per_replica", 1)
+    if isinstance(cores, int) and cores > 1:
+        ctx.emit(
+            "remark", f"each replica runs on one device, and is not split over {cores}", metadata
+        )
+        held = (
+            metadata.properties
+            if "num_cores_per_replica" in metadata.properties
+            else metadata.attributes
+        )
+        held.update(
+            num_cores_per_replica=IntegerAttr(1, 64),
+            device_assignment=ArrayAttr([]),
+            topology=StringAttr(""),
+        )
+
+
+class _Judge(Survey):
+    def __init__(self, module: ModuleOp, target: Target) -> None:
+        super().__init__(module)
+        self._target = target
+        self._on_device: list[Operation] = []
+        """The op being judged, after those that enclose it within its cluster."""
+        self.refusals: dict[Operation, tuple[str, str]] = {}
+
+    def attempt(self, op: Operation, name: str, inputs: Values) -> Values:
+        if not (self._on_device or is_marked(op)) or name == "tf._TPUCompileMlir":
+            return super().attempt(op, name, inputs)
+        self._on_device.append(op)
+        try:
+            verdict = self._target.verdict(op)
+            if _OUTSIDE in op.attributes:
+                self._refuse(op, "the op is not marked for the host", "it is marked for the host")
+            elif verdict.answer is Answer.REFUSES and name not in CALLEES:
+                self._refuse(op, verdict.rule, verdict.actual)
+            return super().attempt(op, name, inputs)
+        finally:
+            self._on_device.pop()
+
+    def failed(self, op: Operation, failure: OpFailure) -> None:
+        if self._on_device and op_name(op) not in CALLEES:
+            self._refuse(op, "the op can be legalized for its operands", str(failure))
+
+    def _refuse(self, op: Operation, rule: str, actual: str) -> None:
+        """A cluster cannot be split within a loop or a branch, so the outermost one leaves it."""
+        outer = next((x for x in self._on_device if is_control_flow(op_name(x))), op)
+        self.refusals.setdefault(
+            outer, (rule, actual if outer is op else f"it holds a '{op_name(op)}', and {actual}")
+        )
+
+
+def _with_lists(refusals: dict[Operation, tuple[str, str]]) -> dict[Operation, tuple[str, str]]:
+    """A list cannot cross to a device, so all ops that work on one stay on the same side."""
+    pending = list(refusals)
+    while pending:
+        op = pending.pop()
+        for value in (v for v in (*op.operands, *op.results) if facts(v).kind == "variant"):
+            for other in (value.owner, *(use.operation for use in value.uses)):
+                if (
+                    isinstance(other, Operation)
+                    and other not in refusals
+                    and op_name(other) not in TERMINATORS
+                ):
+                    refusals[other] = ("a list stays on one side", "the host works on its list")
+                    pending.append(other)
+    return refusals

@@ -1,0 +1,84 @@
+"""Walking a program with no data, to learn the shapes that reach each op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation, Region
+
+from xtac.dialects.symbols import referenced_symbols
+from xtac.dialects.tf.kernels.collectives import Replica, acting_as
+from xtac.dialects.tf.kernels.control import Values
+from xtac.dialects.tf.kernels.definition import held_type, placeholder
+from xtac.dialects.tf.kernels.evaluator import Evaluator, OpFailure, handlers
+from xtac.dialects.tf.kernels.store import Variable, current_store, storing
+from xtac.dialects.tf.kernels.tensor import Emitter, Tensor, emitting
+
+UNSURE = object()
+"""A value whose shape only the running program knows."""
+
+_CONTROL_FLOW = ("If", "Case", "While")
+
+
+def is_control_flow(name: str) -> bool:
+    return name in handlers and any(word in name for word in _CONTROL_FLOW)
+
+
+class Survey(Evaluator):
+    """Where an op cannot be evaluated, the walk goes on with the types that the op states.
+
+    The body of a loop is visited until what it carries has settled, so the last visit of an op is
+    the one to believe.
+    """
+
+    def __init__(self, module: ModuleOp) -> None:
+        super().__init__(module)
+        self._entered: set[Region] = set()
+
+    def walk(self, function: FuncOp) -> None:
+        with emitting(Emitter()), storing({}):
+            self._visit(function.body)
+
+    def failed(self, op: Operation, failure: OpFailure) -> None:
+        """Called for an op whose operands have static shapes, and that still has no results."""
+
+    def each_replica(self, count: int, work: Callable[[Evaluator], Values]) -> Sequence[Values]:
+        with acting_as(Replica(0, count)):
+            return [work(self)] * count
+
+    def attempt(self, op: Operation, name: str, inputs: Values) -> Values:
+        if name in handlers or not any(x is UNSURE for x in inputs):
+            try:
+                return super().attempt(op, name, inputs)
+            except OpFailure as failure:
+                if not any(x is UNSURE for x in inputs):
+                    self.failed(op, failure)
+        store = current_store()
+        for variable in (x for x in inputs if isinstance(x, Variable) and x in store):
+            store[variable] = Tensor(store[variable].shape, store[variable].dtype)
+        if is_control_flow(name):
+            callees = (self.functions.get(symbol) for symbol in referenced_symbols(op))
+            for body in (*op.regions, *(callee.body for callee in callees if callee)):
+                if body.blocks and body not in self._entered:
+                    self._entered.add(body)
+                    self._visit(body)
+                    self._entered.remove(body)
+        return [self._stated(result.type) for result in op.results]
+
+    def _visit(self, body: Region) -> None:
+        with suppress(OpFailure):
+            self.call(body, [self._stated(argument.type) for argument in body.block.args])
+
+    @staticmethod
+    def _stated(type: Attribute) -> Any:
+        held = held_type(type)
+        tensor = placeholder(held or type)
+        if tensor is None or held is None:
+            return tensor or UNSURE
+        variable = Variable(str(id(tensor)))
+        variable.write(tensor)
+        return variable

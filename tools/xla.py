@@ -1,0 +1,48 @@
+"""`xtac compile` and `xtac check` for the targets that take TensorFlow programs."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from xtac.compiler import json_report
+from xtac.compiler.coverage import Coverage
+from xtac.compiler.files import replacing
+from xtac.compiler.modules import display_name
+from xtac.compiler.registry import DialectRegistry
+from xtac.compiler.xla.export import compile_program
+from xtac.passes.diagnostics import CompileError, Place
+from xtac.tools.console import Console, printable
+
+_FOR_MODELS = ("also", "filter", "inputs", "pin", "profile", "tune")
+
+
+def _figures(coverage: Coverage) -> Iterator[str]:
+    yield f"  {'ops in XLA':30}{f'{coverage.accepted}/{coverage.ops}':>12}"
+    yield f"  {'clusters':30}{coverage.partitions:>12}"
+
+
+def compile(flags: Namespace, console: Console, registry: DialectRegistry) -> int:
+    source = console.file = display_name(flags.model)
+    for name in _FOR_MODELS:
+        if getattr(flags, name, None):
+            raise CompileError(f"--{name} is for LiteRT models, and not for {flags.target}")
+    if flags.report and not flags.report.lower().endswith(".json"):
+        raise CompileError(f"a report for {flags.target} must end in .json", Place(flags.report))
+    done = compile_program(
+        registry, flags.model, flags.target, flags.output, dict(flags.input_shape)
+    )
+    for diagnostic in done.diagnostics:
+        console.show(diagnostic)
+    print(
+        printable(f"{source} -> {flags.output}, for {done.after.target}"),
+        *_figures(done.after),
+        sep="\n",
+    )
+    if flags.print_pipeline:
+        print(f"\npipeline: {done.pipeline}")
+    if flags.report:
+        report = json_report.compile_report(source, flags.output, done, {"before": (), "after": ()})
+        with replacing(flags.report) as stream:
+            stream.write(f"{json_report.to_json(report, 2)}\n".encode())
+    return int(flags.require_whole and not done.after.is_whole)
