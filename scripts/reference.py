@@ -1,0 +1,133 @@
+"""Write docs/reference/ from the code."""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from xdsl.ir import Operation
+
+from xtac.compiler import DialectRegistry, descriptions
+from xtac.compiler.builtin import builtin_registry
+from xtac.compiler.tflite.operators import OPS
+from xtac.dialects import tfl
+from xtac.dialects.tfl.op import Operand, Operands, Result, Results
+from xtac.dialects.tfl.options import Meaning
+from xtac.passes.rewrites import Rule, Use
+from xtac.targets.target import SupportRule
+
+FOLDER = Path(__file__).resolve().parents[1] / "docs" / "reference"
+_MOST_OPS_NAMED = 12
+_TRIED = {Use.CURE: "refused ops", Use.SPEED: "all ops", Use.CANONICAL: "all ops; `canonicalize`"}
+
+
+def table(heading: str, rows: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield f"\n| {heading} |\n{'|---' * (heading.count('|') + 1)}|"
+    for row in rows:
+        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
+
+
+def op_names(classes: tuple[type[Operation], ...]) -> str:
+    if Operation in classes or tfl.LiteOp in classes:
+        return "all"
+    names = sorted({op.declaration.builtin for op in OPS if issubclass(op, classes)})
+    others = len(names) - _MOST_OPS_NAMED
+    return ", ".join(names[:_MOST_OPS_NAMED]) + f" and {others} more" * (others > 0)
+
+
+def passes(registry: DialectRegistry) -> Iterator[str]:
+    for name, cls in sorted(registry.passes.items()):
+        yield f"\n## {name}\n\n{inspect.cleandoc(cls.__doc__ or '')}"
+        rows = [
+            (f"`{o.name}`", o.type, "required" if o.default is None else f"`{o.default}`", o.text)
+            for o in descriptions.options(cls)
+        ]
+        yield from table("Option | Type | Default | Meaning", rows) if rows else ()
+    yield "\n## Pipelines"
+    pipelines = sorted(registry.pipelines.items())
+    yield from table(
+        "Name | Does | Passes",
+        ((f"`{name}`", p.summary, f"`{p.text.replace(',', ', ')}`") for name, p in pipelines),
+    )
+
+
+def rewrites(registry: DialectRegistry) -> Iterator[str]:
+    families: defaultdict[str, list[Rule]] = defaultdict(list)
+    for rule in registry.rewrites.values():
+        summary = inspect.getdoc(inspect.getmodule(rule.function)) or ""
+        families[" ".join(summary.partition("\n\n")[0].split())].append(rule)
+    for summary, rules in families.items():
+        yield f"\n## {rules[0].function.__module__.rpartition('.')[2]}\n\n{summary}"
+        rows = [
+            (
+                f"`{rule.name}`",
+                f"`{rule.equation.replace('`', '')}`",
+                op_names(rule.ops),
+                _TRIED[rule.use] + ", with `--allow-inexact`" * rule.inexact,
+            )
+            for rule in rules
+        ]
+        yield from table("Rule | Equation | Ops | Tried on", rows)
+
+
+def targets(registry: DialectRegistry) -> Iterator[str]:
+    def row(rule: SupportRule) -> tuple[str, ...]:
+        return rule.text, op_names(rule.ops), rule.otherwise.value
+
+    seen: dict[tuple[tuple[str, ...], ...], str] = {}
+    for name, target in registry.targets.items():
+        yield (
+            f"\n## {name}\n\n{target.description}" + f" ({target.stack})" * bool(target.stack) + "."
+        )
+        rows = tuple(map(row, target.rules))
+        if rows and seen.setdefault(rows, name) != name:
+            yield f"\nIts rules are those of {seen[rows]}."
+        elif rows:
+            yield from table("Requirement | Ops | Otherwise the stack", rows)
+
+
+def ops(registry: DialectRegistry) -> Iterator[str]:
+    def slots(op: type[tfl.LiteOp], one: type, many: type) -> str:
+        members = {k: v for cls in reversed(op.__mro__) for k, v in vars(cls).items()}
+        return ", ".join(
+            name + ("..." if isinstance(slot, many) else "?" * getattr(slot, "optional", 0))
+            for name, slot in members.items()
+            if isinstance(slot, (one, many))
+        )
+
+    def options(op: type[tfl.LiteOp]) -> str:
+        hidden = (Meaning.REGION, Meaning.RETIRED)
+        return ", ".join(k for k, v in op.declaration.options.items() if v.meaning not in hidden)
+
+    yield "\nThe operators of a `.tflite` file. An operand with `?` may be absent."
+    yield from table(
+        "Op | Class | Builtin | Operands | Results | Options",
+        (
+            (
+                f"`{op.name}`",
+                f"`{op.__name__}`",
+                op.declaration.builtin,
+                slots(op, Operand, Operands),
+                slots(op, Result, Results),
+                options(op),
+            )
+            for op in sorted(OPS, key=lambda op: (op.dialect != "tfl", op.name))
+        ),
+    )
+
+
+def pages() -> dict[Path, str]:
+    registry = builtin_registry()
+    return {
+        FOLDER / f"{page.__name__}.md": "\n".join(
+            [f"# {page.__name__.capitalize()}\n\nGenerated by `make docs`.", *page(registry), ""]
+        )
+        for page in (passes, rewrites, targets, ops)
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
