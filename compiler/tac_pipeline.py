@@ -25,6 +25,8 @@ class TacPipeline:
     profile: str = ""
     pins: tuple[str, ...] = ()
     filter: str = ""
+    force: tuple[str, ...] = ()
+    """Rewrites to apply first, wherever they hold: tuning measured that they pay."""
 
     def manager(self, registry: DialectRegistry) -> PassManager:
         # To the passes, a short name such as `gpu` would mean one of TAC's generic devices.
@@ -38,6 +40,7 @@ class TacPipeline:
             )
         )
         fitting = (
+            *(f"tfl-apply-rewrites{{rules={format_value(rule)}}}" for rule in self.force),
             f"tfl-target-annotation{{device-specs={target}}}",
             "tfl-raise-target-subgraphs",
             f"tfl-get-alternative-subgraph{{{alternatives}}}",
@@ -93,7 +96,6 @@ class TranslatePipeline:
         ]
         if self.inline:
             steps += ["tfl-inline-subgraphs" + "{mark-all}" * self.mark_all, "symbol-dce"]
-            steps += ["cse"] * is_shared  # It merges the views' copies of a constant again.
         manager = PassManager.parse(",".join(filter(None, steps)), registry)
         manager.verify_each = False
         return manager

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from xtac.compiler import modules
 from xtac.compiler.registry import DialectRegistry
 from xtac.compiler.tac_pipeline import TranslatePipeline
-from xtac.passes.diagnostics import CompileError, Diagnostic
+from xtac.passes.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.verifier import verify
 
 
@@ -30,7 +30,7 @@ def translate(
     pipeline = TranslatePipeline(device_specs, inline or not as_mlir, with_metadata, pins, filter)
     manager, ctx = pipeline.manager(registry), registry.context()
     ctx.on_diagnostic = on_diagnostic
-    module = modules.load(model, registry)
+    module, name = modules.load(model, registry), modules.display_name(model)
     outputs = {output: "mlir" if as_mlir else "tflite"}
     if with_metadata:
         outputs[f"{os.path.splitext(output)[0]}.rtmeta"] = "rtmeta"
@@ -42,7 +42,10 @@ def translate(
             ]
             manager.run(ctx, module)
             verify(module)
+            if ctx.statistics.counters["tfl-pick-subgraphs/float-views"]:
+                moved = "quantized ops now run in float, which moves the outputs"
+                ctx.emit("warning", f"{moved}; `xtac verify` says how far", Place(name))
             for write in writers:
                 write(ctx, module)
     except CompileError as error:
-        raise error.in_file(modules.display_name(model)) from None
+        raise error.in_file(name) from None

@@ -12,7 +12,6 @@ from xdsl.ir import Attribute, Block, Operation
 from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.effects import is_pure, is_terminator
 from xtac.dialects.notes import INTERFACE_NOTE, make_note
-from xtac.dialects.symbols import functions_of
 from xtac.passes.diagnostics import op_error
 from xtac.passes.outlining import SymbolNames, outline_ops
 from xtac.passes.tac import attributes as tac
@@ -32,14 +31,6 @@ class Raiser:
         self._interfaces = (f"func_{n}" for n in count() if f"func_{n}" not in self._taken)
         self._pure_calls: set[Operation] = set()
 
-    def run(self, skip_cpu: bool) -> int:
-        """Return the number of functions made."""
-        functions = functions_of(self._module)
-        for function in functions.values():
-            for block in () if tac.INTERFACE_NAME in function.attributes else function.body.blocks:
-                self._raise_block(block, skip_cpu)
-        return len(functions_of(self._module)) - len(functions)
-
     def _key(self, op: Operation) -> _Key | None:
         device, type = tac.string_of(op, tac.DEVICE), tac.string_of(op, tac.INFERENCE_TYPE)
         if not device or not type or tac.INTERFACE_NAME in op.attributes or is_terminator(op):
@@ -50,7 +41,7 @@ class Raiser:
     def _keeps_order(self, op: Operation) -> bool:
         return not (op in self._pure_calls or is_tensor_source(op) or is_pure(op))
 
-    def _raise_block(self, block: Block, skip_cpu: bool) -> None:
+    def raise_block(self, block: Block, skip_cpu: bool) -> None:
         kinds: dict[_Key, set[Operation]] = {}
         inner: list[Block] = []
         for op in block.ops:
@@ -68,7 +59,7 @@ class Raiser:
             for ops in clusters:
                 self._raise(ops)
         for nested in inner:  # The host runs the op around them, and so the host's ops too.
-            self._raise_block(nested, skip_cpu=True)
+            self.raise_block(nested, skip_cpu=True)
 
     def _raise(self, ops: list[Operation]) -> None:
         interface, first = next(self._interfaces), ops[0].attributes

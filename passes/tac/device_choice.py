@@ -38,6 +38,8 @@ def pick_devices(
         total += solution.cost
         for (call, candidates), choice in zip(options.items(), solution.choices, strict=False):
             view = candidates[choice]
+            was_quantized = (tac.string_of(call, tac.INFERENCE_TYPE) or "").startswith("QUANTIZED")
+            ctx.count("float-views", was_quantized and _form(view) == "float")
             call.callee = SymbolRefAttr(view.sym_name)
             keys = view.attributes.keys() & {tac.DEVICE, tac.INFERENCE_TYPE}
             call.attributes |= {key: view.attributes[key] for key in sorted(keys)}

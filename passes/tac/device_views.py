@@ -43,7 +43,7 @@ class DeviceViews:
                     if (interface, device.upper(), type) in existing:
                         continue
                     existing.add((interface, device.upper(), type))
-                    if view := self._view(function, device, type != own_type):
+                    if view := self._view(module, function, device, type != own_type):
                         view.sym_name = StringAttr(names.claim(f"{interface}_{device}_{type}"))
                         view.sym_visibility = StringAttr("private")
                         marks = {
@@ -52,7 +52,6 @@ class DeviceViews:
                         }
                         for op in (view, *placeable_ops(view)):
                             op.attributes |= marks
-                        module.body.block.add_op(view)
                         self._ctx.count("views")
             if own_device != HOST or self._devices.is_generic:
                 self._fit(function, own_device)
@@ -68,13 +67,18 @@ class DeviceViews:
             raise op_error(function, "is a view, so it needs a body of one block")
         return found[0], found[1].upper(), found[2]
 
-    def _view(self, function: FuncOp, device: str, in_float: bool) -> FuncOp | None:
+    def _view(
+        self, module: ModuleOp, function: FuncOp, device: str, in_float: bool
+    ) -> FuncOp | None:
         view = function.clone()
-        if in_float and not to_float(self._ctx, view):
-            return None
-        self._fit(view, device)
-        ops = (op for op in placeable_ops(view) if op_name(op) not in LEGAL_FORMS)
-        return view if all(self._devices.takes(device, op) for op in ops) else None
+        module.body.block.add_op(view)  # A rewrite may look up another function.
+        if not in_float or to_float(self._ctx, view):
+            self._fit(view, device)
+            ops = (op for op in placeable_ops(view) if op_name(op) not in LEGAL_FORMS)
+            if all(self._devices.takes(device, op) for op in ops):
+                return view
+        module.body.block.erase_op(view)
+        return None
 
     def _fit(self, view: FuncOp, device: str) -> None:
         """A generic device's patterns always apply. Another's rewrites cure what it refuses."""

@@ -78,7 +78,7 @@ def join_float_views(ctx: PassContext, module: ModuleOp) -> None:
             tac.string_of(op, tac.INFERENCE_TYPE) == "FLOAT" and facts(op.input).kind in _BYTES
         )
         if is_between and isinstance(source, tfl.QuantizeOp) and _can_skip(source):
-            return source.input
+            return source.input if source.input.type == op.output.type else Declined("it reshapes")
         return Declined("it is not between two float views")
 
     apply_greedily(ctx, module, [Rule("join-float-views", (tfl.DequantizeOp,), undoes_quantize)])

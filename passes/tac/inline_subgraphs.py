@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Block, Operation
 
+from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.effects import is_dead, is_pure
 from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import op_error
@@ -55,6 +58,8 @@ class InlineSubgraphs(Pass):
             from xtac.passes.tac.float_views import join_float_views
 
             join_float_views(ctx, module)
+            for block in [b for op in module.walk() for r in op.regions for b in r.blocks]:
+                _merge_copies(block)
 
 
 def _calls_of(views: Container[str], callers: Iterable[FuncOp]) -> list[tuple[FuncOp, CallOp]]:
@@ -64,6 +69,19 @@ def _calls_of(views: Container[str], callers: Iterable[FuncOp]) -> list[tuple[Fu
         for op in caller.walk()
         if isinstance(op, CallOp) and op.callee.string_value() in views
     ]
+
+
+def _merge_copies(block: Block) -> None:
+    """Make one constant again of the copies that the views had. They share their attributes."""
+    constants = [op for op in block.ops if is_tensor_source(op) and is_pure(op)]
+    first: dict[object, Operation] = {}
+    for op in constants:
+        held = (*op.properties.values(), *op.attributes.values(), op.results[0].type)
+        if (twin := first.setdefault((type(op), *map(id, held)), op)) is not op:
+            op.results[0].replace_all_uses_with(twin.results[0])
+    for op in constants:
+        if is_dead(op):
+            block.erase_op(op)
 
 
 def _mark_ops(view: FuncOp) -> None:

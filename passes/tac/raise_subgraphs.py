@@ -34,12 +34,6 @@ class RaiseTargetSubgraphs(Pass):
     """Give each op a function of its own, so that each is placed by itself."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
-        if tac.runtime_target(ctx, module) is None:
-            from xtac.passes.tac.clusters import Raiser
-
-            raiser = Raiser(module, self.ignore_inference_type, self.single_ops)
-            ctx.count("raised", raiser.run(self.skip_raise_cpu_ops))
-            return
         functions = functions_of(module)
         # The rule that expands a composite copies this function, so it has to stay as it is.
         decompositions = {
@@ -47,9 +41,21 @@ class RaiseTargetSubgraphs(Pass):
             for op in (module.walk() if len(functions) > 1 else ())
             if isinstance(op, stablehlo.CompositeOp)
         }
-        for number, (symbol, function) in enumerate(functions.items()):
-            is_raised = tac.INTERFACE_NAME in function.attributes
-            if len(function.body.blocks) == 1 and symbol not in decompositions and not is_raised:
+        unraised = {
+            number: function
+            for number, (symbol, function) in enumerate(functions.items())
+            if symbol not in decompositions and tac.INTERFACE_NAME not in function.attributes
+        }
+        if tac.runtime_target(ctx, module) is None:
+            from xtac.passes.tac.clusters import Raiser
+
+            raiser = Raiser(module, self.ignore_inference_type, self.single_ops)
+            for block in (block for f in unraised.values() for block in f.body.blocks):
+                raiser.raise_block(block, self.skip_raise_cpu_ops)
+            ctx.count("raised", len(functions_of(module)) - len(functions))
+            return
+        for number, function in unraised.items():
+            if len(function.body.blocks) == 1:
                 interface = f"func_{number}"
                 while any(name.startswith(f"{interface}_") for name in functions):
                     interface += "x"
