@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xtac.compiler import modules
-from xtac.compiler.files import PathLike, replacing
+from xtac.compiler.files import PathLike
 from xtac.compiler.litert_running import chosen_entry
 from xtac.compiler.pass_manager import PassManager
 from xtac.compiler.plugins import default_registry
@@ -67,8 +67,9 @@ def grad(
                 )
             )
             PassManager(steps).run(ctx, module)
-            with replacing(output) as stream:
-                modules.exporter_for(registry, output, "tflite").write(ctx, module, stream)
+            exporter = modules.exporter_for(registry, output, "tflite")
+            with modules.exporting(exporter, output) as write:
+                write(ctx, module)
     except CompileError as error:
         raise error.in_file(name) from None
     function = main_function(module)

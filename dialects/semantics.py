@@ -59,9 +59,9 @@ class OpRegistry(Generic[_Entry]):
         return add
 
     def extend(self, op: OpKey, entry: _Entry, owner: object) -> None:
-        """Register for a plugin. Loading it again, for another `owner`, replaces its entries."""
-        key = _key(op)
-        if self.find(op) is not None and self._owners.get(key, owner) is owner:
+        """Register for a plugin. It may replace a `Refusal`, or itself as loaded elsewhere."""
+        key, found = _key(op), self.find(op)
+        if not isinstance(found, Refusal | None) and self._owners.get(key, owner) is owner:
             raise self._clash(key)
         self._entries[key], self._owners[key] = entry, owner
 
@@ -119,7 +119,10 @@ shape_rules: OpRegistry[Callable[[Any], Shape | list[Shape]]] = OpRegistry("shap
 kernels: OpRegistry[Callable[..., Array | list[Array]]] = OpRegistry("NumPy kernel", _TF)
 """`kernel(op, *arrays)` computes on stored values. An absent operand is None."""
 
-gradients: OpRegistry[Gradient] = OpRegistry("gradient", {"": "xtac.dialects.gradients.rules"})
+gradients: OpRegistry[Gradient] = OpRegistry(
+    "gradient",
+    {"": "xtac.dialects.gradients.rules", "tf.": "xtac.dialects.gradients.tf_exemptions"},
+)
 """`rule(step)` gives the cotangent of one operand, or None if it is zero."""
 
 

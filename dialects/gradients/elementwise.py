@@ -85,6 +85,22 @@ _PARTIALS: dict[str, tuple[Partial | None, ...]] = {
         lambda g, y, condition, a, b: where(condition, g, 0),
         lambda g, y, condition, a, b: where(condition, 0, g),
     ),
+    "tf.MulNoNan": (
+        lambda g, y, a, b: elementwise("MulNoNan", g, b),
+        lambda g, y, a, b: g * a,
+    ),
+    "tf.Xdivy": (
+        lambda g, y, a, b: g / b,
+        lambda g, y, a, b: g * elementwise("Xdivy", -a, b * b),
+    ),
+    "tf.Xlogy": (
+        lambda g, y, a, b: g * b.log(),
+        lambda g, y, a, b: g * elementwise("Xdivy", a, b),
+    ),
+    "tf.Xlog1py": (
+        lambda g, y, a, b: g * elementwise("Log1p", b),
+        lambda g, y, a, b: g * elementwise("Xdivy", a, b + 1),
+    ),
     "tf.ReluGrad": (lambda g, y, dy, x: where(x > 0, g, 0), None),
     "tf.Relu6Grad": (lambda g, y, dy, x: _between(g, x, 0, 6), None),
     "tf.SigmoidGrad": (

@@ -9,6 +9,7 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.gradients.step import Step, gradient
+from xtac.dialects.open import op_name
 from xtac.dialects.tensors import Shape
 from xtac.dialects.terms.term import Term, selection, where
 
@@ -106,6 +107,23 @@ def _scatter_nd(step: Step) -> Term:
     return step.graph.emit("GatherNd", [step.g, step.operands[0]], step.x.shape)
 
 
+@gradient("tf.TensorScatterAdd tf.TensorScatterSub tf.TensorScatterUpdate")
+def _tensor_scatter(step: Step) -> Term:
+    g, (_, indices, updates), name = step.g, step.operands, op_name(step.op)
+    if step.wrt == 2:
+        chosen = step.graph.emit("GatherNd", [g, indices], updates.shape)
+        return -chosen if name.endswith("Sub") else chosen
+    if not name.endswith("Update"):
+        return g
+    blank = step.graph.zeros(updates.shape, g.kind)
+    return step.graph.emit("TensorScatterUpdate", [g, indices, blank], g.shape)
+
+
+@gradient("tf.MatrixBandPart")
+def _band(step: Step) -> Term:
+    return step.graph.emit("MatrixBandPart", [step.g, *step.operands[1:]], step.x.shape)
+
+
 @gradient("tfl.sparse_to_dense")
 def _sparse_to_dense(step: Step) -> Term:
     g, indices = step.g, step.operands[0]
@@ -135,10 +153,10 @@ def _one_hot(step: Step) -> Term:
     return (where(hot, g, 0) if step.wrt == 2 else where(hot, 0, g)).sum().reshape(step.x.shape)
 
 
-@gradient("tfl.matrix_diag tfl.matrix_set_diag")
+@gradient("tfl.matrix_diag tfl.matrix_set_diag tf.MatrixDiag")
 def _diagonal(step: Step) -> Term:
     g = step.g
-    diagonal = step.graph.constant(np.eye(*g.shape[-2:]), "bool")
+    diagonal = step.graph.constant(np.eye(g.shape[-2], g.shape[-1]), "bool")
     if step.x.rank == g.rank:
         return where(diagonal, 0, g)
     return where(diagonal, g, 0).sum(-1)[..., : step.x.shape[-1]]

@@ -51,6 +51,12 @@ def _reverse(step: Step) -> Term:
     return g
 
 
+@gradient("tf.Roll")
+def _roll(step: Step) -> Term:
+    _, shift, axes = step.operands
+    return step.graph.emit("Roll", [step.g, -shift, axes], step.x.shape)
+
+
 @gradient("tfl.reverse_sequence tf.ReverseSequence")
 def _reverse_sequence(step: Step) -> Term:
     axes = {name: step.option(name, 0) for name in ("seq_dim", "batch_dim")}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
+from xdsl.ir import Operation
 
-from xtac.dialects import tfl
-from xtac.dialects.gradients.step import Step, expansion, gradient
+from xtac.dialects.gradients.step import Step, expansion, gradient, option_of
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.terms.term import Term, matmul, where
 
@@ -85,8 +85,12 @@ def _l2_normalization(step: Step) -> Term:
     return (g - y * along) * squares.maximum(1e-12).rsqrt()
 
 
-@expansion("tfl.local_response_normalization")
-def _local_response(op: tfl.LocalResponseNormalizationOp, x: Term) -> Term:
+@expansion("tfl.local_response_normalization tf.LRN")
+def _local_response(op: Operation, x: Term) -> Term:
+    radius = option_of(op, "radius", option_of(op, "depth_radius", 5))
+    bias, alpha, beta = (
+        option_of(op, *pair) for pair in (("bias", 1), ("alpha", 1), ("beta", 0.5))
+    )
     channels = np.arange(x.shape[-1])
-    band = abs(channels[:, None] - channels) <= op.radius
-    return x * (op.bias + op.alpha * ((x * x) @ band)) ** -op.beta
+    band = abs(channels[:, None] - channels) <= radius
+    return x * (bias + alpha * ((x * x) @ band)) ** -beta

@@ -12,6 +12,7 @@ from xtac.dialects.gradients.elementwise import activated
 from xtac.dialects.gradients.indexing import placed
 from xtac.dialects.gradients.reductions import shared_among_ties
 from xtac.dialects.gradients.step import Step, expansion, gradient
+from xtac.dialects.open import op_name
 from xtac.dialects.tensors import Array
 from xtac.dialects.terms.term import Term, concatenate, where
 from xtac.dialects.tfl.windows import Sweep, pool_sweeps, resize_taps, window_counts
@@ -104,14 +105,15 @@ def _transposed(sources: Array, weights: Array, length: int) -> tuple[Array, Arr
 
 
 @gradient("tfl.resize_bilinear tfl.resize_nearest_neighbor")
+@gradient("tf.ResizeBilinear tf.ResizeNearestNeighbor")
 def _resize(step: Step) -> Term:
-    op, g = step.op, step.g
-    assert isinstance(op, tfl.ResizeBilinearOp | tfl.ResizeNearestNeighborOp)
+    g, nearest = step.g.cast(step.x.kind), "nearest" in op_name(step.op).lower()
+    flags = bool(step.option("align_corners")), bool(step.option("half_pixel_centers"))
     for axis in (1, 2):
         length, resized = step.x.shape[axis], g.shape[axis]
         if length == resized:
             continue
-        indices, shares = _transposed(*resize_taps(op, length, resized), length)
+        indices, shares = _transposed(*resize_taps(length, resized, nearest, *flags), length)
         rows = g.reshape([math.prod(g.shape[:axis]), resized, -1])
         if not np.array_equal(indices.ravel(), np.arange(resized)):
             rows = rows.gather(indices.ravel(), 1)

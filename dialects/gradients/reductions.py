@@ -81,6 +81,7 @@ def _segment_sum(step: Step) -> Term:
 
 
 @gradient("tfl.unsorted_segment_max tfl.unsorted_segment_min")
+@gradient("tf.UnsortedSegmentMax tf.UnsortedSegmentMin")
 def _segment_extreme(step: Step) -> Term:
     x, ids = step.operands[:2]
     chosen = x.equals(_of_segments(step.y, step))

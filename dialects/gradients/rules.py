@@ -10,6 +10,7 @@ from xtac.dialects.gradients import (
     pooling,
     recurrent,
     reductions,
+    tf_layers,
 )
 
 FAMILIES = (
@@ -22,4 +23,5 @@ FAMILIES = (
     pooling,
     recurrent,
     reductions,
+    tf_layers,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -45,6 +45,8 @@ class Graph(ABC):
     def __init__(self) -> None:
         self.block = Block()
         self.location: LocationAttr | None = None
+        self.locate: Callable[[], LocationAttr | None] = lambda: None
+        """Gives the location of a new op while `location` is None."""
         self.variables: set[Value] = set()
         """Constants that are to be differentiated, so nothing may be computed from them early."""
         self._constants: dict[Hashable, Term] = {}
@@ -62,8 +64,8 @@ class Graph(ABC):
         return Term(self, self.block.insert_arg(type, len(self.block.args)))
 
     def insert(self, op: Operation) -> list[Term]:
-        if self.location is not None:
-            op.location = self.location
+        if (location := self.location or self.locate()) is not None:
+            op.location = location
         self.block.add_op(op)
         return [Term(self, result) for result in op.results]
 

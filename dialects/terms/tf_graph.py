@@ -12,16 +12,17 @@ from xtac.dialects.elements import from_array
 from xtac.dialects.tensors import Array, Shape
 from xtac.dialects.terms.graph import Graph
 from xtac.dialects.terms.term import Term
-from xtac.dialects.tf import TF
+from xtac.dialects.tf import DECLARED
 
 
 @cache
 def _op_class(name: str) -> type[Operation]:
-    declared = (op for op in TF.operations if op.name == name)
-    return next(declared, None) or UnregisteredOp.with_name(name)
+    return DECLARED.get(name) or UnregisteredOp.with_name(name)
 
 
-def _attribute(value: bool | int | str) -> Attribute:
+def _attribute(value: bool | int | str | Attribute) -> Attribute:
+    if isinstance(value, Attribute):
+        return value
     if isinstance(value, str):
         return StringAttr(value)
     return BoolAttr.from_bool(value) if isinstance(value, bool) else IntegerAttr(value, 64)

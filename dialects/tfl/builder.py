@@ -43,7 +43,8 @@ def _as_type(element: Element) -> Attribute:
 def _data_operand(op: tfl.LiteOp) -> Value:
     """Return the operand whose element type the results have, unless told otherwise."""
     names = [slot.name for slot in op.declaration.operands]
-    index = next((names.index(n) for n in ("input", "x", "value", "on_value") if n in names), 0)
+    usual = ("input", "x", "value", "on_value", "updates", "sparse_values")
+    index = next((names.index(n) for n in usual if n in names), 0)
     return op.operands[index]
 
 

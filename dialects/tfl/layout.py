@@ -255,7 +255,7 @@ def _padded_shape(op: Padding) -> Shape:
 
 
 @kernels.register(PadOp, PadV2Op)
-def _pad(op: Padding, x: Array, padding: Array, value: Array | None = None) -> Array:
+def _pad(op: Rearrangement, x: Array, padding: Array, value: Array | None = None) -> Array:
     zero_points = getattr(facts(op.output).quantization, "zero_points", (0,))
     return np.pad(x, padding, constant_values=zero_points[0] if value is None else value.item())
 
@@ -365,7 +365,7 @@ def _split_v(op: SplitVOp, x: Array, sizes: Array, axis: Array) -> list[Array]:
 
 
 def _blocks_first(count: int, rank: int) -> list[int]:
-    """The order that moves the blocks of [batch, n0, block0, n1, block1, ..., rest] to the front."""
+    """The order that brings the blocks of [batch, n0, block0, n1, block1, ..., rest] first."""
     end = 2 * count + 1
     return [*range(2, end, 2), 0, *range(1, end, 2), *range(end, rank + count)]
 

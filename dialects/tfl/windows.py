@@ -214,7 +214,7 @@ def _windows(x: Array, axes: Sequence[Sweep], outside: float = 0) -> Iterator[tu
 
 def window_counts(axes: Sequence[Sweep], image: Shape) -> Array:
     """Return how many elements of each window lie inside the image."""
-    return reduce(np.add, (part for _, part in _windows(np.ones((1, *image[1:3], 1)), axes)))
+    return reduce(np.add, (part for _, part in _windows(np.ones((1, *image[1:-1], 1)), axes)))
 
 
 def _finished(op: LiteOp, total: Array, bias: Array | None) -> Array:
@@ -269,18 +269,18 @@ def _pool(op: Pool, x: Array) -> Array:
 
 
 def resize_taps(
-    op: ResizeBilinearOp | ResizeNearestNeighborOp, length: int, resized: int
+    length: int, resized: int, nearest: bool, align_corners: bool, half_pixel_centers: bool
 ) -> tuple[Array, Array]:
     """Return the inputs that each output reads along an axis, and their weights.
 
     Positions are worked out in float32, as LiteRT's are, so that they round the same way.
     """
-    corners = int(op.align_corners and resized > 1)
+    corners = int(align_corners and resized > 1)
     scale = np.float32(length - corners) / np.float32(resized - corners)
-    half = np.float32(op.half_pixel_centers / 2)
+    half = np.float32(half_pixel_centers / 2)
     at = ((np.arange(resized, dtype=np.float32) + half) * scale)[:, None]
-    if isinstance(op, ResizeNearestNeighborOp):
-        sources, weights = np.floor(at.astype(float) + op.align_corners / 2), np.ones_like(at)
+    if nearest:
+        sources, weights = np.floor(at.astype(float) + align_corners / 2), np.ones_like(at)
     else:
         lower, fraction = np.divmod(at - half, 1)
         sources, weights = np.hstack([lower, lower + 1]), np.hstack([1 - fraction, fraction])
@@ -289,9 +289,11 @@ def resize_taps(
 
 @kernels.register(Resize)
 def _resize(op: ResizeBilinearOp | ResizeNearestNeighborOp, x: Array, size: Array) -> Array:
+    nearest = isinstance(op, ResizeNearestNeighborOp)
+    flags = op.align_corners, op.half_pixel_centers
     for axis, resized in enumerate(size.ravel().tolist(), 1):
-        sources, weights = resize_taps(op, x.shape[axis], resized)
-        if weights.shape[1] == 1:
+        sources, weights = resize_taps(x.shape[axis], resized, nearest, *flags)
+        if nearest:
             x = x.take(sources[:, 0], axis)
         else:
             along = weights.reshape(resized, 2, *[1] * (3 - axis))

@@ -34,19 +34,26 @@ def _may_vary(value: Value) -> bool:
     return is_inexact(value) or found.quantization is not None or found.kind == "variant"
 
 
-def pull_back(graph: Graph, seeds: Seeds, sources: Sequence[Term]) -> list[Term]:
-    """Add the ops for the cotangent of each source to the graph. Raises `CompileError`."""
+def pull_back(
+    graph: Graph, seeds: Seeds, sources: Sequence[Term], ops: Sequence[Operation] | None = None
+) -> list[Term]:
+    """Add the ops for the cotangent of each source to the graph. Raises `CompileError`.
+
+    Cotangents flow through `ops`, or by default through all that the graph has.
+    """
     location = graph.location
     with graph.simplifying():
-        found = _pull_back(graph, list(graph.block.ops), seeds, sources)
-        graph.location = location
-        return [
-            graph.zeros(x.shape, x.kind) if g is None else g
-            for x, g in zip(sources, found, strict=True)
-        ]
+        try:
+            found = _pull_back(graph, list(graph.block.ops) if ops is None else ops, seeds, sources)
+        finally:
+            graph.location = location
+        pairs = zip(sources, found, strict=True)
+        return [graph.zeros(x.shape, x.kind) if g is None else g for x, g in pairs]
 
 
-def push_forward(graph: Graph, seeds: Seeds, targets: Sequence[Term]) -> list[Term]:
+def push_forward(
+    graph: Graph, seeds: Seeds, targets: Sequence[Term], ops: Sequence[Operation] | None = None
+) -> list[Term]:
     """Add the ops for the tangent of each target to the graph. Raises `CompileError`.
 
     Pulling back is a linear map of the cotangents, and pushing forward is its transpose. So the
@@ -54,11 +61,10 @@ def push_forward(graph: Graph, seeds: Seeds, targets: Sequence[Term]) -> list[Te
     The first set of ops is left unused.
     """
     placeholders = [graph.variable(0, y.kind).broadcast_to(y.shape) for y in targets]
-    sources = [x for x, _ in seeds]
-    cotangents = pull_back(graph, list(zip(targets, placeholders, strict=True)), sources)
-    return pull_back(
-        graph, [(g, t) for g, (_, t) in zip(cotangents, seeds, strict=True)], placeholders
-    )
+    pairs = list(zip(targets, placeholders, strict=True))
+    cotangents = pull_back(graph, pairs, [x for x, _ in seeds], ops)
+    tangents = [(g, tangent) for g, (_, tangent) in zip(cotangents, seeds, strict=True)]
+    return pull_back(graph, tangents, placeholders)
 
 
 def _used(op: Operation) -> Iterable[Value]:

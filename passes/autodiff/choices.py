@@ -77,7 +77,7 @@ def weights(function: FuncOp, functions: Mapping[str, FuncOp]) -> list[Named]:
 def choose(
     patterns: Sequence[str], among: Sequence[Named], what: str, function: FuncOp
 ) -> list[int]:
-    """Return the positions that the patterns match, in the patterns' order. Raises `CompileError`."""
+    """Return the positions that the patterns match, pattern by pattern. Raises `CompileError`."""
     chosen: dict[int, None] = {}
     for pattern in patterns:
         exact = [i for i, one in enumerate(among) if pattern in one.names]

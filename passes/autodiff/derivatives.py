@@ -114,7 +114,7 @@ class Differentiation(Pass):
             inputs.append(_derived(prefix, port, given))
             return port.term, given
 
-        targets = [outputs[i] for i in self._targets(graph, function, results)]
+        targets = [outputs[i] for i in self._targets(function, results)]
         derivatives = self._derive(graph, sources, targets, seed)
         inputs += weights.values() if self.weights_as_inputs else ()
         return inputs, derivatives + outputs * self.keep_outputs
@@ -134,13 +134,8 @@ class Differentiation(Pass):
             )
         return floats
 
-    def _targets(self, graph: Graph, function: FuncOp, results: list[Named]) -> list[int]:
-        lite = isinstance(graph, LiteGraph)
-        floats = [
-            i
-            for i, y in enumerate(results)
-            if is_inexact(y.value) and not (lite and facts(y.value).kind.startswith("complex"))
-        ]
+    def _targets(self, function: FuncOp, results: list[Named]) -> list[int]:
+        floats = [i for i, y in enumerate(results) if _has_cotangent(y.value)]
         if self.outputs:
             among = [results[i] for i in floats]
             return [
@@ -166,7 +161,7 @@ class Differentiation(Pass):
 
 @dataclass(frozen=True)
 class ReverseMode(Differentiation):
-    """Add a function that takes the inputs, then a cotangent for each output, and gives gradients."""
+    """Add a function that takes the inputs, then cotangents of the outputs, and gives gradients."""
 
     name = "autodiff-reverse"
     suffix: ClassVar[str] = "grad"
@@ -197,6 +192,12 @@ class ForwardMode(Differentiation):
         return [_derived("tangent", *pair) for pair in zip(targets, found, strict=True)]
 
 
+def _has_cotangent(output: Value) -> bool:
+    """LiteRT can give a complex tensor, but could not compute with its cotangent."""
+    is_spectrum = isinstance(output.owner, tfl.LiteOp) and facts(output).kind.startswith("complex")
+    return is_inexact(output) and not is_spectrum
+
+
 def _port(term: Term, named: Named) -> Port:
     return Port(term, named.names[0], named.key)
 
@@ -219,7 +220,8 @@ def _variable_type(handle: Value) -> Attribute | None:
     element = facts(handle).element
     if not isinstance(element, ResourceType) or len(element.subtypes) != 1:
         return None
-    found = type_facts(held := element.subtypes.data[0])
+    held: Attribute = element.subtypes.data[0]
+    found = type_facts(held)
     return held if found.is_static and "float" in found.kind else None
 
 

@@ -1,4 +1,4 @@
-"""Copying a function into a graph as one straight line of ops, with static shapes and no effects."""
+"""Copying a function into a graph as a straight line of ops, with static shapes and no effects."""
 
 from __future__ import annotations
 
@@ -214,9 +214,9 @@ class Replay:
         return []
 
     def _copy(self, op: Operation, operands: list[Term], values: Values) -> Sequence[Term]:
-        if isinstance(op, tfl.LiteOp) and not isinstance(op, tfl.DequantizeOp | tfl.DensifyOp):
-            if op.results and is_inexact(op.results[0]):
-                operands = [self._real(x) for x in operands]
+        decodes = isinstance(op, tfl.DequantizeOp | tfl.DensifyOp)
+        if not decodes and op.results and is_inexact(op.results[0]):
+            operands = [self._real(x) for x in operands]
         mapping: dict[SSAValue, SSAValue] = {}
         if op.regions:
             mapping = {old: term.value for old, term in values.items()}

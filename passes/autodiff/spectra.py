@@ -1,4 +1,4 @@
-"""Fourier transforms as products of real matrices, since LiteRT cannot compute with complex ones."""
+"""Fourier transforms as products of real matrices: LiteRT has no complex arithmetic."""
 
 from __future__ import annotations
 
