@@ -213,7 +213,13 @@ class CompileJob:
         verified: Callable[[Candidate], tuple[Candidate, Verification | None]],
         inputs: Mapping[str, Array],
     ) -> tuple[Candidate, Verification | None, Tuning]:
-        from xtac.compiler.tuning import Tuner, Tuning, applicable_rules, race_on_litert, why_untimed
+        from xtac.compiler.tuning import (
+            Tuner,
+            Tuning,
+            applicable_rules,
+            race_on_litert,
+            why_untimed,
+        )
 
         if reason := why_untimed(self._target):
             return candidate, verification, Tuning(reason)

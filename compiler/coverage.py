@@ -102,7 +102,9 @@ def place_main(module: ModuleOp, target: Target, *, annotated: bool = False) -> 
     return Placement(target, main, tac.annotated_verdicts(target, main) if annotated else None)
 
 
-def coverage_of(module: ModuleOp, placement: Placement, rules: Mapping[str, Rule] | None = None) -> Coverage:
+def coverage_of(
+    module: ModuleOp, placement: Placement, rules: Mapping[str, Rule] | None = None
+) -> Coverage:
     """`rules` has the rewrites that were tried, if any were."""
     target = placement.target
     return Coverage(
@@ -163,4 +165,5 @@ def _tried(op: Operation, rules: Mapping[str, Rule]) -> tuple[str, ...]:
 
 @cache
 def _family_size(kind: type) -> int:
-    return 1 + sum(map(_family_size, kind.__subclasses__()))
+    members: list[type] = kind.__subclasses__()
+    return 1 + sum(_family_size(member) for member in members)

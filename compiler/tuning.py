@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler.coverage import place_main
 from xtac.compiler.files import read_file, replacing
@@ -18,6 +19,10 @@ from xtac.compiler.verification.entries import entries_of, make_calls
 from xtac.compiler.verification.runtime import Call, Run
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array
+from xtac.passes.context import PassContext
+from xtac.passes.rewrites.editor import Editor
+from xtac.passes.rewrites.rule import Declined, RuleIndex, Use
+from xtac.passes.tac.devices import rules_of
 from xtac.targets.target import Target
 from xtac.targets.xnnpack.target import Xnnpack
 
@@ -29,7 +34,6 @@ _MOST_TRIALS = 24
 _MOST_SITES_TRIED_APART = 4
 _LEAST_SAVING = 0.02
 """Two copies of one model can differ by about this share, by where their weights lie in memory."""
-_LEAST_WINS = 0.75
 
 Progress: TypeAlias = Callable[[str], object]
 Race: TypeAlias = Callable[["Candidate", "Candidate"], Array]
@@ -54,6 +58,8 @@ class Tuning:
     input_us: float | None = None
     result_us: float | None = None
     trials: tuple[Trial, ...] = ()
+    forced: tuple[str, ...] = ()
+    """The rewrites that the costs passed over, and that proved faster."""
 
 
 def why_untimed(target: Target) -> str | None:
@@ -75,38 +81,52 @@ class Tuner:
         self._target, self._build, self._race, self._progress = target, build, race, progress
         self._trials: list[Trial] = []
 
-    def improve(self, best: Candidate) -> Candidate:
-        """Return the fastest of `best` and its alternatives."""
+    def improve(self, best: Candidate, applicable: Sequence[str]) -> Candidate:
+        """Return the fastest of `best` and its alternatives, which may force `applicable` rules."""
         tried: set[str] = set()
+        self._trials = []
+        next_up: list[tuple[str, TacPipeline]] = []
         while len(tried) < _MOST_TRIALS:
-            untried = [entry for entry in _skippable(best) if entry not in tried]
+            pending, next_up = [*next_up, *_alternatives(best, applicable)], []
+            untried = [pair for pair in pending if pair[0] not in tried]
             if not untried:
                 break
             total = min(len(tried) + len(untried), _MOST_TRIALS)
-            tried.add(entry := untried[0])
-            self._progress(f"timing {len(tried)} of {total}: without {entry}")
-            other = self._build(replace(best.pipeline, skip=(*best.pipeline.skip, entry)))
-            if other.rewrites == best.rewrites or self._hazards(other) > self._hazards(best):
+            label, pipeline = untried[0]
+            tried.add(label)
+            self._progress(f"timing {len(tried)} of {total}: {label}")
+            other = self._build(pipeline)
+            is_sound = len(other.diagnostics) <= len(best.diagnostics)
+            if not is_sound or self._hazards(other) > self._hazards(best):
                 continue
             try:
                 times = self._race(other, best)
             except Unknown:  # If it is `best` that does not run, `settle` says so.
                 continue
             is_kept = _is_faster(times)
-            self._trials.append(Trial(f"without {entry}", *_typical(times), is_kept))
-            best = other if is_kept else best
+            self._trials.append(Trial(label, *_typical(times), is_kept))
+            stand_ins = sorted({s.rule for s in other.rewrites} - {s.rule for s in best.rewrites})
+            if is_kept:
+                best = other
+            elif stand_ins and pipeline.force == best.pipeline.force:
+                # Other rules took the place of those left out. The op as it was may beat them all.
+                further = replace(pipeline, skip=(*pipeline.skip, *stand_ins))
+                next_up = [(", ".join([label, *stand_ins]), further)]
         return best
 
     def settle(self, best: Candidate) -> tuple[Candidate, Tuning]:
         """Return `best` if it is measurably faster than the input, and else the input."""
         self._progress("timing the result against the input")
-        plain = self._build(replace(best.pipeline, stop_after="0.0")) if best.rewrites else best
+        is_input = not best.rewrites and not best.pipeline.force
+        plain = (
+            best if is_input else self._build(replace(best.pipeline, stop_after="0.0", force=()))
+        )
         try:
             times = self._race(best, plain)
         except Unknown as unknown:
             return best, Tuning(str(unknown))
         result_us, input_us = _typical(times)
-        if not best.rewrites:
+        if is_input:
             detail, result_us = "no rewrite is left, so the result is the input", input_us
         elif _is_faster(times):
             detail = "the result is faster than the input"
@@ -116,27 +136,57 @@ class Tuner:
             detail = "the rewrites were not measurably faster, so the result is the input"
             self._trials.append(Trial("no rewrite at all", input_us, result_us, True))
             best, result_us = plain, input_us
-        return best, Tuning(detail, input_us, result_us, tuple(self._trials))
+        return best, Tuning(detail, input_us, result_us, tuple(self._trials), best.pipeline.force)
 
     def _hazards(self, candidate: Candidate) -> int:
         return len(place_main(candidate.module, self._target, annotated=True).hazards)
 
 
-def _skippable(candidate: Candidate) -> Iterator[str]:
-    """Yield each rule in use, and then each use of the rules that have only a few."""
+def applicable_rules(
+    ctx: PassContext, module: ModuleOp, target: Target, pipeline: TacPipeline
+) -> list[str]:
+    """Return the rules for speed that hold somewhere in the input, whatever the costs say."""
+    if pipeline.pins or pipeline.filter:  # A forced rule would not spare a pinned op.
+        return []
+    rules = [rule for rule in rules_of(ctx, target) if rule.use is Use.SPEED]
+    index = RuleIndex(rule for rule in rules if pipeline.allow_inexact or not rule.inexact)
+    editor, found = Editor(ctx), {}
+    for op in list(module.walk()):
+        for rule in index[op]:
+            if rule.name not in found and not isinstance(editor.apply(rule, op), Declined):
+                found[rule.name] = rule
+                editor.undo(0)
+    return list(found)
+
+
+def _alternatives(
+    candidate: Candidate, applicable: Sequence[str]
+) -> Iterator[tuple[str, TacPipeline]]:
+    """Leave out each rule in use, force each other one, and then leave out single uses."""
+    pipeline = candidate.pipeline
+
+    def without(entry: str) -> tuple[str, TacPipeline]:
+        return f"without {entry}", replace(pipeline, skip=(*pipeline.skip, entry))
+
     sites: dict[str, dict[str, None]] = {}
     for step in candidate.rewrites:
         sites.setdefault(step.rule, {})[step.site] = None
-    yield from sites
+    yield from map(without, sites)
+    barred = {*sites, *(entry.partition("@")[0] for entry in pipeline.skip)}
+    for rule in applicable:
+        if rule not in barred:
+            yield f"with {rule}", replace(pipeline, force=(*pipeline.force, rule))
     for rule, used in sites.items():
         if 1 < len(used) <= _MOST_SITES_TRIED_APART:
-            yield from (f"{rule}@{site}" for site in used)
+            yield from (without(f"{rule}@{site}") for site in used)
 
 
 def _is_faster(times: Array) -> bool:
     """Compare round by round, since other load on the machine slows both models alike."""
     ratios = times[:, 0] / times[:, 1]
-    return bool(np.median(ratios) < 1 - _LEAST_SAVING and np.mean(ratios < 1) >= _LEAST_WINS)
+    # In n rounds, chance alone wins n / 2, with a standard deviation of half the root of n.
+    is_sure = np.sum(ratios < 1) > len(ratios) / 2 + np.sqrt(len(ratios))
+    return bool(is_sure and np.median(ratios) < 1 - _LEAST_SAVING)
 
 
 def _typical(times: Array) -> tuple[float, float]:
@@ -160,7 +210,7 @@ def race_on_litert(
         for call in make_calls(pairs, inputs, positive=positive):
             calls.setdefault(call.function, call)
         nothing = [()] * len(calls)
-        worker = (_WORKER, {"models": paths})
+        worker = (_WORKER, {"models": paths, "bar": 1 - _LEAST_SAVING})
         with Run(
             "", [*calls.values()], [0] * len(calls), nothing, delegates=True, worker=worker
         ) as run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -12,8 +13,8 @@ import numpy as np
 from xtac.compiler.verification.worker import invoke, load, serve
 
 _LEAST_ROUNDS = 9
-_MOST_ROUNDS = 61
-_SECONDS = 1.5
+_MOST_ROUNDS = 151
+_SECONDS = 4
 _SAMPLE_SECONDS = 2e-3
 
 
@@ -40,15 +41,21 @@ def _seconds(calls: list[Callable[[], object]], repeats: int) -> float:
     return max(time.process_time() - start, 1e-9) / repeats
 
 
+def _is_open(rounds: list[list[float]], bar: float) -> bool:
+    """Say whether it is still unclear on which side of `bar` the typical ratio lies."""
+    below = sum(first < bar * second for first, second in rounds)
+    return abs(below - len(rounds) / 2) < 1.4 * math.sqrt(len(rounds))
+
+
 def _run(job: dict[str, Any]) -> dict[str, Any]:
     models = [_prepared(path, job) for path in job["models"]]
     repeats = 1 + int(_SAMPLE_SECONDS / max(min(_seconds(calls, 1) for calls in models), 1e-6))
     rounds: list[list[float]] = []
     end = time.process_time() + _SECONDS
-    while len(rounds) < _LEAST_ROUNDS or (len(rounds) < _MOST_ROUNDS and time.process_time() < end):
-        order = (
-            -1 if len(rounds) % 2 else 1
-        )  # Neither always finds the caches as the other left them.
+    while len(rounds) < _LEAST_ROUNDS or (
+        len(rounds) < _MOST_ROUNDS and time.process_time() < end and _is_open(rounds, job["bar"])
+    ):
+        order = -1 if len(rounds) % 2 else 1  # They take turns to find the caches warm.
         rounds.append([_seconds(calls, repeats) for calls in models[::order]][::order])
     return {"0/output/times": 1e6 * np.array(rounds)}
 

@@ -18,7 +18,8 @@ _COLOURS = {"error": "1;31", "warning": "1;35", "remark": "1;34", "note": "1;30"
 
 def printable(text: str) -> str:
     """Escape what would control a terminal, since names in a model can hold anything."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    # A byte that is not UTF-8 is held as a surrogate from U+DC80, and is shown as that byte.
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1].replace("udc", "x"), text)
 
 
 class Console:

@@ -103,7 +103,7 @@ def _tuning_lines(tuning: Tuning) -> Iterator[str]:
     for trial in tuning.trials:
         if trial.kept:
             times = f"{_time(trial.time_us)}, against {_time(trial.best_us)}"
-            yield f"    {trial.alternative}: {times}"
+            yield f"    chose: {trial.alternative} ({times})"
 
 
 def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Iterator[str]:
@@ -116,7 +116,9 @@ def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Ite
     before["size"], after["size"] = _size(done.input_size), _size(done.output_size)
     yield from (f"  {name:30}{before[name]:>12}{after[name]:>12}" for name in after)
     uses = Counter(step.rule for step in done.rewrites).most_common()
-    yield f"  rewrites: {', '.join(f'{rule} x{count}' for rule, count in uses) or 'none'}"
+    listed = [f"{rule} wherever it holds" for rule in (tuning.forced if tuning else ())]
+    listed += [f"{rule} x{count}" for rule, count in uses]
+    yield f"  rewrites: {', '.join(listed) or 'none'}"
     yield f"  {verification_line(done.verification)}"
     yield from _tuning_lines(tuning) if tuning else ()
     yield from _causes(outputs[0], done.after)

@@ -18,6 +18,7 @@ from typing import IO
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import OpResult
 
 from xtac.compiler.exporters.partitions import positional_signature
 from xtac.compiler.files import replacing
@@ -26,10 +27,13 @@ from xtac.compiler.tflite import keys
 from xtac.compiler.tflite.exporter import export_tflite
 from xtac.compiler.tflite.plain import to_attribute, to_python
 from xtac.compiler.tflite.signatures import Signature, signatures_of
-from xtac.dialects.notes import interface_notes
+from xtac.dialects import tfl
+from xtac.dialects.constants import IS_VARIABLE, is_tensor_source
+from xtac.dialects.notes import interface_notes, op_label
 from xtac.dialects.quant import Uniform
 from xtac.dialects.symbols import functions_of, main_function
-from xtac.dialects.tensors import TensorFacts, describe_shape, type_facts
+from xtac.dialects.tensors import TensorFacts, Value, describe_shape, facts, type_facts
+from xtac.dialects.tfl.builder import Builder
 from xtac.passes.context import PassContext
 from xtac.passes.diagnostics import CompileError, Place
 from xtac.passes.tac import attributes as tac
@@ -71,6 +75,12 @@ def _write(stream: IO[bytes], name: str, ctx: PassContext, module: ModuleOp) -> 
     main = main_function(module)
     if main is None:
         raise CompileError("the module has no function to write as a C++ header")
+    for op in module.walk():
+        if IS_VARIABLE in op.attributes:
+            message = (
+                "LiteRT's C API loads no model with a variable tensor, such as an LSTM's state"
+            )
+            raise CompileError(message, Place(op=op_label(op)))
     signatures, first = _signatures(module, main)
     functions = functions_of(module)
     space = f"{name}_parts"
@@ -97,10 +107,16 @@ def _signatures(module: ModuleOp, main: FuncOp) -> tuple[list[Signature], int]:
     """Return the signatures to embed, and which is the main function's.
 
     The C API calls by signature. Without one it goes by tensor names, which may repeat.
+    It loads no model with a signature that differs from its subgraph, so those are left out.
     """
-    signatures, whole = signatures_of(module), positional_signature(main)
+    functions = functions_of(module)
+    signatures = [
+        signature
+        for signature in signatures_of(module)
+        if _positions(signature) == _positions(positional_signature(functions[signature.function]))
+    ]
     for number, signature in enumerate(signatures):
-        if _positions(signature) == _positions(whole):
+        if functions[signature.function] is main:
             return signatures, number
     key = "main"
     while any(signature.key == key for signature in signatures):
@@ -115,19 +131,32 @@ def _positions(signature: Signature) -> tuple[object, ...]:
 
 def _embed(module: ModuleOp, signatures: Sequence[Signature], stream: IO[bytes]) -> None:
     table = np.array([s.encode() for s in _SPELLINGS], "S4").view(np.uint32)
-    attributes = module.attributes
+    module = module.clone()
+    module.attributes[keys.SIGNATURES] = to_attribute(map(asdict, signatures))
+    functions = functions_of(module)
+    for symbol in dict.fromkeys(signature.function for signature in signatures):
+        _separate_results(functions[symbol])
     with tempfile.TemporaryFile() as file:
-        module.attributes = attributes | {keys.SIGNATURES: to_attribute(map(asdict, signatures))}
-        try:
-            export_tflite(module, file)
-        finally:
-            module.attributes = attributes
+        export_tflite(module, file)
         file.seek(0)
         while data := file.read(_BYTES_AT_ONCE):
             padded = table[np.frombuffer(data, np.uint8)]
             for start in range(0, len(data), _BYTES_IN_A_LINE):
                 text = padded[start : start + _BYTES_IN_A_LINE].tobytes().translate(None, b"\0")
                 stream.write(b'"' + text + b'"\n')
+
+
+def _separate_results(function: FuncOp) -> None:
+    """The C API gives each port a buffer. Two on one tensor, or one on a constant, go unfilled."""
+    leave = function.body.blocks[-1].last_op if function.body.blocks else None
+    if leave is None or leave.parent is None:
+        return
+    b = Builder(partial(leave.parent.insert_op_before, existing_op=leave))
+    seen: set[Value] = set(function.args)
+    for position, value in enumerate(tuple(leave.operands)):
+        if value in seen or (isinstance(value, OpResult) and is_tensor_source(value.op)):
+            leave.operands[position] = b.op(tfl.ReshapeOp, value, b.ints(facts(value).shape or ()))
+        seen.add(value)
 
 
 def _literal(text: str | None) -> str:
@@ -142,13 +171,10 @@ def _call_class(number: int, signature: Signature, function: FuncOp) -> Iterator
     for stem, side in (("arg", "inputs"), ("result", "outputs")):
         types, noted = getattr(function.function_type, side).data, interface_notes(function, side)
         listed: list[str] = []
-        done: set[int] = set()
         for key, position in sorted(getattr(signature, side), key=lambda pair: pair[1]):
             found, label = type_facts(types[position]), to_python(noted[position].get("name"))
             _check(f"{stem}{position}", found, label)
-            if position not in done:
-                members += _accessors(stem, position, len(listed), found, label)
-            done.add(position)
+            members += _accessors(stem, position, len(listed), found, label)
             listed.append(f"{{{_literal(key)}, {found.byte_size}}}")
         ports.append(f"std::vector<aot_v1::Port>{{{', '.join(listed)}}}")
     yield ""
@@ -166,9 +192,10 @@ def _call_class(number: int, signature: Signature, function: FuncOp) -> Iterator
 def _check(port: str, found: TensorFacts, label: str | None) -> None:
     shape = describe_shape(found.shape)
     if found.kind not in _TYPES:
-        problem = f"whole numbers of bytes for each element; {port} is of {found.kind}"
+        problem = f"numbers of 8 bits or more; {port} is of {found.kind}"
     elif not found.is_static:
-        hint = "; set it with --input-shape" * port.startswith("arg")
+        lengths = ",".join(str(abs(n)) for n in found.shape or ()) or "..."
+        hint = f"; set it, as in --input-shape {port}={lengths}" * port.startswith("arg")
         problem = f"static shapes; {port} is {shape}{hint}"
     elif len(found.shape or ()) > _MOST_AXES or not found.size:
         problem = f"tensors with some elements and at most {_MOST_AXES} axes; {port} is {shape}"
