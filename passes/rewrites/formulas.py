@@ -78,8 +78,10 @@ def computed_bias_is_add(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
 
 
 @rewrite(tfl.AddNOp)
-def add_n_is_adds(op: tfl.AddNOp, b: Builder) -> Value:
+def add_n_is_adds(op: tfl.AddNOp, b: Builder) -> Value | Declined:
     """add_n(xs) = xs[0] + xs[1] + ..."""
+    if len(op.inputs) < 2:
+        return Declined("it has only one operand")
     return reduce(partial(b.op, tfl.AddOp), op.inputs)
 
 

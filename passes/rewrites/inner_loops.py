@@ -18,19 +18,20 @@ from xtac.passes.rewrites.rule import Declined, Use, rewrite
 _SHORT_LOOP = 16
 _FEWEST_ELEMENTS = 1024
 _MOST_OPERANDS = 4
+_MOST_BROADCASTS = 6
 _BROADCASTING = (tfl.Arithmetic, tfl.MaximumOp, tfl.MinimumOp, tfl.SquaredDifferenceOp)
 _BROADCASTING_TOO = (tfl.PowOp, tfl.FloorDivOp, tfl.FloorModOp, tfl.Comparison, tfl.SelectV2Op)
 
 
-def _before_broadcast(value: Value) -> Value:
-    """Return what `value` repeats, if all that its op does is to broadcast."""
-    op = value.owner
+def _before_broadcast(value: Value, depth: int = _MOST_BROADCASTS) -> Value:
+    """Return what `value` repeats, if all that its ops do is to broadcast."""
+    op = value.owner if depth else None
     source = value
     if isinstance(op, tfl.BroadcastToOp):
         source = op.input
     elif isinstance(op, tfl.TileOp) and (counts := constant_ints(op.multiples)):
-        lengths = zip(facts(op.input).shape or (0,), counts, strict=False)
-        source = op.input if all(1 in pair for pair in lengths) else value
+        pairs = zip(facts(op.input).shape or (0,), counts, strict=False)
+        source = op.input if all(1 in pair for pair in pairs) else value
     elif isinstance(op, tfl.MulOp) and op.fused_activation_function == "NONE":
         ones, quantization = constant_array(op.rhs), facts(op.rhs).quantization
         if ones is not None and facts(op.lhs).shape != facts(value).shape:
@@ -38,8 +39,15 @@ def _before_broadcast(value: Value) -> Value:
             source = op.lhs if is_neutral else value
     elif isinstance(op, tfl.LogicalAndOp) and (truths := constant_array(op.rhs)) is not None:
         source = op.lhs if truths.all() else value
+    elif isinstance(op, tfl.ConcatenationOp) and op.fused_activation_function == "NONE":
+        part, *others = {_before_broadcast(x, depth - 1) for x in set(op.values)}
+        lengths = facts(part).shape or ()
+        is_unit = len(lengths) == len(ranked_shape(value)) and lengths[op.axis] == 1
+        source = part if is_unit and not others else value
     is_usable = facts(source).element == facts(value).element and not is_mutable(source)
-    return source if is_usable and facts(source).shape is not None else value
+    if source is value or not is_usable or facts(source).shape is None:
+        return value
+    return _before_broadcast(source, depth - 1)
 
 
 @rewrite(*_BROADCASTING, *_BROADCASTING_TOO, use=Use.SPEED)

@@ -5,15 +5,19 @@ from __future__ import annotations
 from math import prod
 from typing import TypeAlias
 
+import numpy as np
+
 from xtac.dialects import tfl
-from xtac.dialects.constants import is_mutable, known_ints
+from xtac.dialects.constants import constant_array, is_mutable, known_ints
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.rewrites.rule import Declined, Use, rewrite
+from xtac.passes.rewrites.rule import Declined, Outcome, Use, rewrite
 from xtac.passes.rewrites.views import fixed_shape, require_same_elements
 
 Selection: TypeAlias = tfl.GatherNdOp | tfl.GatherOp | tfl.SliceOp
+
+_LONGEST_PATH = 6
 
 
 @rewrite(tfl.GatherNdOp, tfl.GatherOp, tfl.SliceOp, use=Use.SPEED)
@@ -46,13 +50,13 @@ def pick_rows_first(op: Selection, b: Builder) -> Value | Declined:
 
     if isinstance(layer, tfl.Unary | tfl.Binary):
         return b.reshape(b.like(layer, *map(pick, layer.operands))[0], picked)
-    form = (rows, -1)
+    form = [rows, -1]
     if isinstance(layer, tfl.Conv2DOp):
         if fixed_shape(layer.filter)[1:3] != (1, 1) or (layer.stride_h, layer.stride_w) != (1, 1):
             return Declined("the convolution reads other pixels")
         if facts(layer.input).kind != facts(layer.filter).kind and not facts(whole).quantization:
             return Declined("the input is quantized at run time, by its range")
-        form = (1, 1, *form)  # type: ignore[assignment]
+        form = [1, 1, *form]
     x = b.reshape(pick(layer.input), form)
     return b.reshape(b.like(layer, x, layer.filter, layer.bias)[0], picked)
 
@@ -65,3 +69,79 @@ def _keeps_rows(op: Selection) -> bool:
     if isinstance(op, tfl.GatherOp):
         return op.axis % len(shape) < len(shape) - 1
     return fixed_shape(op.output)[-1:] == shape[-1:]
+
+
+@rewrite(tfl.SplitOp, use=Use.SPEED)
+def split_layer_is_layers(op: tfl.SplitOp, b: Builder) -> Outcome:
+    """split(layer(x, w)) = [layer(x, part) for part in split(w)], also across moves of axes"""
+    axis = known_ints(op.split_dim)[0] % len(fixed_shape(op.value))
+    if not op.value.has_one_use():
+        return Declined("the operand has other readers")
+    return _in_parts(b, op.value, axis, len(op.results))
+
+
+@rewrite(tfl.TransposeOp, tfl.ReshapeOp, use=Use.SPEED)
+def sliced_layer_is_layers(op: tfl.Rearrangement, b: Builder) -> Value | Declined:
+    """move(layer(x, w)) = concat([move(layer(x, part)) for part in split(w)]), if it is sliced"""
+    readers = [use.operation for use in op.output.uses]
+    slices = [reader for reader in readers if isinstance(reader, tfl.SliceOp)]
+    if len(slices) < max(len(readers), 2):
+        return Declined("the result is not read by slices alone")
+    shape = fixed_shape(op.output)
+    size, *others = {fixed_shape(reader.output) for reader in slices}
+    axes = [axis for axis, n in enumerate(shape) if n != size[axis]]
+    if others or len(axes) != 1 or shape[axes[0]] != len(slices) * size[axes[0]]:
+        return Declined("the slices are not equal parts along one axis")
+    return b.concatenation(_in_parts(b, op.output, axes[0], len(slices)), axes[0])
+
+
+@rewrite(tfl.SliceOp, use=Use.SPEED)
+def slice_of_joined_is_part(op: tfl.SliceOp, b: Builder) -> Value | Declined:
+    """concat([x, y])[where y is] = y"""
+    joined = op.input.owner
+    if not isinstance(joined, tfl.ConcatenationOp) or joined.fused_activation_function != "NONE":
+        return Declined("the operand is not a plain concatenation")
+    begin, start = known_ints(op.begin), 0
+    for part in joined.values:
+        if part.type == op.output.type and begin[joined.axis] == start and not is_mutable(part):
+            require_same_elements(op, op.input)
+            return part
+        start += fixed_shape(part)[joined.axis]
+    return Declined("the slice is not one of the joined tensors")
+
+
+def _in_parts(b: Builder, value: Value, axis: int, count: int) -> list[Value]:
+    """Return equal parts of `value`, each from a layer of its own. Raises `Unknown`."""
+    moves: list[tuple[tfl.Rearrangement, int]] = []
+    while isinstance(move := value.owner, tfl.TransposeOp | tfl.Reshaping):
+        if len(moves) == _LONGEST_PATH or not move.input.has_one_use() or is_mutable(move.input):
+            raise Unknown("the layer's result has other readers")
+        moves.append((move, axis))
+        before, value = prod(fixed_shape(value)[:axis]), move.input
+        shape = fixed_shape(value)
+        if isinstance(move, tfl.TransposeOp):
+            axis = known_ints(move.perm)[axis] % len(shape)
+        else:
+            axis = max(i for i in range(len(shape)) if prod(shape[:i]) <= before)
+            if prod(shape[:axis]) != before or shape[axis] % count:
+                raise Unknown("a reshape mixes the parts")
+    layer, shape = value.owner, fixed_shape(value)
+    if not isinstance(layer, tfl.FullyConnectedOp | tfl.Conv2DOp) or axis != len(shape) - 1:
+        raise Unknown("the parts are not channels of a layer")
+    weights = constant_array(layer.filter)
+    bias = np.zeros(shape[-1], np.float32) if is_absent(layer.bias) else constant_array(layer.bias)
+    if weights is None or bias is None or weights.dtype != np.float32 or is_mutable(layer.input):
+        raise Unknown("the layer does not have float32 weights")
+    if isinstance(layer, tfl.Conv2DOp) and weights.shape[3] != fixed_shape(layer.input)[3]:
+        raise Unknown("the convolution is grouped")
+    parts = []
+    for held in zip(np.split(weights, count), np.split(bias.ravel(), count), strict=True):
+        x: Value = b.like(layer, layer.input, *map(b.constant, held))[0]
+        for move, at in reversed(moves):
+            if isinstance(move, tfl.TransposeOp):
+                x = b.transpose(x, [i % len(fixed_shape(x)) for i in known_ints(move.perm)])
+            else:
+                whole = fixed_shape(move.output)
+                x = b.reshape(x, (*whole[:at], whole[at] // count, *whole[at + 1 :]))
+        parts.append(x)
+    return parts

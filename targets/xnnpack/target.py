@@ -17,7 +17,7 @@ from xtac.targets.placement import Placement
 from xtac.targets.profiles import Profile, ProfiledTarget, microseconds
 from xtac.targets.target import Answer, Verdict
 from xtac.targets.xnnpack.tensors import is_unpacking
-from xtac.targets.xnnpack.work import device_work, host_work
+from xtac.targets.xnnpack.work import clamp_work, device_work, host_work
 
 _WORTH_OF_A_CURE = 0.3
 """Microseconds: leaving the delegate and entering it again, and what it cannot fuse meanwhile."""
@@ -38,7 +38,8 @@ class Xnnpack(ProfiledTarget):
         )
 
     def op_cost(self, op: Operation) -> float:
-        return microseconds(device_work(op), self.profile.device)
+        rates = self.profile.device
+        return microseconds(device_work(op), rates) + microseconds(clamp_work(op), rates)
 
     def host_cost(self, op: Operation) -> float:
         return microseconds(host_work(op), self.profile.host)

@@ -34,6 +34,19 @@ def device_work(op: Operation) -> Work:
     return _FREE if _is_absorbed(op) else _work(op, delegated=True)
 
 
+def clamp_work(op: Operation) -> Work:
+    """Return the second pass that XNNPACK makes for the fused activation of arithmetic."""
+    if not isinstance(op, tfl.Arithmetic) or op.fused_activation_function == "NONE":
+        return _FREE
+    found = facts(op.output)
+    kernel = f"{op.fused_activation_function} float32"
+    # On 8-bit values it is a lookup, as TANH is.
+    kernels = (kernel,) if found.kind in FLOATS else ("TANH int8",)
+    return Work(
+        kernels, Amounts(1, found.size, far_byte=max(2 * found.byte_size - _CACHE_BYTES, 0))
+    )
+
+
 def host_work(op: Operation) -> Work:
     # Expanded weights are kept after the first call.
     return _FREE if is_unpacking(op) else _work(op, delegated=False)

@@ -49,6 +49,18 @@ def test_a_product_with_ones_is_a_broadcast():
     assert op_names(module) == ["add"]
 
 
+def test_a_mask_that_is_repeated_in_steps_is_a_broadcast():
+    def body(b, mask, x):
+        twice = b.concatenation([mask, mask], 0)
+        rows = b.concatenation([twice, twice, mask], 0)
+        whole = b.op(tfl.LogicalAndOp, rows, b.constant(np.ones((2, 5, 4), bool)))
+        return b.op(tfl.SelectV2Op, whole, x, b.constant(0.0), element="float32")
+
+    module = build(body, tensor(1, 4, of="bool"), tensor(2, 5, 4))
+    assert_exact(rules.broadcast_is_implicit, module)
+    assert op_names(module) == ["select_v2"]
+
+
 def binary(kind, shape, small, of="float32", constant=False, swapped=False):
     def body(b, x, y):
         y = b.constant(noise(small, numpy_dtype(facts(y).kind), 3), of) if constant else y
