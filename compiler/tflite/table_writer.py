@@ -6,7 +6,7 @@ import operator
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, compress, repeat
 from typing import Any, TypeAlias
 
@@ -133,17 +133,19 @@ class _TableWriter:
         elif isinstance(type, Table):
             positions = self.tables(type, values)
         elif isinstance(type, Tables):
-            positions = [self._vector_of_tables(type.item, records) for records in values]
+            positions = [self._vector(partial(self.tables, type.item), items) for items in values]
+        elif type == "[string":
+            positions = [self._vector(partial(self._leaves, "string"), items) for items in values]
         else:
             positions = self._leaves(type, values)
         return map(operator.sub, positions, fields)
 
-    def _vector_of_tables(self, table: Table, records: Sequence[Any]) -> int:
+    def _vector(self, write: Callable[[Any], Sequence[int]], records: Sequence[Any]) -> int:
         out, count = self.out, len(records)
         out += bytes(-len(out) % 4)
         start = len(out)
         out += bytes(4 + 4 * count)
-        offsets = map(operator.sub, self.tables(table, records), range(start + 4, len(out), 4))
+        offsets = map(operator.sub, write(records), range(start + 4, len(out), 4))
         struct.pack_into(f"<{count + 1}I", out, start, count, *offsets)
         return start
 
