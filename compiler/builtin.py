@@ -35,6 +35,34 @@ PASSES = {
     "test-inject-error": "passes.inject_error:InjectError",
     "tf-legalize-to-stablehlo": "passes.legalize.to_stablehlo:LegalizeToStablehlo",
     "tf-place-for-xla": "passes.legalize.place:PlaceForXla",
+    "tf-canonicalize-compile-and-replicate-attributes": "passes.cluster.marks:CanonicalizeMarks",
+    "tf-device-cluster-formation": "passes.cluster.device_formation:DeviceClusterFormation",
+    "tf-device-cluster-inlining": "passes.cluster.inlining:ClusterInlining",
+    "tf-device-cluster-outlining": "passes.cluster.outline:ClusterOutlining",
+    "tf-device-constant-sinking": "passes.cluster.outline:ClusterConstantSinking",
+    "tf-device-decompose-resource-ops": "passes.cluster.decomposition:DecomposeResourceOps",
+    "tf-device-decompose-resource-ops-in-cluster": (
+        "passes.cluster.decomposition:DecomposeResourceOpsInCluster"
+    ),
+    "tf-executor-to-functional-conversion": "passes.cluster.functional:ExecutorToFunctional",
+    "tf-extract-outside-compilation": "passes.cluster.splitting:ExtractOutsideCompilation",
+    "tf-replicate-invariant-op-hoisting": "passes.cluster.hoisting:ReplicateInvariantOpHoisting",
+    "tf-resource-op-lifting": "passes.cluster.lifting:ResourceOpLifting",
+    "tf-tpu-cluster-formation": "passes.cluster.tpu_formation:TpuClusterFormation",
+    "tf-tpu-merge-variables-with-execute": (
+        "passes.cluster.variable_merging:MergeVariablesWithExecute"
+    ),
+    "tf-tpu-resource-partition": "passes.cluster.sharding_identification:ResourcePartition",
+    "tf-tpu-rewrite": "passes.cluster.tpu_rewrite:TpuRewrite",
+    "tf-tpu-sharding-identification": (
+        "passes.cluster.sharding_identification:ShardingIdentification"
+    ),
+    "tf-tpu-variable-runtime-reformatting": (
+        "passes.cluster.reformatting:VariableRuntimeReformatting"
+    ),
+    "tf-verify-clustering": "passes.cluster.marks:VerifyClustering",
+    "tf-xla-cluster-formation": "passes.cluster.xla_formation:XlaClusterFormation",
+    "tf-xla-rewrite": "passes.cluster.xla_rewrite:XlaRewrite",
     "tfl-apply-rewrites": "passes.rewrites.greedy:ApplyRewrites",
     "tfl-compute-cost": "passes.tac.compute_cost:ComputeCost",
     "tfl-device-transform-gpu": "passes.tac.device_transform:DeviceTransformGpu",
@@ -54,6 +82,24 @@ PASSES = {
 }
 
 PIPELINES = {
+    "tf-clustering": (
+        "tf-executor-to-functional-conversion,tf-canonicalize-compile-and-replicate-attributes,"
+        "tf-tpu-cluster-formation,tf-xla-cluster-formation,tf-verify-clustering,"
+        "tf-device-cluster-inlining,symbol-dce,tf-device-decompose-resource-ops-in-cluster,"
+        "tf-extract-outside-compilation,tf-resource-op-lifting,tf-tpu-resource-partition,"
+        "tf-device-constant-sinking,tf-device-cluster-formation,symbol-dce,"
+        "tf-device-cluster-outlining,tf-tpu-sharding-identification",
+        "Gather what a TensorFlow program marks for devices into functions on plain values.",
+    ),
+    "tfrt-lower-cluster-to-runtime-ops-tpu": (
+        "tf-tpu-rewrite,symbol-dce,tf-replicate-invariant-op-hoisting,"
+        "tf-tpu-merge-variables-with-execute,tf-tpu-variable-runtime-reformatting,symbol-dce",
+        "Lower TPU clusters to the ops that compile and run them.",
+    ),
+    "tfrt-lower-cluster-to-runtime-ops-non-tpu": (
+        "tf-xla-rewrite,symbol-dce",
+        "Lower the clusters for CPUs and GPUs to tf.XlaLaunch.",
+    ),
     "cleanup": ("canonicalize,cse,symbol-dce", "Simplify, merge and remove what is unused."),
 }
 

@@ -127,6 +127,7 @@ class DialectRegistry:
         """Return a context for parsing and for passes. It loads a dialect on first sight of it."""
         ctx = PassContext(allow_unregistered, targets=self.targets, rewrites=self.rewrites)
         ctx.reader = read_mlir_text
+        ctx.format_op = _format_op
         for name in self.dialects:
             ctx.register_dialect(name, lambda name=name: self.dialects[name])  # type: ignore[misc]
         return ctx
@@ -164,6 +165,12 @@ class DialectRegistry:
         return next(
             (self.targets[known] for known in self.targets if known.lower() == wanted), None
         )
+
+
+def _format_op(op: Operation) -> str:
+    from xtac.compiler.mlir.printer import to_mlir
+
+    return to_mlir(op)
 
 
 def _calling_file() -> str:

@@ -42,6 +42,8 @@ class PassContext(Context):
     """Called for each diagnostic, besides adding it to `diagnostics`."""
     statistics: Statistics = field(default_factory=Statistics)
     current_pass: str = ""
+    format_op: Callable[[Operation], str] = str
+    """Gives MLIR text, for a pass that keeps a module in an attribute."""
     reader: Callable[[PassContext, str, str], ModuleOp] | None = None
     """Reads MLIR text, given this context, the text and a name for messages."""
 

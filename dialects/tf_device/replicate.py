@@ -45,10 +45,14 @@ class ReplicateOp(TfOp):
     ) -> Self:
         """`inputs` has the values of each argument of `body`. The packed ones come last."""
         operands = [value for values in inputs for value in values]
-        packed = sum(len(values) == 1 for values in inputs)
-        counts = {"n": IntegerAttr(n, i32), SEGMENTS: segments_attr(len(operands) - packed, packed)}
+        counts = {"n": IntegerAttr(n, i32), SEGMENTS: cls.segments(inputs)}
         types = [value.type for value in yielded(body) for _ in range(n)]
         return cls.make(at, operands, types, {**attributes, **counts}, [body])
+
+    @staticmethod
+    def segments(inputs: Sequence[Sequence[Value]]) -> Attribute:
+        packed = sum(len(values) == 1 for values in inputs)
+        return segments_attr(sum(map(len, inputs)) - packed, packed)
 
     @property
     def body(self) -> Block:
@@ -101,11 +105,10 @@ class ReplicateOp(TfOp):
                 message = f"expected a value for each of {n} replicas; there are {len(values)}"
                 parser.raise_error(message, argument.name)
         body = ReturnOp.parse_body(parser, [argument for _, _, argument in inputs])
-        packed = sum(is_packed for is_packed, _, _ in inputs)
         return cls.create(
             operands=[value for _, values, _ in inputs for value in values],
             result_types=[value.type for value in yielded(body.block) for _ in range(n)],
-            attributes={**attributes, SEGMENTS: segments_attr(n * (len(inputs) - packed), packed)},
+            attributes={**attributes, SEGMENTS: cls.segments([values for _, values, _ in inputs])},
             regions=[body],
         )
 

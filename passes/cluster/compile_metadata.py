@@ -1,0 +1,209 @@
+"""A TPU cluster's settings, and the `TPUCompileMetadataProto` that passes them to the compiler."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from hashlib import blake2b
+
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation
+
+from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tf.attributes import bytes_of, flag, integer, integers, text
+from xtac.dialects.tf.op import ARRAY, INTEGER, STRING, Kind, is_resource
+from xtac.passes.cluster import messages
+from xtac.passes.cluster.messages import Field
+from xtac.passes.cluster.sharding import Sharding, parse_sharding
+from xtac.passes.cluster.tpu_devices import Assignment, Device, assign
+from xtac.passes.diagnostics import op_error
+
+INPUT_SHARDINGS = "input_sharding_configuration"
+OUTPUT_SHARDINGS = "output_sharding_configuration"
+SAME_IN_REPLICAS = "mhlo.is_same_data_across_replicas"
+_ARGS, _ENABLE_XLA_SHARDING, _ALLOWED = 1, 6, 2
+
+# TensorFlow's name and number for each kind of element.
+_DATA_TYPES = {
+    "float32": ("FLOAT", 1),
+    "float64": ("DOUBLE", 2),
+    "int32": ("INT32", 3),
+    "uint8": ("UINT8", 4),
+    "int16": ("INT16", 5),
+    "int8": ("INT8", 6),
+    "string": ("STRING", 7),
+    "complex64": ("COMPLEX64", 8),
+    "int64": ("INT64", 9),
+    "bool": ("BOOL", 10),
+    "bfloat16": ("BFLOAT16", 14),
+    "uint16": ("UINT16", 17),
+    "complex128": ("COMPLEX128", 18),
+    "float16": ("HALF", 19),
+    "resource": ("RESOURCE", 20),
+    "variant": ("VARIANT", 21),
+    "uint32": ("UINT32", 22),
+    "uint64": ("UINT64", 23),
+    "float8_e5m2": ("FLOAT8_E5M2", 24),
+    "float8_e4m3fn": ("FLOAT8_E4M3FN", 25),
+    "int4": ("INT4", 29),
+    "uint4": ("UINT4", 30),
+}
+_DataType = IntEnum("_DataType", {f"DT_{name}": n for name, n in _DATA_TYPES.values()})  # type: ignore[misc]
+
+
+class _StepMarker(IntEnum):
+    STEP_MARK_AT_ENTRY = 0
+    STEP_MARK_AT_TOP_LEVEL_WHILE_LOOP = 1
+    STEP_MARK_NONE = 2
+    STEP_MARK_AT_SECOND_LEVEL_WHILE_LOOP = 3
+
+
+class _ArgumentKind(IntEnum):
+    PARAMETER = 1
+    VARIABLE = 2
+
+
+@dataclass(frozen=True)
+class Settings:
+    replicas: int
+    cores: int
+    assignment: Assignment
+    step_marker: _StepMarker
+    inputs: Sequence[Sharding]
+    outputs: Sequence[Sharding]
+
+
+def _required(op: Operation, name: str, kind: Kind) -> Attribute:
+    attribute = op.get_attr_or_prop(name)
+    if attribute is None or not isinstance(attribute, kind):
+        wrong = "" if attribute is None else f" to be of another kind; it is {attribute}"
+        raise op_error(op, f"requires attribute '{name}'{wrong}")
+    return attribute
+
+
+def _items(op: Operation, name: str) -> Sequence[Attribute]:
+    attribute = _required(op, name, ARRAY)
+    assert isinstance(attribute, ArrayAttr)
+    return attribute.data
+
+
+def settings_of(cluster: Operation, devices: Sequence[Device], replicas: int) -> Settings:
+    """Read and check the attributes of a TPU cluster. Raises `CompileError`."""
+    _required(cluster, "num_cores_per_replica", INTEGER)
+    cores = integer(cluster, "num_cores_per_replica", 1)
+    if cores < 1:
+        raise op_error(cluster, f"requires 'num_cores_per_replica' to be at least 1; it is {cores}")
+    topology = bytes_of(_required(cluster, "topology", STRING)) or b""
+    for number, item in enumerate(_items(cluster, "device_assignment")):
+        if not isinstance(item, IntegerAttr):
+            message = f"bad 'device_assignment' attribute at index {number}, not an int"
+            raise op_error(cluster, message)
+    try:
+        assignment = assign(
+            devices, replicas, cores, topology, integers(cluster, "device_assignment")
+        )
+    except ValueError as error:
+        message = f"error in fetching TPU compilation/execution devices: {error}"
+        raise op_error(cluster, message) from None
+    _required(cluster, "step_marker_location", (StringAttr,))
+    marker = text(cluster, "step_marker_location") or _StepMarker.STEP_MARK_AT_ENTRY.name
+    if marker not in _StepMarker.__members__:
+        raise op_error(cluster, f"bad 'step_marker_location' attribute with value '{marker}'")
+    inputs = _shardings(cluster, INPUT_SHARDINGS, len(cluster._operands))
+    outputs = _shardings(cluster, OUTPUT_SHARDINGS, len(cluster.results))
+    return Settings(replicas, cores, assignment, _StepMarker[marker], inputs, outputs)
+
+
+def _shardings(cluster: Operation, name: str, count: int) -> list[Sharding]:
+    items, bad = _items(cluster, name), f"bad '{name}' attribute"
+    if len(items) != count:
+        message = f"{bad}, expected array attribute of size {count}, got size {len(items)}"
+        raise op_error(cluster, message)
+    shardings = []
+    for number, data in enumerate(map(bytes_of, items)):
+        if data is None:
+            raise op_error(cluster, f"{bad} at index {number}, not a string")
+        try:
+            shardings.append(parse_sharding(data))
+        except ValueError as error:
+            raise op_error(
+                cluster,
+                f"{bad} at index {number} with value '{repr(data)[2:-1]}': "
+                f"failed to parse to xla::OpSharding: {error}",
+            ) from None
+    return shardings
+
+
+def metadata(cluster: Operation, function: FuncOp, settings: Settings, program: str) -> list[Field]:
+    bounded = set(integers(cluster, "_dynamic_arg_index"))
+    fields = []
+    for number, (value, sharding) in enumerate(
+        zip(cluster._operands, settings.inputs, strict=True)
+    ):
+        held = function.arg_attrs.data[number].data if function.arg_attrs else {}
+        same = held.get(SAME_IN_REPLICAS)
+        argument = [
+            *_describe(cluster, number, value),
+            Field(4, "sharding", sharding.message()),
+            Field(
+                5,
+                "is_same_data_across_replicas",
+                isinstance(same, IntegerAttr) and bool(same.value.data),
+            ),
+            Field(12, "is_bounded_dynamic_dim", (number in bounded,)),
+        ]
+        fields.append(Field(_ARGS, "args", argument))
+    fields += [Field(2, "retvals", [Field(1, "sharding", s.message())]) for s in settings.outputs]
+    fields += [
+        Field(3, "num_replicas", settings.replicas),
+        Field(4, "num_cores_per_replica", settings.cores),
+    ]
+    if numbers := settings.assignment.numbers:
+        cores = [[Field(1, "replica_device_ids", tuple(core))] for core in numbers]
+        assignment = [
+            Field(1, "replica_count", settings.replicas),
+            Field(2, "computation_count", settings.cores),
+            *(Field(3, "computation_devices", core) for core in cores),
+        ]
+        fields.append(Field(8, "device_assignment", assignment))
+    fingerprint = int.from_bytes(blake2b(program.encode(), digest_size=8).digest())
+    options = bytes_of(cluster.attributes.get("tpu_compile_options_proto")) or b""
+    return [
+        *fields,
+        Field(12, "step_marker_location", settings.step_marker),
+        Field(15, "use_spmd_for_xla_partitioning", flag(cluster, "use_spmd_for_xla_partitioning")),
+        Field(17, "mlir_fingerprint", fingerprint),
+        Field(21, "compile_options", options),
+        Field(23, "use_shardy_partitioner", flag(cluster, "use_shardy_partitioner")),
+    ]
+
+
+def _describe(cluster: Operation, number: int, value: Value) -> list[Field]:
+    found = facts(value)
+    if found.kind not in _DATA_TYPES:
+        raise op_error(
+            cluster,
+            f"failed to determine operand type at index {number}: "
+            f"Converting {found.element} to DataType is not possible",
+        )
+    shape = [Field(2, "dim", [Field(1, "size", length)]) for length in found.shape or ()]
+    return [
+        Field(1, "dtype", _DataType(_DATA_TYPES[found.kind][1])),
+        Field(2, "shape", [*shape, Field(3, "unknown_rank", found.shape is None)]),
+        Field(3, "kind", _ArgumentKind.VARIABLE if is_resource(value) else _ArgumentKind.PARAMETER),
+    ]
+
+
+def allow_resharding(serialized: bytes, arguments: Container[int]) -> bytes:
+    """Let the compiler choose the layout of these arguments. Raises `ValueError`."""
+    allowed = messages.encode([Field(_ENABLE_XLA_SHARDING, "enable_xla_sharding", _ALLOWED)])
+    parts, count = [], 0
+    for number, value, whole in messages.split_fields(serialized):
+        if number == _ARGS and isinstance(value, bytes):
+            if count in arguments:
+                whole = messages.encode([Field(_ARGS, "args", value + allowed)])
+            count += 1
+        parts.append(whole)
+    return b"".join(parts)

@@ -1,0 +1,103 @@
+"""How a tensor is spread over the cores of one replica: XLA's `OpSharding`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from xtac.passes.cluster import messages
+from xtac.passes.cluster.messages import Field
+
+_LIST = r"\d+(?:,\d+)*"
+_TILED = re.compile(
+    rf"\{{devices=\[(?P<tiles>{_LIST})\]"
+    rf"(?:(?P<cores>{_LIST})|<=\[(?P<iota>{_LIST})\](?:T\((?P<order>{_LIST})\))?)"
+    r"(?P<copies> last_tile_dim_replicate)?\}"
+)
+_MOST_CORES = 1 << 20
+
+
+class Kind(IntEnum):
+    REPLICATED = 0
+    MAXIMAL = 1
+    TUPLE = 2
+    OTHER = 3
+    MANUAL = 4
+    UNKNOWN = 5
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """Every core has the whole (REPLICATED), one has it (MAXIMAL), or each has a tile (OTHER)."""
+
+    kind: Kind = Kind.REPLICATED
+    tiles: tuple[int, ...] = ()
+    """How many parts each axis is cut into."""
+    cores: tuple[int, ...] = ()
+    """The cores of the tiles, in row-major order."""
+    copies: int = 1
+    """How many cores, next to each other in `cores`, hold each tile."""
+
+    def message(self) -> list[Field]:
+        is_copied = self.copies > 1
+        return [
+            Field(1, "type", self.kind),
+            Field(3, "tile_assignment_dimensions", self.tiles + (self.copies,) * is_copied),
+            Field(4, "tile_assignment_devices", self.cores),
+            Field(6, "replicate_on_last_tile_dim", is_copied),
+        ]
+
+
+ON_FIRST_CORE = Sharding(Kind.MAXIMAL, (1,), (0,))
+
+
+def parse_sharding(data: bytes) -> Sharding:
+    """Read a serialized message, or XLA's text such as `{devices=[2,1]0,1}`. Raises `ValueError`."""
+    if data.startswith(b"{"):
+        return _from_text(data.decode())
+    fields = messages.decode(data)
+    kind, tiles = Kind(messages.scalar(fields, 1)), messages.numbers(fields, 3)
+    cores = messages.numbers(fields, 4)
+    if reshape := messages.numbers(fields, 9):
+        cores = _iota(reshape, messages.numbers(fields, 10))
+    if kind is not Kind.OTHER:
+        return Sharding(kind, tiles, cores)
+    return _tiled(tiles, cores, messages.scalar(fields, 6) or len(messages.numbers(fields, 8)))
+
+
+def _from_text(text: str) -> Sharding:
+    if text in ("{replicated}", "{manual}"):
+        return Sharding(Kind[text[1:-1].upper()])
+    if found := re.fullmatch(r"\{maximal device=(\d+)\}", text):
+        return Sharding(Kind.MAXIMAL, (1,), (int(found[1]),))
+    if not (found := _TILED.fullmatch(text)):
+        raise ValueError("the text is not a sharding")
+    tiles, cores, iota, order = (
+        tuple(map(int, re.findall(r"\d+", found[name] or "")))
+        for name in ("tiles", "cores", "iota", "order")
+    )
+    return _tiled(tiles, cores or _iota(iota, order), int(bool(found["copies"])))
+
+
+def _iota(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    if not 0 < math.prod(shape) <= _MOST_CORES:
+        raise ValueError(f"it has {math.prod(shape)} cores")
+    return tuple(
+        np.arange(math.prod(shape))
+        .reshape(shape)
+        .transpose(order or range(len(shape)))
+        .ravel()
+        .tolist()
+    )
+
+
+def _tiled(tiles: tuple[int, ...], cores: tuple[int, ...], copy_axes: int) -> Sharding:
+    if min(tiles, default=0) < 1 or math.prod(tiles) != len(cores) or copy_axes > len(tiles):
+        raise ValueError("it does not have a core for each tile")
+    rank = len(tiles) - copy_axes
+    return Sharding(Kind.OTHER, tiles[:rank], cores, math.prod(tiles[rank:]))
