@@ -87,7 +87,7 @@ class Tuner:
         self._trials = []
         next_up: list[tuple[str, TacPipeline]] = []
         while len(tried) < _MOST_TRIALS:
-            pending, next_up = [*next_up, *_alternatives(best, applicable)], []
+            pending, next_up = [*next_up, *_alternatives(best, applicable, self._trials)], []
             untried = [pair for pair in pending if pair[0] not in tried]
             if not untried:
                 break
@@ -160,7 +160,7 @@ def applicable_rules(
 
 
 def _alternatives(
-    candidate: Candidate, applicable: Sequence[str]
+    candidate: Candidate, applicable: Sequence[str], trials: Sequence[Trial]
 ) -> Iterator[tuple[str, TacPipeline]]:
     """Leave out each rule in use, force each other one, and then leave out single uses."""
     pipeline = candidate.pipeline
@@ -176,8 +176,10 @@ def _alternatives(
     for rule in applicable:
         if rule not in barred:
             yield f"with {rule}", replace(pipeline, force=(*pipeline.force, rule))
+    # If all the uses of a rule together do not show in the time, one of them will not.
+    telling = {t.alternative for t in trials if t.time_us > (1 + _LEAST_SAVING) * t.best_us}
     for rule, used in sites.items():
-        if 1 < len(used) <= _MOST_SITES_TRIED_APART:
+        if without(rule)[0] in telling and 1 < len(used) <= _MOST_SITES_TRIED_APART:
             yield from (without(f"{rule}@{site}") for site in used)
 
 

@@ -1,6 +1,6 @@
 // A graph on a canvas, which stays quick with thousands of ops.
 
-const LABELS_FROM = 0.3, LONG_EDGE = 12 * NODE.stepY;
+const LABELS_FROM = 0.3, EDGES_FROM = 0.1, LONG_EDGE = 12 * NODE.stepY;
 
 class GraphView {
   // `onPick(op)` hears clicks, and `onHover(op, event)` the pointer; `op` is null if there is none.
@@ -83,6 +83,7 @@ class GraphView {
 
   // Fades the ops that are not in the set. With null, none is faded.
   highlight(shown) {
+    if (shown === this.shown) return;
     this.shown = shown;
     this.draw();
   }
@@ -120,15 +121,21 @@ class GraphView {
       const a = points[from], b = points[to], bend = NODE.stepY / 2;
       pen.globalAlpha = alpha;
       pen.beginPath();
-      pen.moveTo(a.x, a.y + half);
-      pen.bezierCurveTo(a.x, a.y + half + bend, b.x, b.y - half - bend, b.x, b.y - half);
+      if (a.x === b.x && b.y - a.y > 1.5 * NODE.stepY) { // It bows round the ops in between.
+        const side = a.x + NODE.width / 2, out = side + Math.min(14 + (b.y - a.y) / 14, NODE.gutter);
+        pen.moveTo(side, a.y);
+        pen.bezierCurveTo(out, a.y, out, b.y, side, b.y);
+      } else {
+        pen.moveTo(a.x, a.y + half);
+        pen.bezierCurveTo(a.x, a.y + half + bend, b.x, b.y - half - bend, b.x, b.y - half);
+      }
       pen.stroke();
     };
     pen.strokeStyle = colour("edge");
     pen.lineWidth = Math.max(1.2, 0.6 / this.scale);
     // Long edges would hide the rest, so they are faint, and in a crowd only the picked op has them.
     const isCrowded = inFrame.filter(Boolean).length > 500;
-    for (const { index, sources } of this.ops) {
+    for (const { index, sources } of this.scale < EDGES_FROM ? [] : this.ops) {
       for (const source of sources) {
         const a = points[source], b = points[index];
         const isLong = a.column !== b.column || Math.hypot(a.x - b.x, a.y - b.y) > LONG_EDGE;
@@ -151,8 +158,12 @@ class GraphView {
       const { x, y } = this.layout.points[op.index];
       pen.globalAlpha = !this.shown || this.shown.has(op) || op === this.picked ? 1 : 0.16;
       pen.fillStyle = colour(op.state);
+      if (!hasLabels && op !== this.picked) {
+        pen.fillRect(x - width / 2, y - height / 2, width, height);
+        continue;
+      }
       pen.beginPath();
-      pen.roundRect(x - width / 2, y - height / 2, width, height, hasLabels ? 6 : 0);
+      pen.roundRect(x - width / 2, y - height / 2, width, height, 6);
       pen.fill();
       if (op === this.picked) {
         Object.assign(pen, { strokeStyle: colour("ink"), lineWidth: 2.5 / this.scale });

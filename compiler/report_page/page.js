@@ -9,8 +9,9 @@ const spelled = (character) => {
   const code = character.charCodeAt(0), digits = code < 256 ? 2 : 4;
   return `\\${code < 256 ? "x" : "u"}${code.toString(16).padStart(digits, "0")}`;
 };
-const report = JSON.parse(byId("report").textContent, (key, value) =>
-  typeof value === "string" ? value.replace(UNPRINTABLE, spelled) : value);
+// They are all escapes in the JSON. Changing those is several times faster than a reviver.
+const report = JSON.parse(byId("report").textContent.replace(/\\(?:u....|.)/g, (escape) =>
+  JSON.stringify(JSON.parse(`"${escape}"`).replace(UNPRINTABLE, spelled)).slice(1, -1)));
 
 const number = (n) => n.toLocaleString("en-US");
 const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
