@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import count
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -21,6 +22,9 @@ from xtac.passes.tac.fitting import taking_all
 from xtac.passes.tac.float_views import to_float
 from xtac.targets.partitioning import operators
 from xtac.targets.target import HOST, Answer
+
+_ATTEMPTS_PER_OP = 100
+"""Views are many and small, and a search's own limit allows for a whole model."""
 
 
 class DeviceViews:
@@ -91,5 +95,11 @@ class DeviceViews:
             transform(self._ctx, view, rules)
             return
         verdicts = {op: target.verdict(op) for op in operators(view)}
-        if any(verdict.answer is not Answer.TAKES for verdict in verdicts.values()):
-            Search(self._ctx, taking_all(target), view, verdicts, rules, lambda *_: False).run()
+        if all(verdict.answer is Answer.TAKES for verdict in verdicts.values()):
+            return
+        attempts, most = count(), _ATTEMPTS_PER_OP * len(verdicts)
+
+        def is_barred(rule: str, site: int) -> bool:
+            return next(attempts) > most
+
+        Search(self._ctx, taking_all(target), view, verdicts, rules, is_barred).run()
