@@ -130,7 +130,8 @@ def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...
     ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
     for rank, ((answer, rule), members) in enumerate(ordered):
         strands = 0
-        has_stranded = placement.left_on_host > len(members)
+        can_strand = not placement.target.placed_by_compiler
+        has_stranded = can_strand and placement.left_on_host > len(members)
         if answer is Answer.REFUSES and has_stranded and rank < _MOST_CAUSES_WEIGHED:
             cured = placement.verdicts | {op: TAKEN for _, op in members}
             would = Placement(placement.target, placement.function, cured).partition_of

@@ -47,20 +47,26 @@ def graph_of(target: Target, function: FuncOp, verdicts: Mapping[Operation, Verd
     for op, verdict in verdicts.items():
         is_taken = verdict.answer is Answer.TAKES and SKIP not in op.attributes
         is_pinned = PINNED in op.attributes
-        costs = {} if is_taken and is_pinned else {HOST: target.host_cost(op)}
+        costs = {} if is_taken and is_pinned else {HOST: _cost(target, "host_cost", op)}
         if is_taken:
-            costs[target.name] = target.op_cost(op)
-        for place, cost in costs.items():
-            if not is_cost(cost):
-                method = "host_cost" if place == HOST else "op_cost"
-                wrong = f"must return a number of at least 0; for {op_name(op)} it gave {cost!r}"
-                raise TargetError(f"{target.name}: {method} {wrong}")
+            costs[target.name] = _cost(target, "op_cost", op)
         graph[op] = Node(costs, _reads(op), is_pinned and not is_taken)
     for block in () if target.is_generic else function.body.blocks:
         graph[block] = Node({HOST: 0.0})
         if block.last_op:
             graph[block.last_op] = Node({HOST: 0.0}, _reads(block.last_op))
     return graph
+
+
+def _cost(target: Target, method: str, op: Operation) -> float:
+    try:
+        cost = getattr(target, method)(op)
+    except Exception as error:
+        raise TargetError(f"{target.name}: {method} raised {error!r} for {op_name(op)}") from error
+    if not is_cost(cost):
+        wrong = f"must return a number of at least 0; for {op_name(op)} it gave {cost!r}"
+        raise TargetError(f"{target.name}: {method} {wrong}")
+    return float(cost)
 
 
 def _reads(op: Operation) -> tuple[Value, ...]:

@@ -13,6 +13,8 @@ from xtac.dialects.tensors import Value
 from xtac.targets.partitioning import operators, used_values
 from xtac.targets.target import PINNED, SKIP, Answer, Target, Verdict
 
+_HARMFUL = (Answer.FAILS_LATE, Answer.MISCOMPUTES)
+
 
 class Placement:
     """A prediction for a function as it is now; make another after changing it."""
@@ -24,6 +26,10 @@ class Placement:
         known = verdicts or {}
         self.target, self.function = target, function
         self.verdicts = {op: known.get(op) or target.verdict(op) for op in operators(function)}
+        for op, verdict in self.verdicts.items() if target.placed_by_compiler else ():
+            if verdict.answer in _HARMFUL:  # The compiler keeps such an op away from the device.
+                actual = f"{verdict.actual}, with which the device {verdict.answer.value}"
+                self.verdicts[op] = Verdict(Answer.REFUSES, verdict.rule, actual)
         self.partitions = target.partition(function, self.verdicts)
         self.partition_of = {op: i for i, group in enumerate(self.partitions) for op in group}
 
@@ -34,8 +40,7 @@ class Placement:
     @cached_property
     def hazards(self) -> list[Operation]:
         """The ops that reach the device, and fail or compute the wrong result there."""
-        harmful = (Answer.FAILS_LATE, Answer.MISCOMPUTES)
-        return [op for op in self.partition_of if self.verdicts[op].answer in harmful]
+        return [op for op in self.partition_of if self.verdicts[op].answer in _HARMFUL]
 
     @cached_property
     def misplaced(self) -> list[Operation]:

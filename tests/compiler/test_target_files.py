@@ -168,3 +168,22 @@ def test_mistakes_in_python():
     target.requires("it is fine")(lambda op: True)
     with pytest.raises(TargetError, match=r"'it is fine' \(.*\) must return a string or None"):
         target.verdict(conv())
+
+
+def test_a_cost_that_is_no_number():
+    class Forgetful(Target):
+        def op_cost(self, op):
+            pass
+
+    registry = default_registry()
+    registry.add_target(Forgetful("mine", "", placed_by_compiler=True))
+    with pytest.raises(TargetError, match="op_cost must return a number of at least 0; for tfl"):
+        check(chain(tfl.AbsOp), "MINE", registry=registry)
+
+
+def test_an_op_that_would_miscompute_stays_behind_with_its_reason(load, tmp_path):
+    limit = '[[limits]]\nmax_rank = 1\notherwise = "miscomputes"'
+    load(f'{HEAD}ops = ["ABS"]\n[costs]\nper_byte = 0\n{limit}')
+    found = check(chain(tfl.AbsOp), str(tmp_path / "target.toml"))
+    assert found.accepted == 0
+    assert found.causes[0].findings[0].actual == "one is 64x64, with which the device miscomputes"
