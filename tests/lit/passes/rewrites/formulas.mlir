@@ -1,0 +1,146 @@
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=version-is-what-it-needs,activation-is-separate,computed-bias-is-add,add-n-is-adds,relu-0-to-1-is-clamp,prelu-is-arithmetic,whole-power-is-product,softmax-beta-is-mul,log-softmax-is-arithmetic,l2-normalization-is-arithmetic,arg-min-is-arg-max,cumsum-is-plain-cumsum,top-k-of-padded-rows' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=repeated-operand-is-copy' | FileCheck %s --check-prefix=COPY
+
+// CHECK-LABEL: @version_is_what_it_needs(
+// CHECK-NEXT:  "tfl.abs"(%arg0) : (tensor<4xf32>)
+func.func @version_is_what_it_needs(%arg0: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "tfl.abs"(%arg0) {xtac.version = {computed = 1 : i32, stored = 5 : i32}} : (tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// COPY-LABEL: @repeated_operand_is_copy(
+// COPY:       %[[MUL:[0-9]+]] = tfl.mul(%arg0, {{%.*}}){{.*}} tensor<4xf32>
+// COPY:       %[[SUB:[0-9]+]] = tfl.sub %arg0, %[[MUL]]{{.*}} tensor<4xf32>
+// COPY-NEXT:  return %[[SUB]]
+func.func @repeated_operand_is_copy(%arg0: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = tfl.sub %arg0, %arg0 {fused_activation_function = "NONE"} : tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @activation_is_separate(
+// CHECK:       %[[TRANSPOSE_CONV:[0-9]+]] = "tfl.transpose_conv"({{%.*}}, {{%.*}}, %arg0, {{%.*}}){{.*}}padding = "SAME"{{.*}}stride_h = 2{{.*}}stride_w = 2{{.*}} tensor<1x4x4x3xf32>
+// CHECK:       %[[RELU6:[0-9]+]] = "tfl.relu6"(%[[TRANSPOSE_CONV]]){{.*}} tensor<1x4x4x3xf32>
+// CHECK-NEXT:  return %[[RELU6]]
+func.func @activation_is_separate(%arg0: tensor<1x2x2x2xf32>) -> tensor<1x4x4x3xf32> {
+  %0 = arith.constant dense<[1, 4, 4, 3]> : tensor<4xi32>
+  %1 = arith.constant dense<0.5> : tensor<3x2x2x2xf32>
+  %2 = "tfl.no_value"() <{value}> : () -> none
+  %3 = "tfl.transpose_conv"(%0, %1, %arg0, %2) <{fused_activation_function = "RELU6", padding = "SAME", stride_h = 2 : i32, stride_w = 2 : i32}> : (tensor<4xi32>, tensor<3x2x2x2xf32>, tensor<1x2x2x2xf32>, none) -> tensor<1x4x4x3xf32>
+  return %3 : tensor<1x4x4x3xf32>
+}
+
+// CHECK-LABEL: @computed_bias_is_add(
+// CHECK:       %[[FC:[0-9]+]] = "tfl.fully_connected"(%arg0, {{%.*}}, {{%.*}}){{.*}} tensor<2x3xf32>
+// CHECK:       %[[ADD:[0-9]+]] = tfl.add(%[[FC]], %arg1){{.*}}fused_activation_function = "RELU"{{.*}} tensor<2x3xf32>
+// CHECK-NEXT:  return %[[ADD]]
+func.func @computed_bias_is_add(%arg0: tensor<2x4xf32>, %arg1: tensor<3xf32>) -> tensor<2x3xf32> {
+  %0 = arith.constant dense<0.5> : tensor<3x4xf32>
+  %1 = "tfl.fully_connected"(%arg0, %0, %arg1) <{fused_activation_function = "RELU", keep_num_dims = false, weights_format = "DEFAULT"}> : (tensor<2x4xf32>, tensor<3x4xf32>, tensor<3xf32>) -> tensor<2x3xf32>
+  return %1 : tensor<2x3xf32>
+}
+
+// CHECK-LABEL: @add_n_is_adds(
+// CHECK:       %[[ADD:[0-9]+]] = tfl.add %arg0, %arg1{{.*}} tensor<4xf32>
+// CHECK:       %[[ADD2:[0-9]+]] = tfl.add %[[ADD]], %arg2{{.*}} tensor<4xf32>
+// CHECK-NEXT:  return %[[ADD2]]
+func.func @add_n_is_adds(%arg0: tensor<4xf32>, %arg1: tensor<4xf32>, %arg2: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "tfl.add_n"(%arg0, %arg1, %arg2) : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @relu_0_to_1_is_clamp(
+// CHECK:       %[[RELU:[0-9]+]] = "tfl.relu"(%arg0){{.*}} tensor<4xf32>
+// CHECK:       %[[MINIMUM:[0-9]+]] = "tfl.minimum"(%[[RELU]], {{%.*}}){{.*}} tensor<4xf32>
+// CHECK-NEXT:  return %[[MINIMUM]]
+func.func @relu_0_to_1_is_clamp(%arg0: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "tfl.relu_0_to_1"(%arg0) : (tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @prelu_is_arithmetic(
+// CHECK:       %[[MINIMUM:[0-9]+]] = "tfl.minimum"(%arg0, {{%.*}}){{.*}} tensor<2x4xf32>
+// CHECK:       %[[MUL:[0-9]+]] = tfl.mul(%[[MINIMUM]], %arg1){{.*}} tensor<2x4xf32>
+// CHECK:       %[[RELU:[0-9]+]] = "tfl.relu"(%arg0){{.*}} tensor<2x4xf32>
+// CHECK:       %[[ADD:[0-9]+]] = tfl.add %[[RELU]], %[[MUL]]{{.*}} tensor<2x4xf32>
+// CHECK-NEXT:  return %[[ADD]]
+func.func @prelu_is_arithmetic(%arg0: tensor<2x4xf32>, %arg1: tensor<4xf32>) -> tensor<2x4xf32> {
+  %0 = "tfl.prelu"(%arg0, %arg1) : (tensor<2x4xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  return %0 : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @whole_power_is_product(
+// CHECK:       %[[MUL:[0-9]+]] = tfl.mul %arg0, %arg0{{.*}} tensor<4xf32>
+// CHECK:       %[[MUL2:[0-9]+]] = tfl.mul %[[MUL]], %arg0{{.*}} tensor<4xf32>
+// CHECK:       %[[DIV:[0-9]+]] = tfl.div({{%.*}}, %[[MUL2]]){{.*}} tensor<4xf32>
+// CHECK-NEXT:  return %[[DIV]]
+func.func @whole_power_is_product(%arg0: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = arith.constant dense<-3.000000e+00> : tensor<f32>
+  %1 = tfl.pow(%arg0, %0) : (tensor<4xf32>, tensor<f32>) -> tensor<4xf32>
+  return %1 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @softmax_beta_is_mul(
+// CHECK:       %[[MUL:[0-9]+]] = tfl.mul(%arg0, {{%.*}}){{.*}} tensor<4xf32>
+// CHECK:       %[[SOFTMAX:[0-9]+]] = "tfl.softmax"(%[[MUL]]){{.*}}beta = 1.000000e+00{{.*}} tensor<4xf32>
+// CHECK-NEXT:  return %[[SOFTMAX]]
+func.func @softmax_beta_is_mul(%arg0: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = "tfl.softmax"(%arg0) <{beta = 2.000000e+00 : f32}> : (tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @log_softmax_is_arithmetic(
+// CHECK:       %[[REDUCE_MAX:[0-9]+]] = "tfl.reduce_max"(%arg0, {{%.*}}){{.*}} tensor<2x1xf32>
+// CHECK:       %[[SUB:[0-9]+]] = tfl.sub(%arg0, %[[REDUCE_MAX]]){{.*}} tensor<2x4xf32>
+// CHECK:       %[[EXP:[0-9]+]] = "tfl.exp"(%[[SUB]]){{.*}} tensor<2x4xf32>
+// CHECK:       %[[SUM:[0-9]+]] = "tfl.sum"(%[[EXP]], {{%.*}}){{.*}} tensor<2x1xf32>
+// CHECK:       %[[LOG:[0-9]+]] = "tfl.log"(%[[SUM]]){{.*}} tensor<2x1xf32>
+// CHECK:       %[[SUB2:[0-9]+]] = tfl.sub(%[[SUB]], %[[LOG]]){{.*}} tensor<2x4xf32>
+// CHECK-NEXT:  return %[[SUB2]]
+func.func @log_softmax_is_arithmetic(%arg0: tensor<2x4xf32>) -> tensor<2x4xf32> {
+  %0 = "tfl.log_softmax"(%arg0) : (tensor<2x4xf32>) -> tensor<2x4xf32>
+  return %0 : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @l2_normalization_is_arithmetic(
+// CHECK:       %[[MUL:[0-9]+]] = tfl.mul %arg0, %arg0{{.*}} tensor<2x4xf32>
+// CHECK:       %[[SUM:[0-9]+]] = "tfl.sum"(%[[MUL]], {{%.*}}){{.*}} tensor<2x1xf32>
+// CHECK:       %[[SQRT:[0-9]+]] = "tfl.sqrt"(%[[SUM]]){{.*}} tensor<2x1xf32>
+// CHECK:       %[[MAXIMUM:[0-9]+]] = "tfl.maximum"(%[[SQRT]], {{%.*}}){{.*}} tensor<2x1xf32>
+// CHECK:       %[[DIV:[0-9]+]] = tfl.div(%arg0, %[[MAXIMUM]]){{.*}} tensor<2x4xf32>
+// CHECK-NEXT:  return %[[DIV]]
+func.func @l2_normalization_is_arithmetic(%arg0: tensor<2x4xf32>) -> tensor<2x4xf32> {
+  %0 = "tfl.l2_normalization"(%arg0) <{fused_activation_function = "NONE"}> : (tensor<2x4xf32>) -> tensor<2x4xf32>
+  return %0 : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @arg_min_is_arg_max(
+// CHECK:       %[[NEG:[0-9]+]] = "tfl.neg"(%arg0){{.*}} tensor<2x4xf32>
+// CHECK:       %[[ARG_MAX:[0-9]+]] = "tfl.arg_max"(%[[NEG]], {{%.*}}){{.*}} tensor<2xi32>
+// CHECK-NEXT:  return %[[ARG_MAX]]
+func.func @arg_min_is_arg_max(%arg0: tensor<2x4xf32>) -> tensor<2xi32> {
+  %0 = arith.constant dense<1> : tensor<i32>
+  %1 = "tfl.arg_min"(%arg0, %0) : (tensor<2x4xf32>, tensor<i32>) -> tensor<2xi32>
+  return %1 : tensor<2xi32>
+}
+
+// CHECK-LABEL: @cumsum_is_plain_cumsum(
+// CHECK:       %[[REVERSE_V2:[0-9]+]] = "tfl.reverse_v2"(%arg0, {{%.*}}){{.*}} tensor<2x4xf32>
+// CHECK:       %[[PAD:[0-9]+]] = "tfl.pad"(%[[REVERSE_V2]], {{%.*}}){{.*}} tensor<2x5xf32>
+// CHECK:       %[[SLICE:[0-9]+]] = "tfl.slice"(%[[PAD]], {{%.*}}, {{%.*}}){{.*}} tensor<2x4xf32>
+// CHECK:       %[[CUMSUM:[0-9]+]] = "tfl.cumsum"(%[[SLICE]], {{%.*}}){{.*}} tensor<2x4xf32>
+// CHECK:       %[[REVERSE_V22:[0-9]+]] = "tfl.reverse_v2"(%[[CUMSUM]], {{%.*}}){{.*}} tensor<2x4xf32>
+// CHECK-NEXT:  return %[[REVERSE_V22]]
+func.func @cumsum_is_plain_cumsum(%arg0: tensor<2x4xf32>) -> tensor<2x4xf32> {
+  %0 = arith.constant dense<1> : tensor<i32>
+  %1 = "tfl.cumsum"(%arg0, %0) <{exclusive = true, reverse = true}> : (tensor<2x4xf32>, tensor<i32>) -> tensor<2x4xf32>
+  return %1 : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @top_k_of_padded_rows(
+// CHECK:       %[[JOIN:[0-9]+]] = "tfl.concatenation"(%arg0, {{%.*}}){{.*}} tensor<2x8xf32>
+// CHECK:       "tfl.topk_v2"(%[[JOIN]], {{%.*}}) : (tensor<2x8xf32>, tensor<i32>) -> (tensor<2x2xf32>, tensor<2x2xi32>)
+func.func @top_k_of_padded_rows(%arg0: tensor<2x5xf32>) -> (tensor<2x2xf32>, tensor<2x2xi32>) {
+  %0 = arith.constant dense<2> : tensor<i32>
+  %values, %indices = "tfl.topk_v2"(%arg0, %0) : (tensor<2x5xf32>, tensor<i32>) -> (tensor<2x2xf32>, tensor<2x2xi32>)
+  return %values, %indices : tensor<2x2xf32>, tensor<2x2xi32>
+}
