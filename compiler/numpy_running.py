@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation
 
 from xtac.compiler import modules
@@ -16,8 +16,7 @@ from xtac.compiler.running import Request, bind
 from xtac.dialects import tfl
 from xtac.dialects.constants import IS_VARIABLE, constant_array, is_tensor_source
 from xtac.dialects.semantics import Expansion, Unknown, gradients, kernels
-from xtac.dialects.stablehlo import CompositeOp
-from xtac.dialects.symbols import functions_of, main_function
+from xtac.dialects.symbols import callee_of, functions_of, main_function
 from xtac.dialects.tensors import Array, Value, facts, is_absent, numpy_dtype
 from xtac.dialects.terms.expanded import evaluate_expanded
 from xtac.dialects.tfl.evaluation import evaluate
@@ -78,11 +77,9 @@ class Interpreter:
 
         if is_tensor_source(op):
             return [_source(op)]
+        if (symbol := callee_of(op)) is not None:
+            return self._named(symbol, operands)
         match op:
-            case CallOp():
-                return self._named(op.callee.string_value(), operands)
-            case CompositeOp():
-                return self._named(op.decomposition, operands)
             case UnrealizedConversionCastOp():
                 return operands
             case tfl.IfOp():

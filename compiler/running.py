@@ -51,10 +51,7 @@ _FOLDERS: dict[str, str] = {
     "plan.json": "compiler.exporters.plan_running:run_plan",
 }
 _MODEL = "compiler.litert_running:run_model"
-_ON_NUMPY = {
-    _MODEL: "compiler.numpy_running:run_model",
-    _TENSORFLOW: "compiler.numpy_running:run_tensorflow",
-}
+_MODEL_ON_NUMPY = "compiler.numpy_running:run_model"
 
 
 def run(
@@ -84,9 +81,9 @@ def run(
         if runner != _TENSORFLOW and (steps != 1 or task):
             raise CompileError("only a TensorFlow program runs for several steps, or as a task")
         if numpy or dump:
-            if contents is None or steps != 1 or task:
-                raise CompileError("the NumPy kernels run one .tflite or .mlir file, for one step")
-            runner = _ON_NUMPY[runner]
+            if contents is None:
+                raise CompileError("the NumPy kernels run a .tflite or .mlir file, not a folder")
+            runner = _MODEL_ON_NUMPY if runner == _MODEL else runner
         registry = registry or default_registry()
         request = Request(path, inputs, signature, registry, contents, steps, task, report, dump)
         chosen: Runner = loader(runner)()

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, overload
 
 from numpy.typing import ArrayLike
-from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, UnitAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
+from xtac.dialects.notes import set_notes
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import KINDS, Shape, tensor_type
 from xtac.dialects.terms.graph import Graph
@@ -112,9 +113,12 @@ def _current_graph() -> Graph:
     return graph
 
 
-def constant(values: ArrayLike, kind: str = "float32") -> Term:
-    """Return a constant. Gradients can be taken with respect to it."""
-    return _current_graph().variable(values, kind)
+def constant(values: ArrayLike, kind: str = "float32", *, name: str = "") -> Term:
+    """Return a constant that gradients can be taken by: on a tape, or with `--wrt` and its name."""
+    term = _current_graph().variable(values, kind)
+    if name and isinstance(term.value, OpResult):
+        set_notes(term.value, {"name": StringAttr(name)})
+    return term
 
 
 def stop_gradient(x: Term) -> Term:

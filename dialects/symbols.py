@@ -11,6 +11,14 @@ from xdsl.ir import Attribute, Operation
 from xtac.dialects.notes import RESULT_NOTES
 from xtac.dialects.tf_type import FuncAttr
 
+_CALLEES = {
+    "func.call": "callee",
+    "stablehlo.composite": "decomposition",
+    "tf.LegacyCall": "f",
+    "tf.PartitionedCall": "f",
+    "tf.StatefulPartitionedCall": "f",
+}
+
 
 def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
@@ -26,6 +34,12 @@ def main_function(module: ModuleOp) -> FuncOp | None:
     functions = functions_of(module)
     ordered = sorted(functions.values(), key=lambda function: not is_public(function))
     return functions.get("main") or next(iter(ordered), None)
+
+
+def callee_of(op: Operation) -> str | None:
+    """Return the function that `op` runs on its operands, if it is a call of any dialect."""
+    symbol = op.get_attr_or_prop(_CALLEES[op.name]) if op.name in _CALLEES else None
+    return symbol.root_reference.data if isinstance(symbol, SymbolRefAttr) else None
 
 
 def referenced_symbols(op: Operation) -> Iterator[str]:

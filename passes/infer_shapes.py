@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, StringAttr
-from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Attribute, Operation, OpResult
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
@@ -21,9 +21,17 @@ from xtac.dialects.notes import (
     set_notes,
 )
 from xtac.dialects.semantics import Unknown, infer_shapes
-from xtac.dialects.stablehlo import CompositeOp
-from xtac.dialects.symbols import functions_of, is_public, referenced_symbols
-from xtac.dialects.tensors import DYNAMIC, Shape, Value, describe_shape, facts, tensor_type
+from xtac.dialects.symbols import callee_of, functions_of, is_public, referenced_symbols
+from xtac.dialects.tensors import (
+    DYNAMIC,
+    Shape,
+    Value,
+    describe_shape,
+    facts,
+    tensor_type,
+    type_facts,
+)
+from xtac.dialects.tf_type import ResourceType
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError, op_error
 from xtac.passes.rewrites.editor import Editor
@@ -31,12 +39,16 @@ from xtac.passes.rewrites.folding import fold_small_constants
 from xtac.passes.rewrites.rule import Declined
 
 _SIGNATURE_NAME = "tf_saved_model.index_path"
+_MOST_FOLDED = 256
 _SHAPE_NOTES = ("shape", "shape_signature")
 
 
 @dataclass(frozen=True)
 class InferShapes(Pass):
-    """Fix the shapes of inputs, infer those of all other tensors, and fold shape arithmetic."""
+    """Fix the shapes of inputs, infer those of all other tensors, and fold shape arithmetic.
+
+    It serves `tf` functions as well as `tfl` ones.
+    """
 
     name = "tfl-infer-shapes"
 
@@ -142,7 +154,12 @@ class _Inference:
 
     def function(self, function: FuncOp) -> Sequence[Value]:
         """Refine the function's body and type, and return the values that it returns."""
-        *ops, terminator = function.body.block.ops
+        results = self._block(function.body.block)
+        _retype(function, results)
+        return results
+
+    def _block(self, block: Block) -> Sequence[Value]:
+        *ops, terminator = block.ops
         for op in ops:
             if is_tensor_source(op):
                 continue
@@ -150,27 +167,61 @@ class _Inference:
                 if refine(result, shape):
                     self._ctx.count("refined")
             _check_sizes(op)
-            foldable = isinstance(op, fold_small_constants.ops)
-            if foldable and not isinstance(self._editor.apply(fold_small_constants, op), Declined):
+            if self._fold(op):
                 self._ctx.count("folded")
-        _retype(function, terminator.operands)
         return terminator.operands
 
+    def _fold(self, op: Operation) -> bool:
+        if isinstance(op, fold_small_constants.ops):
+            return not isinstance(self._editor.apply(fold_small_constants, op), Declined)
+        return op.name.startswith("tf.") and _fold_tf(op)
+
+    def _call(self, symbol: str, operands: Sequence[Value]) -> Sequence[Shape | None]:
+        callee = self._called_once.pop(symbol, None)
+        if callee is None or len(callee.args) != len(operands):
+            return ()
+        for argument, value in zip(callee.args, operands, strict=True):
+            refine(argument, facts(value).shape)
+        return [facts(value).shape for value in self.function(callee)]
+
     def _shapes(self, op: Operation) -> Sequence[Shape | None]:
-        if isinstance(op, CallOp | CompositeOp):
-            symbol = op.callee.string_value() if isinstance(op, CallOp) else op.decomposition
-            callee = self._called_once.pop(symbol, None)
-            if callee is None or len(callee.args) != len(op.operands):
-                return ()
-            for argument, value in zip(callee.args, op.operands, strict=True):
-                refine(argument, facts(value).shape)
-            return [facts(value).shape for value in self.function(callee)]
+        if op.name in ("tf_device.cluster", "tf_device.launch"):
+            return [facts(value).shape for value in self._block(op.regions[0].block)]
+        if op.name == "tf.ReadVariableOp" and isinstance(
+            held := facts(op.operands[0]).element, ResourceType
+        ):
+            return [type_facts(type).shape for type in held.subtypes]
+        if (symbol := callee_of(op)) is not None:
+            return self._call(symbol, op.operands)
+        if op.name == "tf.If":
+            branches = [self._call(symbol, op.operands[1:]) for symbol in referenced_symbols(op)]
+            return [one if one == other else None for one, other in zip(*branches, strict=False)]
         try:
             if isinstance(op, tfl.Elementwise) and all(facts(x).is_static for x in op.operands):
                 return _broadcast_or_fail(op)
             return infer_shapes(op)
         except (Unknown, ValueError, IndexError, ZeroDivisionError):
             return ()  # The runtime works this shape out when it loads the model.
+
+
+def _fold_tf(op: Operation) -> bool:
+    """Replace shape arithmetic by constants, and say whether `op` was some."""
+    if not all(
+        facts(y).kind.startswith("int") and facts(y).size <= _MOST_FOLDED for y in op.results
+    ):
+        return False
+    from xtac.dialects.terms.tf_graph import TfGraph  # A .tflite model does not load `tf`.
+
+    graph, block = TfGraph(), op.parent
+    arrays = graph.fold(op)
+    if not arrays or block is None:
+        return False
+    graph.location = op.location
+    for result, array in zip(op.results, arrays, strict=True):
+        result.replace_all_uses_with(graph.constant(array, facts(result).kind).value)
+    block.insert_ops_before([graph.block.detach_op(made) for made in list(graph.block.ops)], op)
+    block.erase_op(op)
+    return True
 
 
 def _broadcast_or_fail(op: Operation) -> Sequence[Shape]:

@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from xtac.compiler import modules, running
+from xtac.compiler.dumps import Dump
 from xtac.compiler.files import PathLike
 from xtac.compiler.plugins import default_registry
 from xtac.compiler.registry import DialectRegistry
@@ -187,6 +190,12 @@ def _detached(tensor: Tensor, lent: list[Tensor], results: Any) -> Tensor:
     return tensor
 
 
+def _dump_results(dump: Dump, op: Operation, results: Sequence[Any]) -> None:
+    for value, result in zip(op.results, results, strict=True):
+        if isinstance(result, Tensor):
+            dump(value, result.known())
+
+
 def run_program(request: running.Request) -> dict[str, Array]:
     """Run the text of a module, or else the folder whose manifest the request names."""
     if request.signature is not None:
@@ -198,10 +207,13 @@ def run_program(request: running.Request) -> dict[str, Array]:
     with Program(
         source, task=request.task, registry=request.registry, report=request.report or _to_stderr
     ) as program:
+        dump = Dump(request.dump)
+        if request.dump:
+            program._host.observe = partial(_dump_results, dump)
         results = program(request.inputs)
         variables = program.variables()
         others = {key: array for key, array in request.inputs.items() if key not in variables}
         for _ in range(request.steps - 1):
             results = program(others)
         results |= {key.replace("arg", "final"): x for key, x in program.variables().items()}
-        return {key: np.asarray(array) for key, array in results.items()}
+        return {key: np.asarray(array) for key, array in results.items()} | dump.checked()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,6 @@ from xtac.dialects import tfl
 from xtac.dialects.gradients.elementwise import activated
 from xtac.dialects.gradients.indexing import placed, spaced
 from xtac.dialects.gradients.step import Step, expansion, gradient
-from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Shape
 from xtac.dialects.terms.term import Term, matmul, stack
 from xtac.dialects.tfl.windows import Sweep, sweeps
@@ -142,18 +140,6 @@ def _transpose_convolution(step: Step) -> Term:
     filter = (weights.shape[3], *weights.shape[1:3], weights.shape[0])
     sides = Convolution(g.shape, filter, axes, op.padding)
     return sides.filter_cotangent(x, g).transpose([3, 1, 2, 0])
-
-
-@expansion("tfl.custom:Convolution2DTransposeBias")
-def _transpose_bias(op: tfl.CustomOp, x: Term, weights: Term, bias: Term) -> Term:
-    """MediaPipe's TRANSPOSE_CONV. Its options are three int32: padding (1 is SAME) and strides."""
-    if len(op.custom_option) < 12:
-        raise Unknown("its options are too short")
-    padding, across, down = struct.unpack_from("<3i", op.custom_option)
-    shape = Term(x.graph, op.results[0]).shape
-    options = {"padding": "SAME" if padding == 1 else "VALID", "stride_h": down, "stride_w": across}
-    operands = [x.graph.ints(shape), weights, x, bias]
-    return x.graph.emit("TransposeConv", operands, shape, x.kind, **options)
 
 
 @expansion("tfl.conv_3d")

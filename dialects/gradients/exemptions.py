@@ -19,7 +19,8 @@ _ZERO = {
     "its results do not depend on the values of a float operand": """
         tfl.call_once tfl.hashtable tfl.hashtable_find tfl.no_value tfl.pseudo_const
         tfl.pseudo_qconst tfl.pseudo_sparse_const tfl.pseudo_sparse_qconst
-        tfl.random_standard_normal tfl.random_uniform tfl.var_handle tfl.zeros_like stablehlo.iota""",
+        tfl.random_standard_normal tfl.random_uniform tfl.var_handle tfl.zeros_like
+        stablehlo.iota""",
     "it has no results": "tfl.hashtable_import tfl.yield stablehlo.return",
 }
 

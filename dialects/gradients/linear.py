@@ -89,8 +89,8 @@ def _l2_normalization(step: Step) -> Term:
 def _local_response(op: Operation, x: Term) -> Term:
     radius = option_of(op, "radius", option_of(op, "depth_radius", 5))
     bias, alpha, beta = (
-        option_of(op, *pair) for pair in (("bias", 1), ("alpha", 1), ("beta", 0.5))
+        float(option_of(op, *pair)) for pair in (("bias", 1), ("alpha", 1), ("beta", 0.5))
     )
     channels = np.arange(x.shape[-1])
     band = abs(channels[:, None] - channels) <= radius
-    return x * (bias + alpha * ((x * x) @ band)) ** -beta
+    return x * (((x * x) @ x.like(band)) * alpha + bias) ** -beta

@@ -69,10 +69,10 @@ def _batch_norm(step: Step) -> Term | None:
     g, (x, scale, _, mean, variance) = step.g, step.operands
     channels = 1 if step.option("data_format", "").startswith("NC") else x.rank - 1
     axes, along = set(range(x.rank)) - {channels}, [-1] + [1] * (x.rank - 1 - channels)
-    training = step.option("is_training", True)
+    training = bool(step.option("is_training", True))
     centred = x - (x.mean(axes) if training else mean).reshape(along)
     variance = (centred * centred).mean(axes) if training else variance
-    inverse = (variance + step.option("epsilon", 1e-4)).rsqrt().reshape(along)
+    inverse = (variance + float(step.option("epsilon", 1e-4))).rsqrt().reshape(along)
     normal, gain = centred * inverse, scale.reshape(along) * inverse
     if step.wrt == 0:
         return gain * (
@@ -80,8 +80,8 @@ def _batch_norm(step: Step) -> Term | None:
         )
     if step.wrt > 2 and training:
         return None
-    factor = (normal, 1, -gain, normal * gain * inverse * -0.5)[step.wrt - 1]
-    return (g * factor).sum(axes)
+    factors = [normal, g.like(1), -gain, normal * gain * inverse * -0.5]
+    return (g * factors[step.wrt - 1]).sum(axes)
 
 
 @gradient("tf.Einsum")

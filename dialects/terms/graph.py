@@ -137,7 +137,7 @@ class Graph(ABC):
 
     def add(self, op: Operation, *, weights_too: bool = True) -> list[Term]:
         """Insert a finished op, or else the constants that it gives."""
-        arrays = self._fold(op, weights_too) if self._made is not None else None
+        arrays = self.fold(op, weights_too) if self._made is not None else None
         if arrays is None:
             return self.insert(op)
         results = [self._folded(op, *pair) for pair in zip(arrays, op.results, strict=True)]
@@ -147,7 +147,8 @@ class Graph(ABC):
     def _folded(self, op: Operation, array: Array, result: Value) -> Term:
         return self.constant(array, facts(result).kind)
 
-    def _fold(self, op: Operation, weights_too: bool) -> list[Array] | None:
+    def fold(self, op: Operation, weights_too: bool = False) -> list[Array] | None:
+        """Return the results of `op` if they are known and small, or no larger than a weight."""
         operands = [x for x in op.operands if not is_absent(x)]
         if op.name in ("tfl.shape", "tfl.rank", "tf.Shape", "tf.ShapeN", "tf.Rank", "tf.Size"):
             if not all(facts(x).is_static for x in operands):

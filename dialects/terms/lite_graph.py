@@ -33,6 +33,7 @@ _OPS: dict[str, type[tfl.LiteOp]] = {
     "GatherV2": tfl.GatherOp,
     "Max": tfl.ReduceMaxOp,
     "Prod": tfl.ReduceProdOp,
+    "ReadVariableOp": tfl.ReadVariableOp,
     "RealDiv": tfl.DivOp,
     "Sigmoid": tfl.LogisticOp,
     "SpaceToBatchND": tfl.SpaceToBatchNdOp,

@@ -16,7 +16,15 @@ from xtac.dialects.notes import notes
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import functions_of, main_function
-from xtac.dialects.tensors import DYNAMIC, Value, describe_shape, facts, tensor_type, type_facts
+from xtac.dialects.tensors import (
+    DYNAMIC,
+    TensorFacts,
+    Value,
+    describe_shape,
+    facts,
+    tensor_type,
+    type_facts,
+)
 from xtac.dialects.terms.graph import Graph
 from xtac.dialects.terms.lite_graph import LiteGraph
 from xtac.dialects.terms.term import Term
@@ -96,8 +104,7 @@ class Differentiation(Pass):
                 sources.append(weights[one.value])
                 continue
             sources.append(port := inputs[arguments.index(one)])
-            if variable := _variable_type(one.value):
-                found = type_facts(variable)
+            if found := _variable_type(one.value):
                 value = graph.emit("ReadVariableOp", [port.term], found.shape or (), found.kind)
                 held.append((port.term, value))
                 sources[-1] = port._replace(term=value)
@@ -215,21 +222,20 @@ def _graph_for(module: ModuleOp) -> Graph:
     return LiteGraph()
 
 
-def _variable_type(handle: Value) -> Attribute | None:
+def _variable_type(handle: Value) -> TensorFacts | None:
     """Return the type of the floats that a variable holds, if the handle says."""
     element = facts(handle).element
     if not isinstance(element, ResourceType) or len(element.subtypes) != 1:
         return None
-    held: Attribute = element.subtypes.data[0]
-    found = type_facts(held)
-    return held if found.is_static and "float" in found.kind else None
+    found = type_facts(element.subtypes.data[0])
+    return found if found.is_static and "float" in found.kind else None
 
 
 def _static_type(ctx: PassContext, graph: Graph, argument: Named, function: FuncOp) -> Attribute:
     """A dynamic length becomes the one that LiteRT starts with."""
     found, name = facts(argument.value), argument.names[0]
     if found.is_static or found.kind == "resource":
-        return argument.value.type
+        return tensor_type(found.element, found.shape)
     if found.shape is None and not isinstance(graph, LiteGraph):
         raise CompileError(f"the rank of the input '{name}' must be known", function)
     stored = [n.value.data for n in getattr(notes(argument.value).get("shape"), "data", ())]

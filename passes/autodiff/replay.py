@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr, UnrealizedConversionCastOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import IS_VARIABLE, is_tensor_source
@@ -17,6 +17,7 @@ from xtac.dialects.notes import RESULT_NOTES, notes, set_notes, tensor_name
 from xtac.dialects.open import op_name
 from xtac.dialects.quant import Uniform
 from xtac.dialects.semantics import Expansion, Unknown, gradients, infer_shapes
+from xtac.dialects.symbols import callee_of
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.terms.expanded import expand
 from xtac.dialects.terms.graph import Graph, is_constant
@@ -30,13 +31,6 @@ MOST_NESTING = 64
 MOST_OPS = 1_000_000
 """The ops that inlining and unrolling may visit."""
 
-_CALLEES = {
-    "func.call": "callee",
-    "stablehlo.composite": "decomposition",
-    "tf.LegacyCall": "f",
-    "tf.PartitionedCall": "f",
-    "tf.StatefulPartitionedCall": "f",
-}
 _WRITES: dict[str, Callable[[Term, Term], Term]] = {
     "tf.AssignAddVariableOp": lambda old, value: old + value,
     "tf.AssignSubVariableOp": lambda old, value: old - value,
@@ -53,11 +47,12 @@ class Replay:
     """
 
     def __init__(
-        self, graph: Graph, functions: Mapping[str, FuncOp], replaced: Mapping[Value, Term] = {}
+        self, graph: Graph, functions: Mapping[str, FuncOp], replaced: Mapping[Value, Term]
     ) -> None:
         self._graph, self._functions = graph, functions
         self._weights: Values = dict(replaced)
         self._variables: dict[Hashable, Term] = {}
+        self._handles: dict[Hashable, Term] = {}
         self._spectra = Spectra()
         self._stale: dict[Hashable, str] = {}
         self._names: set[str | None] = set()
@@ -65,15 +60,14 @@ class Replay:
 
     def assume(self, handle: Term, value: Term) -> None:
         """Take `value` as what the variable holds."""
-        self._variables[_variable(handle)] = value
+        self._variables[_variable(handle)], self._handles[_variable(handle)] = value, handle
 
     def call(self, function: FuncOp, arguments: Sequence[Term]) -> list[Term]:
         if len(function.body.blocks) != 1:
             raise op_error(function, "needs a body of one block to be differentiated")
         return self._block(function.body.block, arguments, {})
 
-    def _block(self, block: Block, arguments: Sequence[Term], outer: Values) -> list[Term]:
-        values = outer  # Each run of a block defines its values anew before it reads them.
+    def _block(self, block: Block, arguments: Sequence[Term], values: Values) -> list[Term]:
         values.update(zip(block.args, arguments, strict=True))
         *ops, terminator = block.ops
         self._depth += 1
@@ -99,8 +93,10 @@ class Replay:
         if is_tensor_source(op):
             self._weights[op.results[0]] = self._source(op)
             return [self._weights[op.results[0]]]
-        if name in _CALLEES:
-            return self._function(op, _CALLEES[name])(operands)
+        if (symbol := callee_of(op)) is not None:
+            return self._function(symbol)(operands)
+        if name in ("tf_device.cluster", "tf_device.launch"):
+            return self._block(op.regions[0].block, (), values)
         if isinstance(op, UnrealizedConversionCastOp) or (
             name in ("tf.Identity", "tf.Cast") and operands[0].kind == "resource"
         ):
@@ -118,9 +114,8 @@ class Replay:
             return self._graph.constant(np.zeros(np.abs(found.shape or ()).astype(int)), found.kind)
         return self._graph.insert(op.clone())[0]
 
-    def _function(self, op: Operation, attribute: str) -> Body:
-        symbol = op.get_attr_or_prop(attribute)
-        name = symbol.root_reference.data if isinstance(symbol, SymbolRefAttr) else ""
+    def _function(self, symbol: Attribute | str | None) -> Body:
+        name = symbol.root_reference.data if isinstance(symbol, SymbolRefAttr) else str(symbol)
         if name not in self._functions:
             raise Unknown(f"the module has no function '{name}'")
         return lambda arguments: self.call(self._functions[name], arguments)
@@ -134,9 +129,16 @@ class Replay:
             case "tfl.while" | "stablehlo.while" | "tf.WhileRegion":
                 return self._loop(region(0), region(1), operands)
             case "tf.While" | "tf.StatelessWhile":
-                return self._loop(self._function(op, "cond"), self._function(op, "body"), operands)
+                return self._loop(
+                    self._function(op.get_attr_or_prop("cond")),
+                    self._function(op.get_attr_or_prop("body")),
+                    operands,
+                )
             case "tf.If" | "tf.StatelessIf":
-                branches = [self._function(op, side) for side in ("then_branch", "else_branch")]
+                branches = [
+                    self._function(op.get_attr_or_prop(side))
+                    for side in ("then_branch", "else_branch")
+                ]
                 return self._choice(operands[0], branches, operands[1:])
             case "tfl.if" | "tf.IfRegion":
                 used = (x for r in op.regions for inner in r.walk() for x in inner.operands)
@@ -179,12 +181,18 @@ class Replay:
             )
             outcomes.append((results, self._variables))
         (first, written), (second, others) = outcomes
-        if any(written.get(key) is not others.get(key) for key in {*written, *others}):
-            raise Unknown("a branch assigns to a variable, and the condition is not constant")
-        pairs = list(zip(first, second, strict=True))
-        if any(x.shape != y.shape for x, y in pairs):
-            raise Unknown("its branches give results of different shapes")
-        return [x if x.value is y.value else where(taken, x, y) for x, y in pairs]
+        self._variables = {}
+        for key in written | others:
+            handle, like = self._handles[key], (written | others)[key]
+            sides = [
+                side[key] if key in side else self._read(handle, like) for side in (written, others)
+            ]
+            self._variables[key] = _either(taken, *sides)
+        return [_either(taken, x, y) for x, y in zip(first, second, strict=True)]
+
+    def _read(self, handle: Term, like: Term) -> Term:
+        """Return what a variable holds when the function is called."""
+        return self._graph.emit("ReadVariableOp", [handle], like.shape, like.kind)
 
     def _state(self, op: Operation, operands: list[Term], values: Values) -> list[Term] | None:
         name = op_name(op)
@@ -200,7 +208,7 @@ class Replay:
             handle, value = operands
             old = self._variables.get(_variable(handle))
             if old is None:
-                old = self._graph.emit("ReadVariableOp", [handle], value.shape, value.kind)
+                old = self._read(handle, value)
             self.assume(handle, _WRITES[name](old, value))
         elif name == "tf.ResourceGather" and _variable(operands[0]) in self._variables:
             if option_of(op, "batch_dims", 0):
@@ -250,6 +258,14 @@ class Replay:
         stored = self._graph.known(x.value)
         assert stored is not None
         return self._graph.constant(tfl.dequantize(stored, found.quantization), "float32")
+
+
+def _either(condition: Term, x: Term, y: Term) -> Term:
+    if x.value is y.value:
+        return x
+    if x.shape != y.shape:
+        raise Unknown("its branches give tensors of different shapes")
+    return where(condition, x, y)
 
 
 def _is_decoded(x: Term) -> bool:

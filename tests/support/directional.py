@@ -16,11 +16,11 @@ def call(path, inputs, *, xnnpack=True):
     return [interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()]
 
 
-def seeded_inputs(path, rng):
+def seeded_inputs(path, rng, scale=1):
     """Floats are positive, so that roots and logarithms are defined. Other inputs are 0 or 1."""
     return [
         np.asarray(
-            rng.uniform(0.1, 1, d["shape"])
+            rng.uniform(0.1, 1, d["shape"]) * scale
             if d["dtype"] == np.float32
             else rng.integers(0, 2, d["shape"]),
             d["dtype"],
@@ -44,14 +44,14 @@ def unit(arrays):
     return [array / length for array in arrays]
 
 
-def disagreement(model, gradient_model, *, enough=1e-3, xnnpack=True):
+def disagreement(model, gradient_model, *, enough=1e-3, xnnpack=True, scale=1):
     """Return the relative error of one directional derivative, at the best step.
 
     Long steps cross kinks and short ones drown in rounding, so several are tried. The direction is
     noise plus the claimed gradient, along which the change stands clear of the rounding.
     """
     rng = np.random.default_rng(0)
-    inputs = seeded_inputs(model, rng)
+    inputs = seeded_inputs(model, rng, scale)
     cotangents = [
         np.asarray(rng.normal(size=y.shape), y.dtype) for y in floats(call(model, inputs))
     ]

@@ -385,24 +385,30 @@ for corners, centres in ((False, False), (True, False), (False, True)):
     flow("ResizeBilinear ResizeNearestNeighbor", x(1, 3, 5, 2), [7, 2], **options)
 
 
+def custom(code, operands, options, *shapes):
+    packed = ConstBytesAttr(struct.pack("<10i", *options, *[0] * (10 - len(options))))
+    op = tfl.CustomOp.create(
+        operands=[one.value for one in operands],
+        result_types=[tensor_type(operands[0].kind, shape) for shape in shapes],
+        properties={"custom_code": StringAttr(code), "custom_option": packed},
+    )
+    return operands[0].graph.insert(op)
+
+
 def transpose_with_bias(image):
     """XNNPACK takes it only with constant weights."""
-    weights, bias = (
-        image.like(np.sin(np.arange(np.prod(s))).reshape(s)) for s in ([3, 2, 2, 2], [3])
-    )
-    options = ConstBytesAttr(struct.pack("<3i", 1, 2, 2))
-    op = tfl.CustomOp.create(
-        operands=[image.value, weights.value, bias.value],
-        result_types=[tensor_type(image.kind, (1, 6, 4, 3))],
-        properties={
-            "custom_code": StringAttr("Convolution2DTransposeBias"),
-            "custom_option": options,
-        },
-    )
-    return image.graph.insert(op)
+    weights = [image.like(np.sin(np.arange(np.prod(s))).reshape(s)) for s in ([3, 2, 2, 2], [3])]
+    return custom("Convolution2DTransposeBias", [image, *weights], (1, 2, 2), (1, 6, 4, 3))
+
+
+def pool_and_unpool(image):
+    options, pooled = (2, 3, 2, 3, 2), (1, 2, 2, 2)
+    values, places = custom("MaxPoolingWithArgmax2D", [image], options, pooled, pooled)
+    return custom("MaxUnpooling2D", [values * values, places], options, image.shape)
 
 
 add("tfl", "custom", transpose_with_bias, [x(1, 3, 2, 2)])
+add("tfl", "custom", pool_and_unpool, [x(1, 4, 6, 2)])
 
 
 # Recurrent layers, with 3 inputs and 4 cells.

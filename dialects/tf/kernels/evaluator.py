@@ -73,6 +73,8 @@ class Evaluator(Interpreter):
     def __init__(self, module: ModuleOp) -> None:
         super().__init__(module)
         self.functions = functions_of(module)
+        self.observe: Callable[[Operation, Values], None] | None = None
+        """Sees the results of each op."""
         self._options: dict[Operation, dict[str, Any]] = {}
         self._replica_counts = {
             replication_of(op): attribute_of(op, "num_replicas", 1)
@@ -126,6 +128,8 @@ class Evaluator(Interpreter):
             )
             if len(results) != len(op.results):
                 raise ValueError(f"it gives {len(results)} results, not {len(op.results)}")
+            if self.observe:
+                self.observe(op, results)
             return results
         except (Unknown, *MISFITS) as error:
             raise OpFailure(op, error) from error
