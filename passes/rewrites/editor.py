@@ -14,7 +14,7 @@ from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.effects import is_dead
 from xtac.dialects.notes import notes, set_notes
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import DYNAMIC, Value, facts, static_shape
+from xtac.dialects.tensors import DYNAMIC, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.context import PassContext
 from xtac.passes.rewrites.rule import Declined, Rule, Use
@@ -60,7 +60,7 @@ class Editor:
             declined = outcome if isinstance(outcome, Declined) else _obstacle(op)
             if not declined and not isinstance(outcome, Declined):
                 values = [outcome] if isinstance(outcome, SSAValue) else outcome
-                if rule.use is Use.CURE and not isinstance(op, tfl.ReshapeOp):
+                if rule.use is Use.CURE:
                     values = _with_own_buffers(builder, op, values)
                 declined = self._replace(op, values, change)
         except Unknown as unknown:
@@ -91,8 +91,10 @@ class Editor:
             if new is old:
                 return Declined("it would change nothing")
             is_new = new.owner in created
-            if new.type != old.type and not (is_new and _differ_in_precision(old, new)):
+            if new.type != old.type and not _differ_in_precision(old, new):
                 raise TypeError(f"it replaces {old.type} by {new.type}")
+            if new.type != old.type and not is_new:
+                return Declined("the tensor that equals its result has a type of its own")
             if _is_output(old) and not _can_be_output(new):
                 return Declined("the result is an output, and needs an op of its own")
             if is_new and isinstance(new, OpResult):
@@ -185,10 +187,11 @@ def _with_own_buffers(b: Builder, op: Operation, values: Sequence[Value]) -> lis
     """Copy, by a reshape, each input or output that would otherwise become another output."""
 
     def own(old: Value, new: Value) -> Value:
-        shape = static_shape(new)
-        if new is old or shape is None or not _is_output(old) or _can_be_output(new):
+        shape = facts(new).shape
+        if new is old or not _is_output(old) or _can_be_output(new) or _is_data(new):
             return new
-        return new if _is_data(new) else b.op(tfl.ReshapeOp, new, b.ints(shape))
+        can_reshape = shape is not None and shape.count(DYNAMIC) <= 1 and 0 not in shape
+        return b.op(tfl.ReshapeOp, new, b.ints(shape or ())) if can_reshape else new
 
     return [own(old, new) for old, new in zip(op.results, values, strict=True)]
 

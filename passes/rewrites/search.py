@@ -35,6 +35,9 @@ _UNITS = 1_000_000
 _HEAVIEST = 1e15
 _LEAST_GAIN = _UNITS // 1000
 _MOST_NEIGHBOURS = 8
+_FREE_GROWTH = 64 << 20
+_MOST_GROWTH_FACTOR = 4
+"""Constants may grow to this many times their bytes, as int8 does to float32, plus the above."""
 _LEAST_SPEED_UP = 0.1
 """The share of a taken op's cost that a rule must save: less may be the cost model's error."""
 
@@ -89,6 +92,8 @@ class Search:
         self._weight = self._excused = 0
         self._chosen: dict[object, tuple[_Gain, Rule]] = {}
         self._budget = _ATTEMPTS_PER_OP * (len(verdicts) + 100)
+        stored = _constant_bytes(function.body.block.ops)
+        self._room = _FREE_GROWTH + (_MOST_GROWTH_FACTOR - 1) * stored
         self.steps: list[Step] = []
         self.tried: dict[Operation, dict[str, str]] = {}
         """For each op that is still in trouble, why each rule did not help."""
@@ -98,7 +103,8 @@ class Search:
         cured = self._cure(regions)
         if cured:
             self._drop_idle(cured)
-        pending: Iterable[Operation] = list(self._function.body.block.ops)
+        # Readers first, or a rule would be credited with what its readers could gain without it.
+        pending: Iterable[Operation] = list(reversed(self._function.body.block.ops))
         for _ in range(_MOST_SWEEPS):
             pending = self._sweep(pending, lenient=False)
         if self.steps:
@@ -272,6 +278,11 @@ class Search:
         if isinstance(change, Declined):
             return change
         self._budget -= 1
+        if growth := _constant_bytes(change.created) - _constant_bytes(change.erased):
+            self._editor.on_undo(partial(setattr, self, "_room", self._room))
+            self._room -= growth
+            if self._room < 0:
+                return Declined("the model's constants have grown as far as they may")
         self.steps.append(Step(rule.name, site, op_label(self._input[site]), mark, change))
         self._editor.on_undo(self.steps.pop)
         for gone in change.erased:
@@ -319,6 +330,10 @@ class Search:
 
 def _units(microseconds: float) -> int:
     return round(min(microseconds, _HEAVIEST) * _UNITS)
+
+
+def _constant_bytes(ops: Iterable[Operation]) -> int:
+    return sum(facts(op.results[0]).byte_size for op in ops if is_tensor_source(op))
 
 
 def _outline(value: Value) -> object:
