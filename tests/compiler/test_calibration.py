@@ -54,3 +54,12 @@ def test_calibration_reports_progress_and_outlives_a_crash():
 def test_a_runtime_that_runs_nothing_is_an_error():
     with pytest.raises(CompileError, match="cannot calibrate"):
         calibrate(ops=[Crash()])
+
+
+def test_memory_is_priced_by_what_the_kernels_rates_leave_over():
+    small = [Timing(True, Work(("k",), amounts), 1 + 0.002 * amounts.step) for amounts in SIZES]
+    large = Timing(True, Work(("k",), Amounts(1, 1e7), 10**8), 1 + 2e4 + 5e3)
+    rates = fit([*small, large])
+    assert rates["k"] == pytest.approx(Amounts(1, 0.002), abs=1e-9)
+    assert rates["memory"].step == pytest.approx(5e-5)
+    assert microseconds(large.work, rates) == pytest.approx(large.microseconds)

@@ -131,3 +131,16 @@ def test_a_write_that_touches_only_the_boundary_is_taken_but_not_visible():
     placement = place(body, tensor(4))
     assert names(placement)[1] == ["NEG", "ABS", "ASSIGN_VARIABLE"]
     assert (len(placement.partition_of), TARGET.count_visible(placement.partitions)) == (6, 4)
+
+
+def test_the_activation_of_arithmetic_is_a_pass_of_its_own():
+    def fused(b, x):
+        return b.op(tfl.AddOp, x, x, fused_activation_function="RELU")
+
+    apart = place(lambda b, x: b.op(tfl.ReluOp, b.op(tfl.AddOp, x, x)), tensor(9000))
+    assert place(fused, tensor(9000)).cost == pytest.approx(apart.cost)
+
+
+def test_activations_that_fit_no_cache_cost_more():
+    small, large = (place(lambda b, x: b.op(tfl.ExpOp, x), tensor(n << 18)) for n in (1, 32))
+    assert large.cost > 1.5 * 32 * small.cost

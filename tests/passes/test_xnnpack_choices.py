@@ -1,0 +1,45 @@
+"""Which rewrites XNNPACK's costs choose, and which they leave out."""
+
+import numpy as np
+
+from support.graphs import build, noise, tensor, to_tflite
+from xtac import compiler
+from xtac.dialects import tfl
+
+
+def compiled(tmp_path, body, *types):
+    (tmp_path / "in.tflite").write_bytes(to_tflite(build(body, *types)))
+    result = compiler.compile(tmp_path / "in.tflite", "xnnpack", tmp_path / "out.tflite")
+    assert (result.verification.status, result.diagnostics) == ("same", ())
+    return result
+
+
+def rules(result):
+    return {step.rule for step in result.rewrites}
+
+
+def test_a_rule_is_not_credited_with_the_gain_of_its_reader(tmp_path):
+    def body(b, x):
+        for depth, stride in ((16, 2), (32, 1)):
+            w, bias = (b.constant(noise(s, "float32")) for s in ((32, 3, 3, depth), 32))
+            x = b.op(tfl.Conv2DOp, x, w, bias, stride_h=stride, stride_w=stride, padding="SAME")
+        return x
+
+    assert rules(compiled(tmp_path, body, tensor(1, 32, 32, 16))) == {"winograd-rows"}
+
+
+def attention(b, q, k, v, mask):
+    scores = b.op(tfl.BatchMatMulOp, q, k, adj_y=True)
+    scores = b.op(tfl.SelectV2Op, mask, scores, b.constant(-np.inf), element="float32")
+    return b.op(tfl.BatchMatMulOp, b.op(tfl.SoftmaxOp, scores), v)
+
+
+def test_long_attention_runs_in_blocks_within_one_partition(tmp_path):
+    result = compiled(tmp_path, attention, *[tensor(8, 640, 16)] * 3, tensor(640, of="bool"))
+    assert rules(result) == {"mask-is-clamp", "attention-in-blocks"}
+    assert (result.before.partitions, result.after.partitions) == (2, 1)
+
+
+def test_short_attention_stays_in_one_piece(tmp_path):
+    result = compiled(tmp_path, attention, *[tensor(8, 64, 16)] * 3, tensor(64, of="bool"))
+    assert rules(result) == {"mask-is-clamp"}
