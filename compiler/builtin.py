@@ -87,7 +87,8 @@ PIPELINES = {
         "tf-tpu-cluster-formation,tf-xla-cluster-formation,tf-verify-clustering,"
         "tf-device-cluster-inlining,symbol-dce,tf-device-decompose-resource-ops-in-cluster,"
         "tf-extract-outside-compilation,tf-resource-op-lifting,tf-tpu-resource-partition,"
-        "tf-device-constant-sinking,tf-device-cluster-formation,symbol-dce,"
+        "tf-device-cluster-inlining,tf-device-constant-sinking,tf-device-cluster-formation,"
+        "symbol-dce,"
         "tf-device-cluster-outlining,tf-tpu-sharding-identification",
         "Gather what a TensorFlow program marks for devices into functions on plain values.",
     ),

@@ -40,6 +40,7 @@ class Aliases:
         self._roots: dict[Value, Variables] = {}
         self._returned: dict[FuncOp, list[int | None]] = {}
         self._named: dict[FuncOp, set[Hashable]] = {}
+        self._by_name: dict[Hashable, Value] = {}
         self._shared: dict[Hashable, set[Hashable]] = {}
         calls = {function: self._trace(function) for function in functions.callees_first}
         for function in reversed(functions.callees_first):
@@ -82,7 +83,7 @@ class Aliases:
 
     def _trace(self, function: FuncOp) -> list[Operation]:
         """Follow the handles in `function`, and return its calls."""
-        calls = [op for op in function.walk() if isinstance(op, CALLERS)]
+        calls: list[Operation] = [op for op in function.walk() if isinstance(op, CALLERS)]
         self._named[function] = self.named_in(function.walk())
         if function.body.first_block is None:
             return calls
@@ -97,7 +98,7 @@ class Aliases:
                 self._roots[argument] = _UNKNOWN
             elif twin is not argument:
                 self._shared[argument] = {twin}
-        self._by_name: dict[Hashable, Value] = {}
+        self._by_name.clear()
         for block in function.body.blocks:
             self._visit(block)
         if not self._functions.is_opaque(function):
@@ -125,12 +126,11 @@ class Aliases:
                     name = op.shared_name or result
                     self._origins[result] = self._by_name.setdefault(name, result)
                     self._roots[result] = frozenset([name])
-                elif isinstance(op, ReplicateOp | ReplicatedOutputOp):
+                elif isinstance(op, ReplicateOp):
                     # One replica's handle is not the handle that stands for all of them.
-                    inside = (
-                        yielded(op.body)[result.index // op.n] if op.regions else op.operands[0]
-                    )
-                    self._roots[result] = self.roots(inside)
+                    self._roots[result] = self.roots(yielded(op.body)[result.index // op.n])
+                elif isinstance(op, ReplicatedOutputOp):
+                    self._roots[result] = self.roots(op._operands[0])
                 else:
                     self._is_one_of(result, self._candidates(op, result.index))
 

@@ -73,8 +73,9 @@ def _use_first_shapes(replicate: ReplicateOp, undisturbed: Container[Operation])
     inputs = replicate.inputs
 
     def first(value: Value) -> Value | None:
-        is_own = isinstance(value, BlockArgument) and value.block is replicate.body
-        return inputs[value.index][0] if is_own else None  # type: ignore[attr-defined]
+        if isinstance(value, BlockArgument) and value.block is replicate.body:
+            return inputs[value.index][0]
+        return None
 
     for shape in ops_in(replicate, ShapeOp):
         if any(_is_for_one_replica(op, replicate) for op in (shape, *ancestors(shape))):
@@ -83,7 +84,10 @@ def _use_first_shapes(replicate: ReplicateOp, undisturbed: Container[Operation])
         read = value.owner
         if source := first(value):
             shape.operands = [source]
-        elif isinstance(read, ReadVariableOp) and read in undisturbed:
-            if handle := first(read._operands[0]):
-                new = Inserter(replicate, shape)
-                replace_op(shape, [new.value("VariableShape", [handle], shape.results[0].type)])
+        elif (
+            type(read) is ReadVariableOp
+            and read in undisturbed
+            and (handle := first(read.operands[0]))
+        ):
+            new = Inserter(replicate, shape)
+            replace_op(shape, [new.value("VariableShape", [handle], shape.results[0].type)])

@@ -51,8 +51,9 @@ class Lifted:
 
 def common_type(values: Sequence[Value]) -> Attribute:
     """Return a type that each of these values has."""
-    if all(value.type == values[0].type for value in values):
-        return values[0].type
+    first: Attribute = values[0].type
+    if all(value.type == first for value in values):
+        return first
     return tensor_type(facts(values[0]).element, None)
 
 

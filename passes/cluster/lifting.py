@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation
 from xtac.dialects.tensors import Value
 from xtac.dialects.tf.control import Branching, RegionBranching, WhileOp, WhileRegionOp
 from xtac.dialects.tf.op import is_resource, yielded
-from xtac.dialects.tf.variables import CastOp, IdentityNOp, IdentityOp, VarIsInitializedOp
+from xtac.dialects.tf.variables import IdentityNOp, IdentityOp, VarIsInitializedOp
 from xtac.dialects.tf_device import ClusterOp
 from xtac.passes.cluster import lifted_calls
 from xtac.passes.cluster.accesses import (
@@ -143,15 +143,16 @@ class _Lifter:
         """One region of `op` runs, once."""
         blocks, new = blocks_in(op), Inserter(op)
         liftable = self._liftable(blocks)
-        written: dict[Value, list[Value]] = {}
+        written: list[Value] = []
         for handle, accesses in liftable.items():
             is_needed = not all(access.overwrites for access in accesses)
             initial = new.read(handle, value_type(handle, accesses)) if is_needed else None
             if any(access.writes for access in accesses):
-                written[handle] = []
+                written.append(handle)
                 for block, access in zip(blocks, accesses, strict=True):
+                    final = access.promote(initial)
                     # At once, so that it follows if the value is a read that is promoted later.
-                    set_yielded(block, [*yielded(block), access.promote(initial)])
+                    set_yielded(block, [*yielded(block), final])
             else:
                 for access in accesses:
                     access.promote(initial)
@@ -236,8 +237,7 @@ def _bypass(op: Operation) -> None:
     for operand, result in zip(op._operands, op.results, strict=True):
         if is_resource(operand) and is_resource(result):
             replace(result, operand)
-        elif not isinstance(op, CastOp) and operand.type == result.type:
-            if "_XlaSharding" not in op.attributes:
-                result.replace_all_uses_with(operand)
+        elif operand.type == result.type and "_XlaSharding" not in op.attributes:
+            result.replace_all_uses_with(operand)
     if all(result.first_use is None for result in op.results):
         replace_op(op, op._operands)

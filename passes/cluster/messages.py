@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 
 class Field(NamedTuple):
-    """A list of fields is a message, and a tuple is a repeated number. Bytes are encoded already."""
+    """A list is a message, and a tuple is a repeated number. Bytes are encoded already."""
 
     number: int
     name: str

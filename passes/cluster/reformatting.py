@@ -83,7 +83,8 @@ def _to_regions(loop: WhileOp, blocks: Sequence[Block]) -> None:
     for block in blocks:
         assert block.last_op is not None
         returned = [source_of(v) if is_resource(v) else v for v in yielded(block)]
-        erase(after(block.last_op, YieldOp.make(loop, returned)).prev_op or loop)
+        erase(block.last_op)
+        block.add_op(YieldOp.make(loop, returned))
     options = {name: loop.properties[name] for name in loop.optional if name in loop.properties}
     new = WhileRegionOp.make(
         loop, loop._operands, loop.result_types, loop.attributes | options, blocks

@@ -76,7 +76,7 @@ def replicate(cluster: ClusterOp, replicas: int) -> None:
     attributes: dict[str, Attribute] = {MIRRORED: integers_attr(mirrored)} if mirrored else {}
     op = after(cluster, ReplicateOp.around(cluster, replicas, inputs, body, attributes))
     rest = next(inner for inner in body.ops if not isinstance(inner, PartitionedInputOp))
-    before(rest, block_of(cluster).detach_op(cluster))  # type: ignore[type-var]
+    before(rest, block_of(cluster).detach_op(cluster))
     start = 0
     for uses, parts in zip(users, outputs, strict=True):
         count = replicas * (len(parts[0].results) if parts else 1)
@@ -99,7 +99,7 @@ def _with_one_type(marker: ReplicatedInputOp, cluster: ClusterOp) -> Sequence[Va
 
 
 def _put_partitions_last(cluster: ClusterOp) -> None:
-    """replicated(partitioned(a0, a1), partitioned(b0, b1)) = partitioned(replicated(a0, b0), ...)"""
+    """replicated(parts(a0, a1), parts(b0, b1)) = parts(replicated(a0, b0), replicated(a1, b1))"""
     for value in inputs_of(cluster.regions[0]):
         marker = value.owner
         if not isinstance(marker, ReplicatedInputOp):

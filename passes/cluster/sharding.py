@@ -57,7 +57,7 @@ ON_FIRST_CORE = Sharding(Kind.MAXIMAL, (1,), (0,))
 
 
 def parse_sharding(data: bytes) -> Sharding:
-    """Read a serialized message, or XLA's text such as `{devices=[2,1]0,1}`. Raises `ValueError`."""
+    """Read a serialized message, or text such as `{devices=[2,1]0,1}`. Raises `ValueError`."""
     if data.startswith(b"{"):
         return _from_text(data.decode())
     fields = messages.decode(data)

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation
 
 from xtac.dialects.open import op_name
+from xtac.dialects.tensors import facts
 from xtac.dialects.tf.attributes import DEVICE, OUTSIDE_COMPILATION, SOFT_PLACEMENT, flag, text
 from xtac.dialects.tf.computation import ConstOp
 from xtac.dialects.tf.control import WhileOp, WhileRegionOp
@@ -59,7 +60,10 @@ def _is_mixed(op: Operation, host: HostOps) -> bool:
     """Say whether `op` is on the host for the sake of an op inside it, not by the user's wish."""
     is_wanted = OUTSIDE_COMPILATION in op.attributes
     is_wanted = is_wanted and not text(op, OUTSIDE_COMPILATION).startswith("auto")
-    return isinstance(op, CONTROL_FLOW) and not is_wanted and bool(host.inside(op))
+    has_list = any(facts(value).kind == "variant" for value in (*op._operands, *op.results))
+    if is_wanted or has_list:  # A list cannot cross between the host and a device.
+        return False
+    return isinstance(op, CONTROL_FLOW) and bool(host.inside(op))
 
 
 def _report(ctx: PassContext, cluster: ClusterOp, reasons: Mapping[Operation, str]) -> None:

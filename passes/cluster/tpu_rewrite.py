@@ -155,8 +155,9 @@ def _rank(value: Value) -> int:
 
 def _first_part(value: Value) -> Value:
     """A partitioned input never exists as a whole. Unless it is static, its parts are copies."""
-    is_parted = isinstance(value.owner, tpu.PartitionedInputOp) and not facts(value).is_static
-    return value.owner.operands[0] if is_parted else value  # type: ignore[union-attr]
+    if isinstance(value.owner, tpu.PartitionedInputOp) and not facts(value).is_static:
+        return value.owner.operands[0]
+    return value
 
 
 def _core_names(settings: Settings, replicate: ReplicateOp | None) -> list[Attribute]:
@@ -238,12 +239,12 @@ def _replace_region(
 def _remove_markers(module: ModuleOp) -> None:
     for op in list(module.walk()):
         is_used = any(result.first_use for result in op.results)
-        if isinstance(op, tpu.CompilationResultOp):
+        if isinstance(op, tpu.CompilationResultOp | tpu.PartitionedInputOp) and not is_used:
+            erase(op)
+        elif isinstance(op, tpu.CompilationResultOp):
             # It is out of reach of its cluster's status. An empty one says that all went well,
             # and if that is not so, the assertion stops the program.
-            replace_op(op, [Inserter(op).constant(b"", "string")]) if is_used else erase(op)
-        elif isinstance(op, tpu.PartitionedInputOp) and not is_used:
-            erase(op)
+            replace_op(op, [Inserter(op).constant(b"", "string")])
         elif isinstance(op, tpu.PartitionedInputOp):
             raise op_error(op, "Output of TPUPartitionedInputV2 must be in tpu computation.")
         elif isinstance(op, tpu.PartitionedOutputOp):

@@ -136,25 +136,29 @@ def _merge(execute: ExecuteOp, holders: list[Operation], order: _Order) -> int:
             continue
         order.place[read], updates[number] = now, -1
         assign = assigns.get(output_for.get(handle, -1))
-        if assign and assign.parent is anchor.parent:
-            if all(op is read or order.place[op] < now for op in order.earlier[assign]):
-                order.place[assign], updates[number] = now, output_for[handle]
+        if assign is None or assign.parent is not anchor.parent:
+            continue
+        if all(op is read or order.place[op] < now for op in order.earlier[assign]):
+            order.place[assign], updates[number] = now, output_for[handle]
     if updates:
         for output in updates.values():
             if output >= 0:
                 erase(assigns[output])
-        _replace(execute, holders, offset, updates)
+        handles = {number: reads[number]._operands[0] for number in updates}
+        operands = [handles.get(n, value) for n, value in enumerate(execute._operands)]
+        _replace(execute, operands, holders, offset, updates)
         for number in updates:
             erase(reads[number])
     return len(updates)
 
 
 def _replace(
-    execute: ExecuteOp, holders: list[Operation], offset: int, updates: dict[int, int]
+    execute: ExecuteOp,
+    operands: list[Value],
+    holders: list[Operation],
+    offset: int,
+    updates: dict[int, int],
 ) -> None:
-    operands = list(execute._operands)
-    for number in updates:
-        operands[number] = operands[number].owner.operands[0]  # type: ignore[union-attr]
     gone = set(updates.values())
     attributes = {
         "device_var_reads_indices": integers_attr(updates),
