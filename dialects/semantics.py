@@ -83,9 +83,12 @@ class OpRegistry(Generic[_Entry]):
     def __getitem__(self, op: Operation) -> _Entry:
         entry = self._entries.get(op.name) if op.name != "tfl.custom" else None
         if entry is None and (entry := self.find(op)) is None:
-            raise Unknown(f"no {self.concern} is registered for {key_of(op)}")
+            raise Unknown(self.lacking(op))
         found: _Entry = entry
         return found
+
+    def lacking(self, op: Operation) -> str:
+        return f"no {self.concern} is registered for {key_of(op)}"
 
 
 @dataclass(frozen=True)

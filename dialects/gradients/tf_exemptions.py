@@ -54,7 +54,7 @@ for _kind, _table in ((NoGradient, _ZERO), (Refusal, _REFUSED)):
         gradient(" ".join(f"tf.{name}" for name in _names.split()))(_kind(_reason))
 
 for _family, _reason in (
-    (control, "only calls, loops and two-way branches can be replaced by the ops that they run"),
+    (control, "only calls, counted loops and two-way branches are differentiated"),
     (tpu, "it places work on devices; differentiate the program before it is replicated"),
     (variables, "a variable is only followed through whole reads and assignments"),
 ):

@@ -9,12 +9,12 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.notes import notes
 from xtac.dialects.open import op_name
-from xtac.dialects.semantics import Unknown
+from xtac.dialects.semantics import Refusal, Unknown, gradients
 from xtac.dialects.symbols import functions_of, main_function
 from xtac.dialects.tensors import (
     DYNAMIC,
@@ -22,6 +22,7 @@ from xtac.dialects.tensors import (
     Value,
     describe_shape,
     facts,
+    is_absent,
     tensor_type,
     type_facts,
 )
@@ -35,7 +36,7 @@ from xtac.passes.autodiff.backward import is_inexact, pull_back, push_forward
 from xtac.passes.autodiff.choices import Named
 from xtac.passes.autodiff.replay import Replay
 from xtac.passes.context import Pass, PassContext
-from xtac.passes.diagnostics import CompileError
+from xtac.passes.diagnostics import CompileError, op_error
 
 Seed = Callable[[str, Port], tuple[Term, Term]]
 """Adds an input like a port's value, under a prefix. Returns that value and the input."""
@@ -122,6 +123,8 @@ class Differentiation(Pass):
             return port.term, given
 
         targets = [outputs[i] for i in self._targets(function, results)]
+        for port in targets:
+            _check_static(port.term.value)
         derivatives = self._derive(graph, sources, targets, seed)
         inputs += weights.values() if self.weights_as_inputs else ()
         return inputs, derivatives + outputs * self.keep_outputs
@@ -203,6 +206,25 @@ def _has_cotangent(output: Value) -> bool:
     """LiteRT can give a complex tensor, but could not compute with its cotangent."""
     is_spectrum = isinstance(output.owner, tfl.LiteOp) and facts(output).kind.startswith("complex")
     return is_inexact(output) and not is_spectrum
+
+
+def _check_static(output: Value) -> None:
+    """Blame the first op on the way whose result has no static shape."""
+    blamed, value = None, output
+    while not facts(value).is_static and isinstance(value, OpResult):
+        blamed = value.op
+        unknown = (x for x in blamed.operands if not facts(x).is_static and not is_absent(x))
+        if (earlier := next(unknown, None)) is None:
+            break
+        value = earlier
+    if blamed is not None:
+        reason = (
+            f"the shape of its result must be static; it is {describe_shape(facts(value).shape)}"
+        )
+        entry = gradients.find(blamed)
+        if entry is None or isinstance(entry, Refusal):
+            reason = entry.reason if entry else gradients.lacking(blamed)
+        raise op_error(blamed, f"cannot be differentiated: {reason}")
 
 
 def _port(term: Term, named: Named) -> Port:

@@ -28,7 +28,7 @@ from xtac.passes.diagnostics import op_error
 from xtac.passes.infer_shapes import refine
 
 MOST_NESTING = 64
-MOST_OPS = 1_000_000
+MOST_OPS = 250_000
 """The ops that inlining and unrolling may visit."""
 
 _WRITES: dict[str, Callable[[Term, Term], Term]] = {
@@ -157,12 +157,16 @@ class Replay:
                 )
         return None
 
-    def _loop(self, condition: Body, body: Body, state: list[Term]) -> list[Term]:
+    def _loop(self, condition: Body, body: Body, state: list[Term]) -> list[Term] | None:
+        """Return None to keep the loop as it is, which serves if nothing flows back through it."""
         while (going := self._graph.known(condition(state)[0].value)) is not None:
             if not going.all():
                 return state
             state = body(state)
-        raise Unknown("the number of iterations must follow from constants and shapes")
+        ops = (op for function in self._functions.values() for op in function.walk())
+        if any(facts(x).kind == "resource" for op in ops for x in op.operands):
+            raise Unknown("the number of iterations must follow from constants and shapes")
+        return None
 
     def _choice(self, condition: Term, branches: Sequence[Body], given: list[Term]) -> list[Term]:
         """If the condition is not known, both branches run, and a selection takes the results.
@@ -249,15 +253,20 @@ class Replay:
                 self._names.add(name)
 
     def _real(self, x: Term) -> Term:
-        """Dequantize the weights of an op that LiteRT would run partly in integers."""
-        found = facts(x.value)
-        if found.quantization is None or not is_constant(x.value):
+        """Decode the weights of a float op that LiteRT would read as integers, or as sparse."""
+        found, sparse = facts(x.value), tfl.sparse_constant(x.value)
+        if not (found.quantization or sparse) or not is_constant(x.value):
             return x
-        if isinstance(found.quantization, Uniform) and found.kind in ("int8", "uint8"):
+        if (
+            isinstance(found.quantization, Uniform)
+            and found.kind in ("int8", "uint8")
+            and not sparse
+        ):
             return self._graph.emit("Dequantize", [x], x.shape, "float32")
         stored = self._graph.known(x.value)
         assert stored is not None
-        return self._graph.constant(tfl.dequantize(stored, found.quantization), "float32")
+        real = tfl.dequantize(stored, found.quantization) if found.quantization else stored
+        return self._graph.constant(real, "float32")
 
 
 def _either(condition: Term, x: Term, y: Term) -> Term:
