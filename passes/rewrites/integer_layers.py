@@ -35,8 +35,9 @@ def scale_and_zero(value: Value) -> tuple[float, int]:
 
 def signed(value: Value) -> QuantizedType:
     """Return the signed type with the same real numbers as `value`."""
-    (scale, zero_point), kind = scale_and_zero(value), facts(value).kind
-    return element(scale, zero_point - 128 * (kind == "uint8"), 16 if kind == "int16" else 8)
+    found, (scale, zero_point) = facts(value), scale_and_zero(value)
+    assert isinstance(found.element, QuantizedType)
+    return element(scale, zero_point - 128) if found.kind == "uint8" else found.element
 
 
 def linear(

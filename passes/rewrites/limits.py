@@ -105,6 +105,8 @@ def transpose_with_split_axis(op: tfl.TransposeOp, b: Builder) -> Value | Declin
     shape, _ = merged_transpose(fixed_shape(op.input), known_ints(op.perm))
     if len(shape) != 2 or max(shape) <= _LONGEST:
         return Declined(f"it is not a matrix with a side above {_LONGEST}")
+    if two_factors(max(shape))[0] == 1:
+        return Declined(f"{max(shape)} is prime")
     rows, columns = shape
     if rows > columns:
         moved = b.transpose(b.reshape(op.input, (*two_factors(rows), columns)), (2, 0, 1))

@@ -104,8 +104,8 @@ class Search:
         if cured:
             self._drop_idle(cured)
         # Readers first, or a rule would be credited with what its readers could gain without it.
-        pending: Iterable[Operation] = list(reversed(self._function.body.block.ops))
-        for _ in range(_MOST_SWEEPS):
+        pending = list(reversed(self._function.body.block.ops))
+        while pending:  # Each step gains and uses an attempt, so this ends.
             pending = self._sweep(pending, lenient=False)
         if self.steps:
             self._sweep(self._newly_troubled(), lenient=False)
@@ -198,7 +198,10 @@ class Search:
         for op in ops:
             self._improve(op, (), lenient)
         changes = [step.change for step in self.steps[first:]]
-        near = (op for c in changes for op in (*c.sources, *c.created, *c.readers))
+        near = [op for c in changes for op in (*c.sources, *c.created, *c.readers)]
+        # An op that is now the only reader of another may be able to get rid of that one.
+        lone = (x.get_unique_use() for c in changes for op in c.sources for x in op.results)
+        near += [use.operation for use in lone if use]
         return [op for op in dict.fromkeys(near) if op.parent]
 
     def _is_troubled(self, op: Operation) -> bool:

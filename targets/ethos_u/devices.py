@@ -16,6 +16,7 @@ from xtac.targets.costs import Costs
 from xtac.targets.ethos_u.operands import is_stored
 from xtac.targets.ethos_u.schedule import Schedule
 from xtac.targets.partitioning import Partition, operators
+from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Check, SupportRule, Target, Verdict
 
 _Check = TypeVar("_Check", bound=Check)
@@ -72,6 +73,11 @@ class EthosU(Target):
             if type(source) is tfl.DequantizeOp and not is_stored(source.input):
                 return None
         return "the NPU has no floating point, so this part of the model has to be quantized"
+
+    def merit(self, placement: Placement) -> tuple[float, ...]:
+        """A partition is one more op for the host, so a lone op is not always worth one."""
+        calls = placement.left_on_host + len(placement.partitions)
+        return len(placement.hazards), calls, placement.cost
 
     def op_cost(self, op: Operation) -> float:
         return 0.0 if isinstance(op, tfl.Reshaping) else super().op_cost(op)

@@ -268,7 +268,7 @@ def values_at_a_maximum(rng):
         row = b.op(tfl.FloorDivOp, place, b.ints(width))
         column = b.op(tfl.SubOp, place, b.op(tfl.MulOp, row, b.ints(width)))
         parts = [b.ints([0] * count), b.reshape(row, [count]), b.reshape(column, [count])]
-        pixel = b.op(tfl.PackOp, *parts, axis=1)
+        pixel = b.op(tfl.PackOp, *parts, axis=1, values_count=3)
         own = b.concatenation([pixel, b.ints(np.arange(count)[:, None])], 1)
         reals = [b.quantize(b.cast(x, "float32"), positive_type(rng, 24)) for x in (row, column)]
         return [*reals, b.op(tfl.GatherNdOp, offsets, pixel), b.op(tfl.GatherNdOp, heat, own)]
