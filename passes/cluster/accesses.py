@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from xdsl.ir import Attribute, Block, Operation
@@ -22,6 +22,8 @@ from xtac.passes.cluster.editing import erase, refined, replace_op
 
 @dataclass
 class Access:
+    """The uses of one handle in one block."""
+
     ops: list[Operation] = field(default_factory=list)
     """The reads and assignments that are directly in the block, in order."""
     others: list[Operation] = field(default_factory=list)
@@ -36,18 +38,20 @@ class Access:
         """Whether the value that the variable had before the block is of no account."""
         return bool(self.ops) and isinstance(self.ops[0], AssignVariableOp)
 
-    def promote(self, initial: Value | None) -> Value:
-        """Give each read the value last assigned, remove the ops, and return the last value."""
-        current = initial
-        for op in self.ops:
-            if isinstance(op, AssignVariableOp):
-                current = op._operands[1]
-                erase(op)
-            else:
-                assert current is not None
-                replace_op(op, [current])
-        assert current is not None
-        return current
+
+def promote(block: Block, initial: Mapping[Value, Value | None]) -> dict[Value, Value]:
+    """Give each read of these handles the value last assigned, and remove reads and assignments.
+
+    Return the last value of each. An initial value may be None if it is overwritten unread.
+    """
+    current = {handle: value for handle, value in initial.items() if value is not None}
+    for op in list(block.ops) if initial else ():
+        if isinstance(op, AssignVariableOp) and op._operands[0] in initial:
+            current[op._operands[0]] = op._operands[1]
+            erase(op)
+        elif isinstance(op, ReadVariableOp) and op._operands[0] in initial:
+            replace_op(op, [current[op._operands[0]]])
+    return current
 
 
 def accesses_in(block: Block) -> defaultdict[Value, Access]:
@@ -75,9 +79,12 @@ def promote_temporaries(block: Block) -> None:
     """Remove the anonymous variables that live and die in `block`."""
     made = [op for op in block.ops if isinstance(op, VarHandleOp) and op.shared_name is None]
     accesses = accesses_in(block) if made else {}
-    for op in made:
-        access = accesses.get(op.results[0], Access())
-        if access.overwrites and all(isinstance(o, DestroyResourceOp) for o in access.others):
-            access.promote(None)
-            for dead in (*access.others, op):
-                erase(dead)
+    leftovers = {
+        op.results[0]: [*access.others, op]
+        for op in made
+        if (access := accesses.get(op.results[0], Access())).overwrites
+        and all(isinstance(other, DestroyResourceOp) for other in access.others)
+    }
+    promote(block, dict.fromkeys(leftovers))
+    for op in (op for ops in leftovers.values() for op in ops):
+        erase(op)

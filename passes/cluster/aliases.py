@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, BlockArgument, Operation
 
@@ -85,6 +86,11 @@ class Aliases:
         """Follow the handles in `function`, and return its calls."""
         calls: list[Operation] = [op for op in function.walk() if isinstance(op, CALLERS)]
         self._named[function] = self.named_in(function.walk())
+        for op in function.walk():
+            if isinstance(op, UnregisteredOp):  # There is no telling what it passes.
+                for callee in self._functions.referred_to_by(op):
+                    for block in list(callee.body.blocks)[:1]:
+                        self._shared.update({a: {ANY} for a in block.args if is_resource(a)})
         if function.body.first_block is None:
             return calls
         arguments, first_with_id = function.body.first_block.args, dict[object, Value]()
@@ -97,7 +103,7 @@ class Aliases:
             if self._functions.is_opaque(function):
                 self._roots[argument] = _UNKNOWN
             elif twin is not argument:
-                self._shared[argument] = {twin}
+                self._shared.setdefault(argument, set()).add(twin)
         self._by_name.clear()
         for block in function.body.blocks:
             self._visit(block)

@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from xtac.dialects.notes import ENTRY_FUNCTION
 from xtac.dialects.symbols import functions_of, referenced_symbols
-from xtac.dialects.tensors import Value
+from xtac.dialects.tensors import Value, facts, type_facts
 from xtac.dialects.tf.control import Functional, WhileOp
 from xtac.dialects.tf_device import ClusterFuncOp, ClusterOp
 from xtac.passes.cluster.editing import after, blocks_in
@@ -67,6 +67,10 @@ class Functions:
         ):
             if wanted != actual:
                 raise op_error(op, f"requires @{symbol} to have {wanted} {what}; it has {actual}")
+        for index, (value, type) in enumerate(zip(arguments_of(op), signature.inputs, strict=True)):
+            if value.type is not type and facts(value).kind != type_facts(type).kind:
+                message = f"passes a {value.type} to @{symbol}, whose argument #{index} is a {type}"
+                raise op_error(op, message)
         return function
 
     def referred_to_by(self, op: Operation) -> list[FuncOp]:

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, OpResult
 from xtac.dialects.tensors import Value, facts, tensor_type
 from xtac.dialects.tf.control import Branching, WhileOp
 from xtac.dialects.tf.op import is_resource, yielded
-from xtac.passes.cluster.accesses import accesses_in, value_type
+from xtac.passes.cluster.accesses import accesses_in, promote, value_type
 from xtac.passes.cluster.calls import Functions, arguments_of
 from xtac.passes.cluster.editing import (
     Inserter,
@@ -88,22 +88,19 @@ def lift_functions(
                     raise op_error(op, WRITE_IN_CONDITION)
                 if any(access.writes for access in accesses):
                     lifted.written.append(number)
-    for position, (callee, block) in enumerate(zip(callees, blocks, strict=True)):
+    for callee, block in zip(callees, blocks, strict=True):
         former = block.args
         set_arguments(block, [lifted.values.get(n) or former[n] for n in lifted.arguments])
         formals = dict(zip(lifted.arguments, block.args, strict=True))
-        count, written = len(yielded(block)), set(lifted.written)
-        for number in lifted.values:
-            final = uses[number][position].promote(formals[number])
-            if callee in returning and number in written:
-                # At once, so that it follows if the value is a read that is promoted later.
-                set_yielded(block, [*yielded(block), final])
-        if is_loop and callee in returning:
-            plain, finals = iter(yielded(block)[:count]), iter(yielded(block)[count:])
+        final = promote(block, {former[number]: formals[number] for number in lifted.values})
+        if not is_loop:
+            set_yielded(block, [*yielded(block), *(final[former[n]] for n in lifted.written)])
+        elif callee in returning:
+            plain = iter(yielded(block))
             set_yielded(
                 block,
                 [
-                    next(finals) if n in written else formals[n] if n in ties else next(plain)
+                    final.get(former[n], formals[n]) if n in ties else next(plain)
                     for n in lifted.arguments
                 ],
             )

@@ -6,7 +6,7 @@ and assignments; in the block around it those are then ordinary reads and assign
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -22,6 +22,7 @@ from xtac.passes.cluster.accesses import (
     Access,
     accesses_in,
     is_defined_in,
+    promote,
     promote_temporaries,
     value_type,
 )
@@ -143,19 +144,16 @@ class _Lifter:
         """One region of `op` runs, once."""
         blocks, new = blocks_in(op), Inserter(op)
         liftable = self._liftable(blocks)
-        written: list[Value] = []
-        for handle, accesses in liftable.items():
-            is_needed = not all(access.overwrites for access in accesses)
-            initial = new.read(handle, value_type(handle, accesses)) if is_needed else None
-            if any(access.writes for access in accesses):
-                written.append(handle)
-                for block, access in zip(blocks, accesses, strict=True):
-                    final = access.promote(initial)
-                    # At once, so that it follows if the value is a read that is promoted later.
-                    set_yielded(block, [*yielded(block), final])
-            else:
-                for access in accesses:
-                    access.promote(initial)
+        initial = {
+            handle: None
+            if all(access.overwrites for access in accesses)
+            else new.read(handle, value_type(handle, accesses))
+            for handle, accesses in liftable.items()
+        }
+        written = _written(liftable)
+        for block in blocks:
+            final = promote(block, initial)
+            set_yielded(block, [*yielded(block), *(final[handle] for handle in written)])
         count = len(op.results)
         finals = zip(*(yielded(block)[count:] for block in blocks), strict=True)
         set_results(op, [*op.results, *map(lifted_calls.common_type, finals)])
@@ -184,23 +182,26 @@ class _Lifter:
         for block in blocks:
             set_arguments(block, [block.args[number] for number in kept])
             remove_unused(block)
-        new, later = Inserter(loop), inserter_after(loop)
-        for handle, (tested, used) in self._liftable(blocks).items():
-            if tested.writes:
-                raise op_error(loop, lifted_calls.WRITE_IN_CONDITION)
-            initial = new.read(handle, value_type(handle, [tested, used]))
-            if not used.writes:
-                tested.promote(initial)
-                used.promote(initial)
-                continue
-            loop.operands = [*loop._operands, initial]
-            set_results(loop, [*loop.results, initial.type])
-            carried = [block.insert_arg(initial.type, len(block.args)) for block in blocks]
-            tested.promote(carried[0])
-            set_yielded(condition, [*yielded(condition), *carried[: bool(passed_on)]])
-            final = used.promote(carried[1])
-            set_yielded(body, [*yielded(body), final])
-            later.assign(handle, loop.results[-1])
+        self._carry_values(loop)
+
+    def _carry_values(self, loop: WhileRegionOp) -> None:
+        """A variable that the body writes goes round the loop. Any other is read once, before."""
+        condition, body = blocks = blocks_in(loop)
+        new, later, liftable = Inserter(loop), inserter_after(loop), self._liftable(blocks)
+        if any(tested.writes for tested, _ in liftable.values()):
+            raise op_error(loop, lifted_calls.WRITE_IN_CONDITION)
+        initial = {h: new.read(h, value_type(h, accesses)) for h, accesses in liftable.items()}
+        written, count = _written(liftable), len(loop.results)
+        types = [initial[handle].type for handle in written]
+        loop.operands = [*loop._operands, *(initial[handle] for handle in written)]
+        set_results(loop, [*loop.results, *types])
+        for block in blocks:
+            passes_on = block is body or len(yielded(condition)) > 1
+            set_arguments(block, [*block.args, *types])
+            final = promote(block, initial | dict(zip(written, block.args[count:], strict=True)))
+            set_yielded(block, [*yielded(block), *(final[h] for h in written if passes_on)])
+        for handle, result in zip(written, loop.results[count:], strict=True):
+            later.assign(handle, result)
 
     def _lift_from_functions(self, op: Operation) -> None:
         functions, actuals = self._functions, arguments_of(op)
@@ -230,6 +231,10 @@ class _Lifter:
                 self._calls[key] = lifted
         set_callees(op, lifted.functions)
         lifted_calls.rewrite_caller(op, lifted)
+
+
+def _written(uses: Mapping[Value, Sequence[Access]]) -> list[Value]:
+    return [handle for handle, accesses in uses.items() if any(a.writes for a in accesses)]
 
 
 def _bypass(op: Operation) -> None:

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, Region
 
 from xtac.dialects.tensors import DYNAMIC, Value, facts, tensor_type
 from xtac.dialects.tf import tpu
-from xtac.dialects.tf.attributes import REPLICATION_INFO, bytes_attr, text
+from xtac.dialects.tf.attributes import REPLICATION_INFO, bytes_attr, integers, text
 from xtac.dialects.tf.op import yielded
 from xtac.dialects.tf_device import ClusterFuncOp, ParallelExecuteOp, ReplicateOp, ReturnOp
 from xtac.passes.cluster import messages
@@ -111,8 +111,8 @@ class _Rewriter:
             else messages.encode(message)
         )
         shapes = [
-            new.value("Shape", [value], tensor_type("int64", [_rank(value)]))
-            for value in map(_first_part, cluster._operands)
+            new.value("Shape", [_first_part(value)], tensor_type("int64", [_rank(value)]))
+            for value in cluster._operands
             if not facts(value).is_static
         ]
         attributes = {"metadata": bytes_attr(data), "mlir_module": StringAttr(program)}
@@ -154,9 +154,10 @@ def _rank(value: Value) -> int:
 
 
 def _first_part(value: Value) -> Value:
-    """A partitioned input never exists as a whole. Unless it is static, its parts are copies."""
-    if isinstance(value.owner, tpu.PartitionedInputOp) and not facts(value).is_static:
-        return value.owner.operands[0]
+    """A partitioned input never exists as a whole, but if its parts are copies, one will do."""
+    whole = value.owner
+    if isinstance(whole, tpu.PartitionedInputOp) and not integers(whole, "partition_dims"):
+        return whole.operands[0]
     return value
 
 

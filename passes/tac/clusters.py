@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container
-from itertools import count
+from itertools import count, pairwise
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import CallOp
@@ -13,9 +13,9 @@ from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.effects import is_pure, is_terminator
 from xtac.dialects.notes import INTERFACE_NOTE, make_note
 from xtac.passes.diagnostics import op_error
+from xtac.passes.grouping import data_needs, grow_groups
 from xtac.passes.outlining import SymbolNames, outline_ops
 from xtac.passes.tac import attributes as tac
-from xtac.targets.partitioning import used_values
 
 _Key = tuple[str | None, ...]
 
@@ -97,24 +97,7 @@ def _clusters_of(
 
     One must if it needs the group and the op needs it, by a tensor or by the order of side effects.
     """
-    clusters: list[list[Operation]] = []
-    inside: set[object] = set()
-    late: set[object] = set()  # Not members, and they have to follow the latest group.
-    has_effect = late_has_effect = False
-    for op in block.ops:
-        if not clusters and op not in members:
-            continue
-        sources = [value.owner for value in used_values(op)]
-        is_ordered = keeps_order(op)
-        follows_late = not late.isdisjoint(sources) or (is_ordered and late_has_effect)
-        if op in members:
-            if follows_late or not clusters:
-                clusters.append([])
-                inside, late, has_effect, late_has_effect = set(), set(), False, False
-            clusters[-1].append(op)
-            inside.add(op)
-            has_effect |= is_ordered
-        elif follows_late or not inside.isdisjoint(sources) or (is_ordered and has_effect):
-            late.add(op)
-            late_has_effect |= is_ordered
-    return clusters
+    needs = data_needs(block)
+    for earlier, later in pairwise(filter(keeps_order, block.ops)):
+        needs[later].append(earlier)
+    return grow_groups(needs, lambda op: op in members or None)[0]
