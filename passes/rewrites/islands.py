@@ -163,6 +163,20 @@ def island_is_table(op: tfl.QuantizeOp, b: Builder) -> Value | Declined:
     return b.quantize(b.reshape(found, known_shape(op.output)), result.element)
 
 
+@rewrite(tfl.SqrtOp)
+def quantized_root_is_table(op: tfl.SqrtOp, b: Builder) -> Value | Declined:
+    """sqrt(q) = table[q], as 1x1 convolutions, for an int8 q"""
+    if not all(has_one_scale(x, "int8") for x in (op.input, op.output)):
+        return Declined("it is not quantized to int8")
+    if not known_shape(op.input):
+        return Declined("the tensor is a scalar")
+    step, zero_point = scale_and_zero(op.output)
+    # LiteRT's kernel truncates, and stops the model at a negative number.
+    steps = np.sqrt(every_real(op.input).clip(0)) / np.float32(step)
+    table = steps.clip(max=127 - zero_point).astype(np.int64)
+    return look_up(b, op.input, table[None], signed(op.output))[0]
+
+
 def _data_count(op: tfl.LiteOp) -> int:
     """Return how many of the operands, from the first, are picked from."""
     return len(op.operands) if isinstance(op, (tfl.ConcatenationOp, tfl.PackOp, *_CHOICES)) else 1

@@ -110,6 +110,18 @@ def merge_transposes(op: tfl.TransposeOp, b: Builder) -> Value | Declined:
     return b.transpose(op.input, perm)
 
 
+@rewrite(tfl.TransposeOp, use=Use.SPEED)
+def transpose_of_unit_axes_joins_reshape(op: tfl.TransposeOp, b: Builder) -> Value | Declined:
+    """transpose(reshape(x), p) = reshape(x), where p moves only axes of length 1"""
+    perm = _permutation(op.output)
+    if perm is None or not isinstance(op.input.owner, tfl.Reshaping):
+        return Declined("the operand is not reshaped")
+    moved = [axis for axis in perm if ranked_shape(op.input)[axis] != 1]
+    if moved != sorted(moved):
+        return Declined("it reorders longer axes")
+    return b.reshape(op.input, known_shape(op.output))
+
+
 @rewrite(*_ANY_LAYOUT, use=Use.SPEED)
 def sink_transpose(op: tfl.LiteOp, b: Builder) -> Outcome:
     """f(transpose(x, p), transpose(y, p)) = transpose(f(x, y), p), for an op of any layout"""

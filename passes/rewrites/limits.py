@@ -1,4 +1,4 @@
-"""Rules that fit a reduction or a transpose to hardware with short counters and few axes."""
+"""Rules that fit reductions, transposes and SOFTMAX to hardware with short counters."""
 
 from __future__ import annotations
 
@@ -105,6 +105,8 @@ def transpose_with_split_axis(op: tfl.TransposeOp, b: Builder) -> Value | Declin
     shape, _ = merged_transpose(fixed_shape(op.input), known_ints(op.perm))
     if len(shape) != 2 or max(shape) <= _LONGEST:
         return Declined(f"it is not a matrix with a side above {_LONGEST}")
+    if len(fixed_shape(op.input)) == 3 and max(fixed_shape(op.input)) <= _LONGEST:
+        return Declined("it has that form already")
     if two_factors(max(shape))[0] == 1:
         return Declined(f"{max(shape)} is prime")
     rows, columns = shape
@@ -138,6 +140,22 @@ def transpose_in_pieces(op: tfl.TransposeOp, b: Builder) -> Value | Declined:
         size = tfl.with_length(shape, axis, min(step, shape[axis] - start))
         pieces.append(b.transpose(b.slice(x, begin, size), perm))
     return b.reshape(b.concatenation(pieces, perm.index(axis)), fixed_shape(op.output))
+
+
+@rewrite(tfl.SoftmaxOp)
+def softmax_in_pieces(op: tfl.SoftmaxOp, b: Builder) -> Value | Declined:
+    """softmax(x) = concat([softmax(piece) for piece in x]), each of at most 65536 rows"""
+    shape = fixed_shape(op.input)
+    rows = math.prod(shape[:-1])
+    count = -(-rows // _LONGEST)
+    if not 1 < count <= _MOST_PIECES:
+        return Declined(f"{rows} rows make {count} such pieces, not 2 to {_MOST_PIECES}")
+    x, step = b.reshape(op.input, (1, 1, rows, shape[-1])), -(-rows // count)
+    pieces = [
+        b.like(op, b.slice(x, (0, 0, start, 0), (1, 1, min(step, rows - start), shape[-1])))[0]
+        for start in range(0, rows, step)
+    ]
+    return b.reshape(b.concatenation(pieces, 2), shape)
 
 
 @rewrite(tfl.DepthToSpaceOp, tfl.SpaceToDepthOp)

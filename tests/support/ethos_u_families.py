@@ -249,6 +249,13 @@ def long_stride(rng):
 
 
 @family
+def large_softmax(rng):
+    shape = (1, rng.randint(257, 400), rng.randint(256, 400), rng.randint(2, 5))
+    source, result = tensor(*shape, of=some_type(rng, ["int8"])), quantized(2**-8, -128)
+    return build(lambda b, x: b.op(tfl.SoftmaxOp, x, element=result), source)
+
+
+@family
 def arg_max(rng):
     shape = [rng.randint(1, 4) for _ in range(rng.randint(2, 4))]
     axis, kind = rng.randrange(len(shape)), rng.choice([tfl.ArgMaxOp, tfl.ArgMaxOp, tfl.ArgMinOp])

@@ -147,6 +147,14 @@ def test_tables_of_any_shape(shape):
     assert_exact(islands.island_is_table, island(just(tfl.SinOp), I8, tensor(*shape, of=I8)))
 
 
+@briefly
+@given(int8s, int8s)
+def test_quantized_roots(x, result):
+    module = build(lambda b, x: b.op(tfl.SqrtOp, x, element=result), tensor(256, of=x))
+    inputs = [every_value(x).clip(x.data.zero_points[0])]
+    assert_exact(islands.quantized_root_is_table, module, inputs)
+
+
 MOVES = [
     lambda b, x: b.reshape(x, [-1]),
     lambda b, x: b.op(tfl.TransposeOp, x, b.ints([0, 3, 1, 2])),
@@ -308,6 +316,7 @@ def doubled(b, y):
             (I8, I8, U8),
             "the operands are quantized diff",
         ),
+        (islands.quantized_root_is_table, just(tfl.SqrtOp), (I8, I8), "it is not quantized to"),
         (islands.island_is_nearly_integer_op, just(tfl.SquareOp), (U8, U8), "it is not int8"),
         (
             wide_islands.product_in_16_bits,

@@ -83,6 +83,17 @@ def test_transposes_cancel_across_ops(shape, of, layers, data):
     assert "transpose" not in op_names(module)
 
 
+@seeded
+@given(shapes(2, 2), elements, st.sampled_from([[0, 2, 1, 3], [1, 3, 0, 2], [2, 0, 1, 3]]))
+def test_transposing_unit_axes(sizes, of, perm):
+    def body(b, x):
+        return relu(b, transposed(b, b.reshape(x, (1, sizes[0], 1, sizes[1])), perm))
+
+    module = build(body, tensor(sizes[0] * sizes[1], of=of))
+    assert_exact(layout.transpose_of_unit_axes_joins_reshape, module)
+    assert op_names(module) == ["reshape", "relu"]
+
+
 def relu(b, x):
     return b.op(tfl.ReluOp, x)
 
@@ -101,6 +112,11 @@ def per_axis(b, x):
     ("rule", "body", "reason"),
     [
         (layout.merge_transposes, shared, "the operand is not transposed"),
+        (
+            layout.transpose_of_unit_axes_joins_reshape,
+            lambda b, x: transposed(b, b.reshape(x, (3, 1, 2)), [2, 1, 0]),
+            "it reorders longer axes",
+        ),
         (layout.sink_transpose, relu, "no operand is transposed"),
         (layout.sink_transpose, per_axis, "a tensor is quantized along an axis"),
         (layout.transposes_cancel_across_ops, shared, "no opposite transpose comes before it"),

@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from support.ethos_u_families import averaged
@@ -68,6 +68,14 @@ def test_transposing_in_pieces(shape, of):
     assert_exact(limits.transpose_in_pieces, module)
 
 
+@settings(briefly, max_examples=6)
+@given(st.integers(257, 400), st.integers(2, 3), st.just("float32") | int8s)
+def test_softmax_in_pieces(side, depth, of):
+    result = of if of == "float32" else quantized(2**-8, -128)
+    module = one(tfl.SoftmaxOp, (1, side, side, depth), of=of, element=result)
+    assert_exact(limits.softmax_in_pieces, module)
+
+
 @seeded
 @given(shapes(4, 4, 3), st.integers(2, 3), st.booleans(), st.just("float32") | bytes_)
 def test_block_moves(shape, block, to_space, of):
@@ -83,6 +91,11 @@ def test_block_moves(shape, block, to_space, of):
     ("rule", "module", "reason"),
     [
         (limits.mean_is_spatial, one(tfl.MeanOp, (1, 2, 2, 3), [1, 2]), "it has that form already"),
+        (
+            limits.softmax_in_pieces,
+            one(tfl.SoftmaxOp, (9, 2)),
+            "9 rows make 1 such pieces, not 2 to 64",
+        ),
         (limits.mean_is_spatial, one(tfl.MeanOp, (2, 1, 3), [1]), "it averages nothing"),
         (
             limits.mean_of_rows,

@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=round-trip-is-requantize,island-is-integer-op,wide-island-is-integer-op,last-island-is-integer-op,island-is-table,move-before-dequantize,island-is-nearly-integer-op' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=round-trip-is-requantize,island-is-integer-op,wide-island-is-integer-op,last-island-is-integer-op,island-is-table,quantized-root-is-table,move-before-dequantize,island-is-nearly-integer-op' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=move-after-quantize' | FileCheck %s --check-prefix=OTHER
 
 // CHECK-LABEL: @round_trip_is_requantize
@@ -53,6 +53,17 @@ func.func @island_is_table(%arg0: tensor<2x4x!quant.uniform<i8:f32, 3.125000e-02
   %1 = "tfl.sign"(%0) : (tensor<2x4xf32>) -> tensor<2x4xf32>
   %2 = "tfl.quantize"(%1) <{qtype = tensor<2x4x!quant.uniform<i8:f32, 7.031250e-02:-5>>}> : (tensor<2x4xf32>) -> tensor<2x4x!quant.uniform<i8:f32, 7.031250e-02:-5>>
   return %2 : tensor<2x4x!quant.uniform<i8:f32, 7.031250e-02:-5>>
+}
+
+// CHECK-LABEL: @quantized_root_is_table
+// CHECK:       tfl.reshape{{.*}} tensor<1x1x8x1x!quant.uniform<i8
+// CHECK:       tfl.conv_2d{{.*}} tensor<1x1x8x3x!quant.uniform<i8
+// CHECK:       tfl.conv_2d{{.*}} tensor<1x1x8x1x!quant.uniform<i8
+// CHECK:       tfl.reshape{{.*}} tensor<2x4x!quant.uniform<i8
+// CHECK-NEXT:  return
+func.func @quantized_root_is_table(%arg0: tensor<2x4x!quant.uniform<i8:f32, 0.013671875:-128>>) -> tensor<2x4x!quant.uniform<i8:f32, 5.000000e-01>> {
+  %0 = "tfl.sqrt"(%arg0) : (tensor<2x4x!quant.uniform<i8:f32, 0.013671875:-128>>) -> tensor<2x4x!quant.uniform<i8:f32, 5.000000e-01>>
+  return %0 : tensor<2x4x!quant.uniform<i8:f32, 5.000000e-01>>
 }
 
 // CHECK-LABEL: @move_before_dequantize

@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=merge-transposes,transposes-cancel-across-ops' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=merge-transposes,transpose-of-unit-axes-joins-reshape,transposes-cancel-across-ops' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=sink-transpose' | FileCheck %s --check-prefix=OTHER
 
 // CHECK-LABEL: @merge_transposes
@@ -10,6 +10,17 @@ func.func @merge_transposes(%arg0: tensor<2x3x4xf32>) -> tensor<4x2x3xf32> {
   %2 = "tfl.pseudo_const"() <{value = dense<[1, 2, 0]> : tensor<3xi32>}> : () -> tensor<3xi32>
   %3 = "tfl.transpose"(%1, %2) : (tensor<3x4x2xf32>, tensor<3xi32>) -> tensor<4x2x3xf32>
   return %3 : tensor<4x2x3xf32>
+}
+
+// CHECK-LABEL: @transpose_of_unit_axes_joins_reshape
+// CHECK:       tfl.reshape{{.*}} tensor<1x1x1x6xf32>
+// CHECK-NEXT:  return
+func.func @transpose_of_unit_axes_joins_reshape(%arg0: tensor<2x3xf32>) -> tensor<1x1x1x6xf32> {
+  %0 = "tfl.pseudo_const"() <{value = dense<[1, 6, 1, 1]> : tensor<4xi32>}> : () -> tensor<4xi32>
+  %1 = "tfl.reshape"(%arg0, %0) : (tensor<2x3xf32>, tensor<4xi32>) -> tensor<1x6x1x1xf32>
+  %2 = "tfl.pseudo_const"() <{value = dense<[0, 2, 3, 1]> : tensor<4xi32>}> : () -> tensor<4xi32>
+  %3 = "tfl.transpose"(%1, %2) : (tensor<1x6x1x1xf32>, tensor<4xi32>) -> tensor<1x1x1x6xf32>
+  return %3 : tensor<1x1x1x6xf32>
 }
 
 // CHECK-LABEL: @transposes_cancel_across_ops

@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=mean-is-spatial,arg-reduction-of-last-axis,transpose-with-split-axis,block-move-is-transpose' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=mean-is-spatial,arg-reduction-of-last-axis,transpose-with-split-axis,softmax-in-pieces,block-move-is-transpose' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=mean-of-rows,transpose-in-pieces' | FileCheck %s --check-prefix=OTHER
 
 // CHECK-LABEL: @mean_is_spatial
@@ -33,6 +33,20 @@ func.func @transpose_with_split_axis(%arg0: tensor<72000x2x!quant.uniform<i8:f32
   %0 = "tfl.pseudo_const"() <{value = dense<[1, 0]> : tensor<2xi32>}> : () -> tensor<2xi32>
   %1 = "tfl.transpose"(%arg0, %0) : (tensor<72000x2x!quant.uniform<i8:f32, 3.125000e-02:3>>, tensor<2xi32>) -> tensor<2x72000x!quant.uniform<i8:f32, 3.125000e-02:3>>
   return %1 : tensor<2x72000x!quant.uniform<i8:f32, 3.125000e-02:3>>
+}
+
+// CHECK-LABEL: @softmax_in_pieces
+// CHECK:       tfl.reshape{{.*}} tensor<1x1x66049x2xf32>
+// CHECK:       tfl.slice{{.*}} tensor<1x1x33025x2xf32>
+// CHECK:       tfl.softmax{{.*}} tensor<1x1x33025x2xf32>
+// CHECK:       tfl.slice{{.*}} tensor<1x1x33024x2xf32>
+// CHECK:       tfl.softmax{{.*}} tensor<1x1x33024x2xf32>
+// CHECK:       tfl.concatenation{{.*}} tensor<1x1x66049x2xf32>
+// CHECK:       tfl.reshape{{.*}} tensor<1x257x257x2xf32>
+// CHECK-NEXT:  return
+func.func @softmax_in_pieces(%arg0: tensor<1x257x257x2xf32>) -> tensor<1x257x257x2xf32> {
+  %0 = "tfl.softmax"(%arg0) <{beta = 1.000000e+00 : f32}> : (tensor<1x257x257x2xf32>) -> tensor<1x257x257x2xf32>
+  return %0 : tensor<1x257x257x2xf32>
 }
 
 // CHECK-LABEL: @block_move_is_transpose
