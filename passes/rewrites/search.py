@@ -35,6 +35,7 @@ _UNITS = 1_000_000
 _HEAVIEST = 1e15
 _LEAST_GAIN = _UNITS // 1000
 _MOST_NEIGHBOURS = 8
+_WIDEST = 64
 _FREE_GROWTH = 64 << 20
 _MOST_GROWTH_FACTOR = 4
 """Constants may grow to this many times their bytes, as int8 does to float32, plus the above."""
@@ -294,14 +295,15 @@ class Search:
         made = [new for new in change.created if not is_tensor_source(new)]
         for new in made:
             self._record(new, self._target.verdict(new), site)
-        fine_before = {near for near in change.readers if not self._is_troubled(near)}
+        readers = [near for near in change.readers if not _is_wide(near)]
+        fine_before = [near for near in readers if not self._is_troubled(near)]
         # Runtimes read a constant through its DEQUANTIZE, so verdicts change beyond that op too.
-        widenings = (near for near in change.readers if isinstance(near, tfl.DequantizeOp))
+        widenings = (near for near in readers if isinstance(near, tfl.DequantizeOp))
         beyond = [use.operation for near in widenings for use in near.output.uses]
-        for near in (*change.readers, *beyond, *change.sources):
-            if near in self._judged:
+        for near in (*readers, *beyond, *change.sources):
+            if near in self._judged and not _is_wide(near):
                 self._record(near, self._target.verdict(near), self._judged[near].site)
-        for near in (*made, *(reader for reader in change.readers if reader in fine_before)):
+        for near in (*made, *fine_before):
             self._improve(near, chain, lenient)
         return None
 
@@ -333,6 +335,11 @@ class Search:
 
 def _units(microseconds: float) -> int:
     return round(min(microseconds, _HEAVIEST) * _UNITS)
+
+
+def _is_wide(op: Operation) -> bool:
+    """Looking at such an op after each change beside it would take quadratic time."""
+    return len(op._operands) + len(op.results) > _WIDEST
 
 
 def _constant_bytes(ops: Iterable[Operation]) -> int:

@@ -41,7 +41,7 @@ func.func @gather_nd_is_gather(%arg0: tensor<2x3x4xf32>) -> tensor<2x4xf32> {
 // CHECK:       %[[C2:[0-9]+]] = {{.*}}dense<1> : tensor<4xi32>
 // CHECK:       %[[SLICE:[0-9]+]] = "tfl.slice"(%[[RESHAPE]], %[[C1]], %[[C2]]){{.*}} tensor<1x1x1x1xi32>
 // CHECK:       %[[C3:[0-9]+]] = {{.*}}tensor<1x1x1x3xi32>
-// CHECK:       %[[ADD:[0-9]+]] = tfl.add %[[SLICE]], %[[C3]]{{.*}} tensor<1x1x1x3xi32>
+// CHECK:       %[[ADD:[0-9]+]] = tfl.add(%[[SLICE]], %[[C3]]){{.*}} tensor<1x1x1x3xi32>
 // CHECK:       %[[RESHAPE2:[0-9]+]] = "tfl.reshape"(%[[ADD]], %{{.*}}){{.*}} tensor<3xi32>
 // CHECK:       %[[GATHER:[0-9]+]] = "tfl.gather"(%arg0, %[[RESHAPE2]]){{.*}}axis = 1{{.*}} tensor<2x3xf32>
 // CHECK-NEXT:  return %[[GATHER]]

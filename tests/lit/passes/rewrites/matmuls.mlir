@@ -13,7 +13,7 @@ func.func @fully_connected_on_rows(%arg0: tensor<2x3x4xf32>, %arg1: tensor<5x4xf
 
 // CHECK-LABEL: @bias_is_separate(
 // CHECK:       %[[FULLY_CONNECTED:[0-9]+]] = "tfl.fully_connected"(%arg0, %arg1, %{{.*}}){{.*}} tensor<2x5xf32>
-// CHECK:       %[[ADD:[0-9]+]] = tfl.add %[[FULLY_CONNECTED]], %arg2{{.*}}fused_activation_function = "RELU"{{.*}} tensor<2x5xf32>
+// CHECK:       %[[ADD:[0-9]+]] = tfl.add(%[[FULLY_CONNECTED]], %arg2){{.*}}fused_activation_function = "RELU"{{.*}} tensor<2x5xf32>
 // CHECK-NEXT:  return %[[ADD]]
 func.func @bias_is_separate(%arg0: tensor<2x4xf32>, %arg1: tensor<5x4xf32>, %arg2: tensor<5xf32>) -> tensor<2x5xf32> {
   %0 = "tfl.fully_connected"(%arg0, %arg1, %arg2) <{asymmetric_quantize_inputs = false, fused_activation_function = "RELU", keep_num_dims = false, weights_format = "DEFAULT"}> : (tensor<2x4xf32>, tensor<5x4xf32>, tensor<5xf32>) -> tensor<2x5xf32>

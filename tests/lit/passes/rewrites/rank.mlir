@@ -3,7 +3,7 @@
 // CHECK-LABEL: @elementwise_at_rank_4(
 // CHECK:       %[[RESHAPE:[0-9]+]] = "tfl.reshape"(%arg0, %{{.*}}){{.*}} tensor<1x20x2x3xf32>
 // CHECK:       %[[RESHAPE2:[0-9]+]] = "tfl.reshape"(%arg1, %{{.*}}){{.*}} tensor<1x1x2x1xf32>
-// CHECK:       %[[ADD:[0-9]+]] = tfl.add %[[RESHAPE]], %[[RESHAPE2]]{{.*}} tensor<1x20x2x3xf32>
+// CHECK:       %[[ADD:[0-9]+]] = tfl.add(%[[RESHAPE]], %[[RESHAPE2]]){{.*}} tensor<1x20x2x3xf32>
 // CHECK:       %[[RESHAPE3:[0-9]+]] = "tfl.reshape"(%[[ADD]], %{{.*}}){{.*}} tensor<1x4x5x2x3xf32>
 // CHECK-NEXT:  return %[[RESHAPE3]]
 func.func @elementwise_at_rank_4(%arg0: tensor<1x4x5x2x3xf32>, %arg1: tensor<2x1xf32>) -> tensor<1x4x5x2x3xf32> {

@@ -22,7 +22,7 @@ func.func @fixed_update_is_concatenation(%arg0: tensor<2x8xf32>, %arg1: tensor<2
 // CHECK:       %[[C2:[0-9]+]] = {{.*}}dense<2> : tensor<i32>
 // CHECK:       %[[MINIMUM:[0-9]+]] = "tfl.minimum"(%[[MAXIMUM]], %[[C2]]){{.*}} tensor<1x1x1x1xi32>
 // CHECK:       %[[C3:[0-9]+]] = {{.*}}tensor<1x1x1x4xi32>
-// CHECK:       %[[SUB:[0-9]+]] = tfl.sub %[[C3]], %[[MINIMUM]]{{.*}} tensor<1x1x1x4xi32>
+// CHECK:       %[[SUB:[0-9]+]] = tfl.sub(%[[C3]], %[[MINIMUM]]){{.*}} tensor<1x1x1x4xi32>
 // CHECK:       %[[C4:[0-9]+]] = {{.*}}dense<0> : tensor<i32>
 // CHECK:       %[[MAXIMUM2:[0-9]+]] = "tfl.maximum"(%[[SUB]], %[[C4]]){{.*}} tensor<1x1x1x4xi32>
 // CHECK:       %[[C5:[0-9]+]] = {{.*}}dense<1> : tensor<i32>
