@@ -56,7 +56,7 @@ class LiteGraph(Graph):
         if name not in _OPS:
             raise Unknown(f"it needs {name}, and LiteRT has no such op")
         op = _OPS[name]
-        if len(shape) > _MOST_AXES:
+        if len(shape) > (6 if name in ("AddV2", "Mul", "Sub") else _MOST_AXES):
             merged = None
             if issubclass(op, tfl.Elementwise) and any(x.shape != shape for x in operands):
                 merged = _merged_broadcast(operands, shape)

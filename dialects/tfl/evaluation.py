@@ -58,6 +58,10 @@ def _in_floats(op: Operation, operands: Sequence[Array | None]) -> list[Array]:
         else array
         for x, array in zip(op.operands, operands, strict=True)
     ]
+    if isinstance(op, tfl.Convolution | tfl.FullyConnectedOp) and operands[2] is not None:
+        scales = [getattr(facts(x).quantization, "scales", None) for x in (op.input, op.filter)]
+        if None not in scales:  # LiteRT adds the stored bias to the sums, whatever scale it claims.
+            arrays[2] = (operands[2] * np.multiply(*scales)).astype(np.float32)
     twin = op.create(
         operands=Block(arg_types=map(real_type, op.operands)).args,
         result_types=[*map(real_type, op.results)],

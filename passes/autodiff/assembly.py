@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -12,9 +12,12 @@ from xdsl.ir import Attribute, Block, Region
 from xtac.dialects import tfl
 from xtac.dialects.notes import INTERFACE_NOTE
 from xtac.dialects.symbols import functions_of
+from xtac.dialects.tensors import facts
 from xtac.dialects.terms.graph import Graph
 from xtac.dialects.terms.term import Term
+from xtac.passes.autodiff.backward import STOP_GRADIENT
 from xtac.passes.autodiff.choices import SIGNATURE_NAME
+from xtac.passes.autodiff.sharing import protect_shared_tensors
 from xtac.passes.symbol_dce import remove_unused_symbols
 
 _EXPORTED_NAMES = "tf_saved_model.exported_names"
@@ -34,6 +37,7 @@ def function_of(graph: Graph, symbol: str, results: Sequence[Term]) -> FuncOp:
     block = graph.block
     block.add_op(ReturnOp(*(y.value for y in results)))
     _remove_unneeded(block)
+    protect_shared_tensors(block)
     return FuncOp(symbol, (block.arg_types, [y.value.type for y in results]), Region(block))
 
 
@@ -46,9 +50,15 @@ def _remove_unneeded(block: Block) -> None:
             block.erase_op(op)
         elif isinstance(op, tfl.Stateful):
             reads_state = True
-        elif isinstance(op, tfl.ReshapeOp) and not op.attributes:
-            while isinstance(source := op.input.owner, tfl.ReshapeOp) and not source.attributes:
+        elif _is_plain_reshape(op):
+            while _is_plain_reshape(source := op.input.owner):
                 op.operands[0] = source.input
+
+
+def _is_plain_reshape(op: object) -> TypeGuard[tfl.ReshapeOp]:
+    if not isinstance(op, tfl.ReshapeOp) or STOP_GRADIENT in op.attributes:
+        return False
+    return facts(op.input).element == facts(op.output).element
 
 
 def name_interface(

@@ -73,7 +73,8 @@ def test_the_gradient_of_a_float_model_agrees_with_finite_differences(model, tmp
     assert not any(isinstance(op, tfl.CustomOp) for op in load(result).walk())
     real = with_real_weights(model, tmp_path)
     # Where a softmax saturates, the differences drown in rounding, so smaller inputs are tried.
-    assert any(disagreement(real, result, scale=scale) < 5e-3 for scale in (1, 0.1))
+    for xnnpack in (True, False):
+        assert any(disagreement(real, result, scale=s, xnnpack=xnnpack) < 5e-3 for s in (1, 0.1))
 
 
 @models(NAMED)

@@ -69,6 +69,14 @@ def test_an_infinite_cotangent_behind_a_relu_is_not_nan():
     assert (X < 0).any() and (found[X < 0] == 0).all()
 
 
+def test_litert_does_not_overwrite_a_cotangent_that_two_ops_read():
+    def function(x):
+        y = x.exp().reshape([3, 2]) + (x.sin().reshape([6]) * 5).reshape([3, 2])
+        return (y * 2 * 3).reshape([2, 3])
+
+    close(run(derived(traced(function)), [X, G]), 6 * G * (np.exp(X) + 5 * np.cos(X)))
+
+
 def test_tied_maxima_pass_the_cotangent_on_once():
     def pooled(x):
         return apply(tfl.MaxPool2DOp, x, filter_height=3, filter_width=3, padding="SAME")
