@@ -6,6 +6,7 @@ the forms that round as the integer kernel does, or that nothing reads, are used
 
 from __future__ import annotations
 
+import numpy as np
 from xdsl.dialects.func import ReturnOp
 
 from xtac.dialects import tfl
@@ -13,7 +14,7 @@ from xtac.dialects.constants import constant_array
 from xtac.dialects.quant import Blockwise, Uniform
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.symbols import is_public
-from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tensors import Value, facts, numpy_dtype
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.filters import MOST_TAPS
 from xtac.passes.rewrites.rule import Declined, Use, rewrite
@@ -27,12 +28,15 @@ _WITHIN_A_STEP = (
     tfl.SoftmaxOp, tfl.AveragePool2DOp, tfl.BatchMatMulOp,
 )
 _OTHERS = (
-    tfl.DivOp, tfl.PReluOp, tfl.HardSwishOp, tfl.LeakyReluOp, tfl.LogisticOp, tfl.TanhOp,
+    tfl.PReluOp, tfl.HardSwishOp, tfl.LeakyReluOp, tfl.LogisticOp, tfl.TanhOp,
     tfl.LogOp, tfl.RsqrtOp, tfl.SqrtOp, tfl.MeanOp, tfl.SumOp, tfl.Convolution,
     tfl.TransposeConvOp, tfl.FullyConnectedOp,
 )
 # fmt: on
 _KEEP_THEIR_SCALE = (tfl.MaximumOp, tfl.MinimumOp, tfl.AveragePool2DOp)
+_UNBOUNDED = (tfl.ExpOp, tfl.LogOp, tfl.RsqrtOp)
+_MOST_RANGES = 127
+"""The kernels narrow to 16 bits before they clamp to 8."""
 _LARGEST_EXACT_WINDOW = 13 * 13
 """Beyond it, the error of a float32 sum may exceed the distance of a mean from a tie."""
 
@@ -62,6 +66,9 @@ def _float_twin(op: tfl.LiteOp, b: Builder, **changes: object) -> Value:
         raise Unknown(f"the result is {result.element}")
     if isinstance(op, _KEEP_THEIR_SCALE) and len(quantizations) > 1:
         raise Unknown("the quantization changes, which the integer kernel ignores")
+    has_filter = isinstance(op, tfl.Convolution | tfl.TransposeConvOp | tfl.FullyConnectedOp)
+    if not has_filter and any(getattr(q, "axis", None) is not None for q in quantizations):
+        raise Unknown("an operand has a scale for each channel, which the integer kernel ignores")
     if "quantized_bias_type" in op.declaration.options:
         changes["quantized_bias_type"] = op.declaration.options["quantized_bias_type"].default
     operands = [_real(b, value) for value in op.operands]
@@ -69,7 +76,29 @@ def _float_twin(op: tfl.LiteOp, b: Builder, **changes: object) -> Value:
 
 
 def _through_float(op: tfl.LiteOp, b: Builder) -> Value:
-    return b.quantize(_float_twin(op, b), facts(op.results[0]).element)
+    real, result = _float_twin(op, b), facts(op.results[0])
+    if result.kind == "int16" and isinstance(op, tfl.LogOp | tfl.PReluOp):
+        raise Unknown("the 16-bit kernel strays from the formula")
+    if isinstance(op, tfl.AddOp | tfl.MulOp) and result.kind in ("int8", "uint8"):
+        x, y = (max(map(abs, _limits(value))) for value in op.operands)
+        low, high = _limits(op.output)
+        if (x + y if isinstance(op, tfl.AddOp) else x * y) > _MOST_RANGES * (high - low):
+            raise Unknown("the result can be so far out of range that the integer kernel wraps")
+    if isinstance(op, _UNBOUNDED):  # LiteRT's QUANTIZE wraps, rather than saturates, beyond int32.
+        low, high = _limits(op.output)
+        bound = (tfl.MaximumOp, low) if isinstance(op, tfl.LogOp) else (tfl.MinimumOp, high)
+        real = b.op(bound[0], real, b.constant(bound[1]))
+    return b.quantize(real, result.element)
+
+
+def _limits(value: Value) -> tuple[float, float]:
+    """Return the least and the greatest real number that `value` can hold. Raises `Unknown`."""
+    found = facts(value)
+    if not isinstance(found.quantization, Uniform):
+        raise Unknown("it is not quantized")
+    stored = np.iinfo(numpy_dtype(found.kind))
+    scale, zero_point = found.quantization.scales[0], found.quantization.zero_points[0]
+    return scale * (stored.min - zero_point), scale * (stored.max - zero_point)
 
 
 @rewrite(*_CHOICES)

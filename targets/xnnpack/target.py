@@ -35,6 +35,8 @@ class Xnnpack(ProfiledTarget):
             device="XNNPACK delegate",
             # Both sides share memory, so nothing is transferred.
             costs=replace(HOST_COSTS, per_partition=self.profile.per_partition),
+            # XNNPACK broadcasts for itself, and has neither lookup.
+            rewrites=("*", "!broadcasting-is-explicit", "!embedding-lookup-is-gather"),
         )
 
     def op_cost(self, op: Operation) -> float:

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from support.graphs import build, noise, quantized, run, tensor
-from support.rules import apply_rule, assert_preserves, op_names, seeded
+from support.rules import apply_rule, assert_preserves, assert_same, op_names, seeded
 from xtac.compiler.verification.tolerance import INEXACT
 from xtac.dialects import tfl
 from xtac.passes.rewrites import in_float as rules
@@ -14,6 +14,7 @@ scales, zero_points = st.sampled_from([0.004, 0.013, 0.05, 0.11]), st.integers(-
 int8s = st.builds(quantized, scales, zero_points)
 bytes_ = int8s | st.builds(lambda s, z: quantized(s, z + 128, signed=False), scales, zero_points)
 I8 = quantized()
+WRAPS = "the result can be so far out of range that the integer kernel wraps"
 
 
 def one(kind, of, *shapes, to=None, read=False, **options):
@@ -65,7 +66,17 @@ def test_a_last_op_moves_a_step_at_most(kind, of, to, shape):
     else:
         operands = [shape, shape[-1:]][: 1 + issubclass(kind, tfl.Binary)]
         module = one(kind, of, *operands, to=of if kind in (tfl.MaximumOp, tfl.MinimumOp) else to)
-    assert_preserves(rules.last_op_in_float, module)
+    before, reason = run(module), apply_rule(rules.last_op_in_float, module)
+    assume(reason != WRAPS)
+    assert reason is None
+    assert_same(before, run(module))
+
+
+@pytest.mark.parametrize("kind", [tfl.ExpOp, tfl.LogOp, tfl.RsqrtOp])
+@pytest.mark.parametrize("to", [quantized(0.05, 3), quantized(0.004, -128)])
+def test_infinite_results_saturate(kind, to):
+    module = one(kind, quantized(0.5, -128), (256,), to=to)
+    assert_preserves(rules.run_in_float, module, [np.arange(-128, 128, dtype=np.int8)])
 
 
 def layer(kind, filter, of=I8, source=(1, 9, 9, 4)):
@@ -133,11 +144,27 @@ def test_a_large_depthwise_filter_runs_in_float():
             one(tfl.GeluOp, I8, (4,), read=True),
             "later ops could magnify a step; --allow-inexact permits that",
         ),
+        (rules.run_in_float, one(tfl.MulOp, quantized(0.5), (4,), (4,), to=I8), WRAPS),
+        (
+            rules.run_in_float,
+            one(tfl.LogOp, quantized(bits=16), (4,)),
+            "the 16-bit kernel strays from the formula",
+        ),
         (rules.run_in_float, one(tfl.GeluOp, "float32", (4,)), "it is not quantized"),
         (
             rules.run_in_float,
             pooled(I8, to=quantized(1)),
             "the quantization changes, which the integer kernel ignores",
+        ),
+        (
+            rules.run_in_float,
+            build(
+                lambda b, x: b.op(
+                    tfl.BatchMatMulOp, x, b.constant(np.eye(2), quantized([1, 2], axis=1))
+                ),
+                tensor(3, 2, of=I8),
+            ),
+            "an operand has a scale for each channel, which the integer kernel ignores",
         ),
         (
             rules.sum_in_float,

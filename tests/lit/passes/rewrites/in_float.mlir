@@ -43,7 +43,9 @@ func.func @last_op_in_float(%arg0: tensor<4x!q>) -> tensor<4x!q> {
 // ANY-LABEL: @run_in_float(
 // ANY:       %[[DEQUANTIZE:[0-9]+]] = "tfl.dequantize"(%arg0){{.*}} tensor<4xf32>
 // ANY:       %[[RSQRT:[0-9]+]] = "tfl.rsqrt"(%[[DEQUANTIZE]]){{.*}} tensor<4xf32>
-// ANY:       %[[QUANTIZE:[0-9]+]] = "tfl.quantize"(%[[RSQRT]]){{.*}} tensor<4x!quant.uniform<i8
+// ANY:       %[[TOP:[0-9]+]] = "tfl.pseudo_const"() <{value = dense<6.350000e+01>
+// ANY:       %[[FINITE:[0-9]+]] = "tfl.minimum"(%[[RSQRT]], %[[TOP]])
+// ANY:       %[[QUANTIZE:[0-9]+]] = "tfl.quantize"(%[[FINITE]]){{.*}} tensor<4x!quant.uniform<i8
 // ANY:       %[[NEG:[0-9]+]] = "tfl.neg"(%[[QUANTIZE]]){{.*}} tensor<4x!quant.uniform<i8
 // ANY-NEXT:  return %[[NEG]]
 func.func @run_in_float(%arg0: tensor<4x!q>) -> tensor<4x!q> {
