@@ -32,11 +32,15 @@ def _as_task(flags: Namespace, console: Console) -> Iterator[Task | None]:
         return
     from xtac.compiler.xla.tasks import Task
 
+    results = os.dup(1)
+    os.dup2(2, 1)  # The collectives' library announces itself on standard output.
     try:
         yield Task(flags.coordinator, flags.task, flags.tasks, flags.task_timeout)
     except CompileError as error:
         console.show(error.diagnostic)
         os._exit(1)  # An orderly exit would wait for a collective that can never end.
+    finally:
+        os.dup2(results, 1)
 
 
 def run(flags: Namespace, console: Console) -> int:

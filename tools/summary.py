@@ -42,7 +42,9 @@ def _figures(coverage: Coverage) -> dict[str, str]:
         f"ops on the {coverage.device}": f"{coverage.accepted}/{coverage.ops}",
         "partitions": str(coverage.partitions),
         "ops that fail or miscompute": str(wrong),
-        f"time ({'calibrated' if coverage.cost_is_measured else 'estimate'})": _time(coverage.cost),
+        f"time ({'calibrated' if coverage.cost_is_measured else 'estimate'})": _time(coverage.cost)
+        if coverage.cost
+        else "-",
     }
 
 

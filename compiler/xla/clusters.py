@@ -10,6 +10,7 @@ from pathlib import Path
 
 from xdsl.ir import Operation
 
+from xtac.compiler.files import read_file
 from xtac.compiler.xla.devices import Devices, Executable, first_line
 from xtac.compiler.xla.manifest import Manifest
 from xtac.dialects.semantics import Unknown
@@ -51,9 +52,8 @@ class Clusters:
         self._exported = {}
         for name, signature in manifest.clusters.items():
             file = folder / f"{name}.mlir"
-            self._exported[name] = self._compiled(
-                file.read_text("utf-8", "replace"), signature, file
-            )
+            text = str(read_file(file), "utf-8", "replace")
+            self._exported[name] = self._compiled(text, signature, file)
 
     def _compiled(self, text: str, signature: Signature, file: Path | None = None) -> Version:
         """XLA compiles in the background, while the host program is read and begins to run."""

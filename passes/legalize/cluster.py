@@ -102,7 +102,8 @@ def _traced(
     ]
     for i in baked:
         notes[i][CONSTANT] = from_array(tensors[i].known())
-    main.properties["arg_attrs"] = ArrayAttr(map(DictionaryAttr, notes))
+    if any(notes):
+        main.properties["arg_attrs"] = ArrayAttr(map(DictionaryAttr, notes))
     module = ModuleOp([main], {REPLICAS: IntegerAttr(replicas, i32)})
     if updates:
         module.attributes[UPDATES] = ArrayAttr(IntegerAttr(i, 64) for i in updates)

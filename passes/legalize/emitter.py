@@ -109,7 +109,7 @@ def emit_function(
     with emitting(emitter):
         body = emitter.region((parameters, compute), ReturnOp)
     for op in list(body.walk(reverse=True)):  # No op has an effect beyond its results.
-        if op.results and all(result.first_use is None for result in op.results):
+        if op.parent and op.results and all(result.first_use is None for result in op.results):
             op.detach()
             op.drop_all_references()
     assert body.block.last_op is not None

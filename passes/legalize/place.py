@@ -66,9 +66,9 @@ class PlaceForXla(Pass):
         judge = _Judge(module, ctx.targets[self.target])
         judge.walk(main)
         for op, (rule, actual) in _with_lists(judge.refusals).items():
+            refuse(op, rule, actual)
             if _OUTSIDE not in op.attributes:
                 op.attributes[_OUTSIDE] = StringAttr("auto")
-                refuse(op, rule, actual)
                 ctx.count("refused")
                 if op_name(op) not in ("tf.Const", "tf.Identity"):
                     ctx.emit("remark", f"'{op_name(op)}' stays on the host: {actual}", op)
@@ -129,7 +129,9 @@ class _Judge(Survey):
         try:
             verdict = self._target.verdict(op)
             if _OUTSIDE in op.attributes:
-                self._refuse(op, "the op is not marked for the host", "it is marked for the host")
+                self._refuse(
+                    op, "the program leaves the op in its cluster", "it is marked for the host"
+                )
             elif verdict.answer is Answer.REFUSES and name not in CALLEES:
                 self._refuse(op, verdict.rule, verdict.actual)
             return super().attempt(op, name, inputs)

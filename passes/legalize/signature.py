@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from xtac.dialects.symbols import functions_of, main_function
@@ -58,7 +58,8 @@ class Signature:
     def of(cls, module: ModuleOp) -> Signature:
         main = functions_of(module)["main"]
         parameters = []
-        for argument, notes in zip(main.args, main.arg_attrs or (), strict=True):
+        listed = main.arg_attrs or [DictionaryAttr({})] * len(main.args)
+        for argument, notes in zip(main.args, listed, strict=True):
             found, baked = facts(argument), notes.data.get(CONSTANT)
             value = None if baked is None else tuple(constant(plain(baked)).ints())
             parameters.append(

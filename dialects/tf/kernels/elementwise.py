@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,9 @@ from xtac.dialects.tf.kernels.tensor import (
     broadcast,
     broadcast_in_dim,
     compare,
-    constant,
     convert,
     unary,
     where,
-    widened,
 )
 
 
@@ -232,48 +230,21 @@ def conjugate(x: Tensor) -> Tensor:
     return make_complex(real(x), -imaginary(x)) if x.dtype.kind == "c" else x
 
 
-_ERFC_ENDS_AT = 26.0  # Beyond it, erfc is below the smallest double.
-_LEAST_T = 2 / (2 + _ERFC_ENDS_AT)
+def _fake_quantization(
+    low: float, high: float, bits: int, narrow: bool
+) -> tuple[float, float, float]:
+    """Return the range, moved so that 0 is one of its steps, and the step."""
+    first, last = int(narrow), (1 << bits) - 1
+    step = (high - low) / (last - first)
+    zero = min(max(math.floor(first - low / step + 0.5), first), last)
+    return (first - zero) * step, (last - zero) * step, step
 
 
-@cache
-def _erfc_series(degree: int) -> list[float]:
-    """Fit p in erfc(z) = t * exp(p(t) - z * z), where t = 2 / (2 + z), on Chebyshev's basis."""
-
-    def p(u: float) -> float:
-        t = _LEAST_T + (u + 1) * (1 - _LEAST_T) / 2
-        z = 2 / t - 2
-        return math.log(math.erfc(z) / t) + z * z
-
-    fit: Any = np.polynomial.chebyshev.chebinterpolate
-    return [round(float(c), 14) for c in fit(np.vectorize(p), degree)]
-
-
-def _erfc_of_positive(z: Tensor) -> Tensor:
-    """StableHLO has no error function."""
-    t = 2 / (2 + minimum(z, _ERFC_ENDS_AT))
-    u = (t - _LEAST_T) * (2 / (1 - _LEAST_T)) - 1
-    first, *rest = _erfc_series(22 if z.dtype.itemsize > 4 else 9)
-    twice, b1, b2 = u * 2, constant(0, z.dtype), constant(0, z.dtype)
-    for c in reversed(rest):
-        b1, b2 = twice * b1 - b2 + c, b1
-    return t * exp(u * b1 - b2 + first - z * z)
-
-
-@defines("Erfc")
-def erfc(x: Tensor) -> Tensor:
-    tail = _erfc_of_positive(absolute(widened(x)))
-    return convert(where(x < 0, 2 - tail, tail), x.dtype)
-
-
-@defines("Erf")
-def erf(x: Tensor) -> Tensor:
-    z = widened(x)
-    # Near 0, subtracting from 1 would lose the digits, and Taylor's series is short.
-    square, series = z * z, constant(0, z.dtype)
-    for n in reversed(range(9 if z.dtype.itemsize > 4 else 5)):
-        series = series * square + (-1) ** n * 2 / (
-            math.sqrt(math.pi) * math.factorial(n) * (2 * n + 1)
-        )
-    far = sign(z) * (1 - _erfc_of_positive(absolute(z)))
-    return convert(where(square < 1 / 16, z * series, far), x.dtype)
+@defines("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient")
+def fake_quantize(
+    *xs: Tensor, min: float = -6, max: float = 6, num_bits: int = 8, narrow_range: bool = False
+) -> Tensor:
+    low, high, step = _fake_quantization(min, max, num_bits, narrow_range)
+    if len(xs) == 2:
+        return where((xs[1] >= low) & (xs[1] <= high), xs[0], 0)
+    return floor((maximum(minimum(xs[0], high), low) - low) / step + 0.5) * step + low

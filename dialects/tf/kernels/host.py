@@ -67,8 +67,9 @@ def partition(x: Tensor, parts: Tensor, *, result_count: int) -> list[Tensor]:
     return [constant(x.known()[parts.known() == i]) for i in range(result_count)]
 
 
-@_data_dependent("ListDiff")
+@defines("ListDiff")
 def list_difference(x: Tensor, y: Tensor, *, dtype: DType) -> list[Tensor]:
+    """Gradients use it on axes, where it folds."""
     kept = np.flatnonzero(~np.isin(x.known(), y.known()))
     return [constant(x.known()[kept]), constant(kept, dtype)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from xtac.dialects.tf.kernels import movement as m
@@ -99,7 +99,7 @@ def _select(whole: Sequence[int], bounds: Sequence[Tensor], masks: Sequence[int]
     return selection
 
 
-def _strided(name: str) -> None:
+def _strided(name: str) -> Callable[..., Tensor]:
     @defines(name)
     def strided(
         x: Tensor,
@@ -119,10 +119,12 @@ def _strided(name: str) -> None:
         inside = full(selection.shape, True, BOOL)
         return where(selection.spread(inside), selection.spread(where(inside, rest[3], 0)), x)
 
+    return strided
+
 
 _strided("StridedSlice")
 _strided("StridedSliceGrad")
-_strided("TensorStridedSliceUpdate")
+update_slice = _strided("TensorStridedSliceUpdate")
 
 
 @defines("Gather GatherV2")

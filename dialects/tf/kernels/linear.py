@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from xtac.dialects.semantics import Unknown
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines
 from xtac.dialects.tf.kernels.elementwise import conjugate
 from xtac.dialects.tf.kernels.protos import integer_fields
 from xtac.dialects.tf.kernels.sums import dot_general, reduce
-from xtac.dialects.tf.kernels.tensor import DType, Tensor, broadcast, convert, where
+from xtac.dialects.tf.kernels.tensor import (
+    DType,
+    Tensor,
+    broadcast,
+    broadcast_in_dim,
+    convert,
+    where,
+)
 
 
 @defines("MatMul")
@@ -46,11 +52,17 @@ def _labels(term: str, rank: int) -> list[str]:
     return [*before, *map(str, reversed(range(hidden))), *after]
 
 
-def _reduced(x: Tensor, labels: list[str], needed: set[str]) -> tuple[Tensor, list[str]]:
-    """Take the diagonal of a repeated label, and sum over those that are not needed."""
+def _on_diagonals(x: Tensor, labels: list[str]) -> Tensor:
+    """Return `x` with zeros where the axes of a repeated label disagree."""
     for axis, label in enumerate(labels):
         if (first := labels.index(label)) < axis:
             x = where(m.iota(x.shape, first).equals(m.iota(x.shape, axis)), x, 0)
+    return x
+
+
+def _reduced(x: Tensor, labels: list[str], needed: set[str]) -> tuple[Tensor, list[str]]:
+    """Take the diagonal of a repeated label, and sum over those that are not needed."""
+    x = _on_diagonals(x, labels)
     kept = [i for i, label in enumerate(labels) if label in needed and labels.index(label) == i]
     return reduce("add", x, [i for i in range(x.rank) if i not in kept]), [labels[i] for i in kept]
 
@@ -61,8 +73,6 @@ def einsum(*xs: Tensor, equation: str) -> Tensor:
     terms = [_labels(term, x.rank) for term, x in zip(left.split(","), xs, strict=True)]
     hidden = max(sum(map(str.isdigit, term)) for term in terms)
     wanted = _labels(right, len(right.replace("...", "")) + hidden * ("..." in right))
-    if len(set(wanted)) < len(wanted):
-        raise Unknown(f"a label is repeated in the result of '{equation}'")
     x, labels = _reduced(xs[0], terms[0], {*wanted, *(terms[1] if xs[1:] else ())})
     if xs[1:]:
         y, others = _reduced(xs[1], terms[1], {*wanted, *labels})
@@ -77,4 +87,7 @@ def einsum(*xs: Tensor, equation: str) -> Tensor:
         batch, summed = [k for k in shared if k in wanted], [k for k in shared if k not in wanted]
         x = dot_general(broadcast(x, x_shape), broadcast(y, y_shape), axes(summed), axes(batch))
         labels = batch + [label for label in labels + others if label not in shared]
-    return m.transpose(x, [labels.index(label) for label in wanted])
+    firsts = [axis for axis, label in enumerate(wanted) if wanted.index(label) == axis]
+    shape = [x.shape[labels.index(label)] for label in wanted]
+    x = m.transpose(x, [labels.index(wanted[axis]) for axis in firsts])
+    return _on_diagonals(broadcast_in_dim(x, shape, firsts), wanted)

@@ -20,11 +20,13 @@ from xtac.dialects.tf.kernels.movement import (
 from xtac.dialects.tf.kernels.movement import reverse as flip
 from xtac.dialects.tf.kernels.sums import Window, accumulate, neutral, reduce, reduce_window
 from xtac.dialects.tf.kernels.tensor import (
+    FLOAT32,
     INT32,
     DType,
     Tensor,
     broadcast,
     broadcast_in_dim,
+    constant,
     convert,
     full,
     where,
@@ -255,3 +257,17 @@ def lrn_grad(
     norm = bias + alpha * _neighbour_sum(x * x, depth_radius)
     shared = _neighbour_sum(dy * y / norm, depth_radius)
     return dy * power(norm, -beta) - 2 * alpha * beta * x * shared
+
+
+def _count(hits: Tensor, dtype: DType) -> Tensor:
+    return reduce("add", convert(hits, dtype), [-1])
+
+
+defines("LowerBound")(lambda rows, x, *, dtype: _count(expand(rows, 1) < expand(x, 2), dtype))
+defines("UpperBound")(lambda rows, x, *, dtype: _count(expand(rows, 1) <= expand(x, 2), dtype))
+
+
+@defines("Bucketize")
+def bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
+    x = convert(x, FLOAT32) if x.is_integer else x
+    return _count(expand(x, x.rank) >= constant(boundaries, x.dtype), INT32)

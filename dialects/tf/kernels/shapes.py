@@ -272,6 +272,15 @@ def matrix_set_diag(x: Tensor, diagonal: Tensor, k: Tensor | None = None) -> Ten
     )
 
 
+defines("Diag")(lambda x: m.reshape(matrix_diag(m.reshape(x, [x.size])), x.shape * 2))
+
+
+@defines("DiagPart")
+def diag_part(x: Tensor) -> Tensor:
+    half = x.shape[: x.rank // 2]
+    return m.reshape(matrix_diag_part(m.reshape(x, [math.prod(half)] * 2)), half)
+
+
 @defines("SpaceToDepth")
 def space_to_depth(x: Tensor, *, block_size: int, data_format: str = "NHWC") -> Tensor:
     axis, k = data_format.index("C"), block_size

@@ -43,7 +43,7 @@ def _comparison(direction: str) -> Callable[[Tensor, Like], Tensor]:
 class Tensor:
     """Operators broadcast as NumPy's do, and a Python number takes the other side's type."""
 
-    __slots__ = ("array", "dtype", "parts", "shape", "value")
+    __slots__ = ("__weakref__", "array", "dtype", "parts", "shape", "value")
 
     def __init__(self, shape: Sequence[int], dtype: DType, value: Value | None = None) -> None:
         self.shape: Shape = tuple(map(int, shape))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import wraps
 from itertools import count
 
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines
-from xtac.dialects.tf.kernels.indexing import COMBINATIONS, gather
+from xtac.dialects.tf.kernels.indexing import COMBINATIONS, gather, update_slice
 from xtac.dialects.tf.kernels.store import Variable, current_store
 from xtac.dialects.tf.kernels.tensor import DType, Tensor, constant
 
@@ -41,6 +42,12 @@ def variable_shape(variable: Variable, *, dtype: DType) -> Tensor:
 @defines("ResourceGather")
 def resource_gather(variable: Variable, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return gather(variable.read(), indices, batch_dims=batch_dims)
+
+
+@defines("ResourceStridedSliceAssign")
+@wraps(update_slice)
+def assign_slice(variable: Variable, *rest: Tensor, **masks: int) -> None:
+    variable.write(update_slice(variable.read(), *rest, **masks))
 
 
 def _scatter(name: str, combine: str) -> None:

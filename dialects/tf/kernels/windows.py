@@ -15,10 +15,20 @@ from xtac.dialects.tf.kernels.sums import (
     Window,
     convolution,
     dot_general,
+    neutral,
     reduce_window,
     scatter_to_maxima,
 )
-from xtac.dialects.tf.kernels.tensor import FLOAT32, DType, Tensor, constant, convert, full, widened
+from xtac.dialects.tf.kernels.tensor import (
+    FLOAT32,
+    DType,
+    Tensor,
+    constant,
+    convert,
+    full,
+    where,
+    widened,
+)
 
 
 @dataclass(frozen=True)
@@ -194,6 +204,39 @@ def _average_gradient(window: Window, sizes: Tensor, dy: Tensor) -> Tensor:
     return convert(reduce_window("add", spread, plain), dy.dtype)
 
 
+def _taps(window: Window, x: Tensor, fill: Tensor | None = None) -> list[Tensor]:
+    """Return, for each tap of the window, what it reads at every position."""
+    counts, padded = window.positions(x.shape), m.pad(x, window.padding, fill)
+    steps = list(zip(counts, window.strides, window.dilations, strict=True))
+    return [
+        m.static_slice(
+            padded,
+            [range(i * d, i * d + n * s, s) for i, (n, s, d) in zip(tap, steps, strict=True)],
+        )
+        for tap in np.ndindex(*window.sizes)
+    ]
+
+
+def _at_maxima(window: Window, x: Tensor, y: Tensor, values: Tensor) -> Tensor:
+    """Pick from `values` where each window of `x` has its first maximum, which is `y`."""
+    picked = y.zeros_like()
+    for tap, value in zip(
+        _taps(window, x, neutral("maximum", x.dtype))[::-1],
+        _taps(window, values)[::-1],
+        strict=True,
+    ):
+        picked = where(tap.equals(y), value, picked)
+    return picked
+
+
+@defines("ExtractImagePatches")
+def patches(
+    x: Tensor, *, ksizes: Sequence[int], strides: Sequence[int], rates: Sequence[int], padding: str
+) -> Tensor:
+    window = _Geometry(strides, padding, (), "", rates).window(x.shape, ksizes, range(x.rank))
+    return m.concatenate(_taps(window, x), x.rank - 1)
+
+
 def _pooling(names: str, function: Callable[..., Tensor]) -> None:
     @defines(names)
     def pool(
@@ -215,6 +258,7 @@ _pooling(
     "MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad",
     lambda window, x, _, dy: scatter_to_maxima(x, dy, window),
 )
+_pooling("MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad", _at_maxima)
 _pooling("AvgPool AvgPool3D", _average)
 _pooling("AvgPoolGrad AvgPool3DGrad", _average_gradient)
 
