@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler import formats, modules
 from xtac.compiler.coverage import Coverage, coverage_of, place_main
-from xtac.compiler.files import PathLike, replacing
+from xtac.compiler.files import PathLike
 from xtac.compiler.plugins import default_registry
 from xtac.compiler.registry import DialectRegistry
 from xtac.compiler.tac_pipeline import TacPipeline
@@ -133,7 +132,11 @@ class CompileJob:
         tune: bool = False,
     ) -> Compilation:
         try:
-            with modules.paused_garbage_collection():
+            with modules.paused_garbage_collection(), ExitStack() as stack:
+                if verify:
+                    from xtac.compiler.verification.runtime import started_early
+
+                    stack.enter_context(started_early(2))
                 return self._run((output, *also), verify, inputs, tune)
         except CompileError as error:
             raise error.in_file(self._name) from None
@@ -223,25 +226,24 @@ class CompileJob:
 
         if reason := why_untimed(self._target):
             return candidate, verification, Tuning(reason)
-        with tempfile.TemporaryDirectory(prefix="xtac-") as folder:
-            race = partial(race_on_litert, folder, inputs)
-            tuner = Tuner(self._target, self._candidate, race, self.progress)
-            ctx = self._registry.context()
-            plain = self._candidate(replace(self._pipeline, stop_after="0.0")).module
-            # Verification may roll a rewrite back, so the race with the input comes after it.
-            for rules in (applicable_rules(ctx, plain, self._target, self._pipeline), []):
-                improved = tuner.improve(candidate, rules)
-                try:
-                    if improved is not candidate:
-                        candidate, verification = verified(improved)
-                    break
-                except CompileError:  # Rolling back does not reach a forced rule.
-                    if not improved.pipeline.force:
-                        raise
-                    forced = ", ".join(improved.pipeline.force)
-                    message = f"tuned again without forcing {forced}, which changed the results"
-                    self._notices.append(Diagnostic("warning", message))
-            settled, tuning = tuner.settle(candidate)
+        race = partial(race_on_litert, inputs)
+        tuner = Tuner(self._target, self._candidate, race, self.progress)
+        ctx = self._registry.context()
+        plain = self._candidate(replace(self._pipeline, stop_after="0.0")).module
+        # Verification may roll a rewrite back, so the race with the input comes after it.
+        for rules in (applicable_rules(ctx, plain, self._target, self._pipeline), []):
+            improved = tuner.improve(candidate, rules)
+            try:
+                if improved is not candidate:
+                    candidate, verification = verified(improved)
+                break
+            except CompileError:  # Rolling back does not reach a forced rule.
+                if not improved.pipeline.force:
+                    raise
+                forced = ", ".join(improved.pipeline.force)
+                message = f"tuned again without forcing {forced}, which changed the results"
+                self._notices.append(Diagnostic("warning", message))
+        settled, tuning = tuner.settle(candidate)
         if settled is not candidate:
             candidate, verification = verified(settled)
         return candidate, verification, tuning
@@ -250,19 +252,14 @@ class CompileJob:
         self, candidate: Candidate, inputs: Mapping[str, Array] | None
     ) -> tuple[Candidate, Verification]:
         from xtac.compiler.rollback import guilty_rewrite, without
-        from xtac.compiler.verification.verifier import Verifier, as_tflite_file
+        from xtac.compiler.verification.verifier import Verifier, as_scratch_file, as_tflite_file
 
-        with (
-            as_tflite_file(self._model, self._registry, self._contents) as reference,
-            tempfile.TemporaryDirectory(prefix="xtac-") as folder,
-        ):
+        with as_tflite_file(self._model, self._registry, self._contents) as reference:
             verifier = Verifier(reference, inputs=inputs, inexact=self._pipeline.allow_inexact)
-            path = os.path.join(folder, "result.tflite")
 
             def compare(candidate: Candidate) -> Verification:
-                with replacing(path) as stream:
-                    export_tflite(candidate.module, stream)
-                return verifier.compare(path)
+                with as_scratch_file(candidate.module) as path:
+                    return verifier.compare(path)
 
             def differs(pipeline: TacPipeline) -> bool:
                 return compare(self._candidate(pipeline)).status == "different"

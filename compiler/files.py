@@ -8,7 +8,7 @@ import os
 import stat
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -142,6 +142,29 @@ def _replacing_file(path: str) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
+
+
+@contextlib.contextmanager
+def scratch_file(write: Callable[[IO[bytes]], object] = id) -> Iterator[str]:
+    """Yield the path of a new temporary file, which child processes can open too.
+
+    Where the system allows, it has no name in any folder, so even a kill leaves nothing behind.
+    """
+    import tempfile
+
+    with contextlib.ExitStack() as stack:
+        try:
+            if nameless := _open_nameless(tempfile.gettempdir()):
+                stack.enter_context(nameless)
+                path = f"/proc/{os.readlink('/proc/self')}/fd/{nameless.fileno()}"
+            else:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="xtac-"))
+                path = os.path.join(folder, "scratch")
+            with open(path, "wb") as stream:
+                write(stream)
+        except OSError as error:
+            raise _failure("write", tempfile.gettempdir(), error) from None
+        yield path
 
 
 def _open_nameless(folder: str) -> IO[bytes] | None:

@@ -101,7 +101,7 @@ class PassManager:
         try:
             self._run(ctx, step.steps, op)
             if not self.verify_each and step.steps:
-                _verify_after(format_steps(step.steps), op)
+                _verify_after(_short_name(step), op)
         except PassFailure as error:
             failure = error
         finally:
@@ -113,6 +113,7 @@ class PassManager:
                 ctx.report(diagnostic)
             return
         _restore(op, original())
+        verify(op)  # If it was not valid to begin with, that is the input's fault, and is fatal.
         cause = failure.diagnostic
         message = f"'{failure.pass_name}' failed and was rolled back: {cause.message}"
         ctx.report(replace(cause, severity="warning", message=message))
@@ -132,6 +133,11 @@ class PassManager:
             raise
         for instrumentation in reversed(self.instrumentations):
             instrumentation.after_pass(pass_, op)
+
+
+def _short_name(step: Fallback) -> str:
+    names = [s.name if isinstance(s, ModulePass) else "(...)" for s in step.steps]
+    return ",".join(names if len(names) < 3 else [names[0], "...", names[-1]])
 
 
 def _check_nesting(steps: Sequence[Step], anchor: str) -> None:

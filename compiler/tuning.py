@@ -11,12 +11,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler.coverage import place_main
-from xtac.compiler.files import read_file, replacing
+from xtac.compiler.files import read_file
 from xtac.compiler.tac_pipeline import TacPipeline
-from xtac.compiler.tflite.exporter import export_tflite
 from xtac.compiler.tflite.importer import import_tflite
 from xtac.compiler.verification.entries import entries_of, make_calls
 from xtac.compiler.verification.runtime import Call, Run
+from xtac.compiler.verification.verifier import as_scratch_file
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array
 from xtac.passes.context import PassContext
@@ -196,14 +196,13 @@ def _typical(times: Array) -> tuple[float, float]:
     return second * float(np.median(times[:, 0] / times[:, 1])), second
 
 
-def race_on_litert(
-    folder: str, inputs: Mapping[str, Array], first: Candidate, second: Candidate
-) -> Array:
-    """A `Race`, once it has a folder to work in and the user's inputs."""
-    paths = [os.path.join(folder, name) for name in ("first.tflite", "second.tflite")]
-    for path, candidate in zip(paths, (first, second), strict=True):
-        with replacing(path) as stream:
-            export_tflite(candidate.module, stream)
+def race_on_litert(inputs: Mapping[str, Array], first: Candidate, second: Candidate) -> Array:
+    """A `Race`, once it has the user's inputs."""
+    with as_scratch_file(first.module) as one, as_scratch_file(second.module) as other:
+        return _race([one, other], inputs)
+
+
+def _race(paths: list[str], inputs: Mapping[str, Array]) -> Array:
     entries = entries_of(import_tflite(read_file(paths[1])))
     pairs = [(entry, entry) for entry in entries.values()]
     for positive in (False, True):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from xdsl.ir import Operation
 
 from xtac.dialects.open import op_name
-from xtac.dialects.tensors import Array, Shape, Value, facts
+from xtac.dialects.tensors import DYNAMIC, Array, Shape, Value, describe_shape, facts
 
 if TYPE_CHECKING:
     from xtac.dialects.gradients.step import Step
@@ -141,3 +141,22 @@ def ranked_shape(value: Value) -> Shape:
     if shape is None:
         raise Unknown("an operand's rank is not known")
     return shape
+
+
+def contradiction(op: Operation) -> str | None:
+    """Say how the operands and results of `op` break its shape rule, as in a damaged model."""
+    try:
+        pairs = list(zip(op.results, infer_shapes(op), strict=True))
+    except Unknown as unknown:
+        has_rule = shape_rules.find(type(op)) is not None
+        return str(unknown) if has_rule else None
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return "its operands do not fit each other"
+    for result, shape in pairs:
+        stated = facts(result).shape
+        lengths = zip(stated or (), shape, strict=False)
+        if stated is not None and (
+            len(stated) != len(shape) or any(m != n and DYNAMIC not in (m, n) for m, n in lengths)
+        ):
+            return f"its result is {describe_shape(stated)}, not {describe_shape(shape)}"
+    return None

@@ -22,6 +22,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, SSAValue
 
 from xtac.dialects.construction import data_attribute, parametrized_attribute
+from xtac.dialects.limits import MOST_ELEMENTS, MOST_RANK
 from xtac.dialects.quant import Blockwise, QuantizedType, Uniform
 from xtac.dialects.tf_type import ResourceType, StringType, VariantType
 
@@ -163,6 +164,14 @@ def _tensor_type(element: Attribute | str, shape: Shape | None) -> Attribute:
         element_type=element,
         encoding=_NO_ENCODING,
     )
+
+
+def check_size(shape: Shape | None) -> None:
+    """Raise `ValueError` for a shape that is past the limits."""
+    if shape and len(shape) > MOST_RANK:
+        raise ValueError(f"a tensor's rank is at most {MOST_RANK}; this one's is {len(shape)}")
+    if shape and abs(math.prod(filter(None, shape))) > MOST_ELEMENTS:
+        raise ValueError(f"a tensor has at most 2^40 elements; this one is {describe_shape(shape)}")
 
 
 def describe_shape(shape: Shape | None) -> str:

@@ -8,18 +8,17 @@ from graphlib import CycleError, TopologicalSorter
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 
+from xtac.dialects.construction import clone_op
+from xtac.dialects.limits import MOST_OPS
 from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import op_error
 from xtac.passes.symbol_dce import remove_unused_symbols
 
-MOST_OPS = 2_000_000
-"""The ops that inlining may add. Nested calls can double a program at each level."""
-
 
 def inline_call(call: CallOp, callee: FuncOp, *, consume: bool = False) -> None:
     """Replace `call` by the callee's one block. With `consume`, the callee is left unusable."""
-    block, body = call.parent, (callee if consume else callee.clone()).body.block
+    block, body = call.parent, (callee if consume else clone_op(callee)).body.block
     assert block is not None
     for argument, value in zip(body.args, call.operands, strict=True):
         argument.replace_all_uses_with(value)
@@ -52,7 +51,7 @@ class Inline(Pass):
             if "no_inline" in callee.attributes or "no_inline" in call.attributes:
                 continue
             added += sum(1 for _ in callee.walk())
-            if added > MOST_OPS:
+            if added > MOST_OPS:  # Nested calls can double a program at each level.
                 raise op_error(call, f"would take inlining past its limit of {MOST_OPS} ops")
             inline_call(call, callee)
             inlined.add(symbol)

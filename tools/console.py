@@ -60,7 +60,9 @@ def finish(command: Callable[[Console], int]) -> NoReturn:
     import signal
 
     gc.disable()  # A run is short, and the IR is one large cycle that is never garbage.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    for name in ("SIGTERM", "SIGHUP"):  # Unwinding removes temporary files and ends children.
+        if signal.getsignal(ending := getattr(signal, name, signal.SIGTERM)) != signal.SIG_IGN:
+            signal.signal(ending, lambda number, frame: sys.exit(128 + number))
     console = Console()
     try:
         status = command(console)
@@ -90,7 +92,12 @@ def _explain(error: Exception, console: Console) -> None:
     if isinstance(error, TargetError):
         console.show(Diagnostic("error", str(error)))
         return
-    message = f"xtac failed with {error!r}, which is a bug; XTAC_TRACEBACK=1 shows where"
     if isinstance(error, MemoryError | OSError):
         message = getattr(error, "strerror", None) or "there is not enough memory"
+    else:
+        from xtac.compiler.bug_report import write_bug_report
+
+        folder = write_bug_report(error, sys.argv, console.text)
+        message = f"xtac failed with {error!r}, which is a bug"
+        message += f"; {folder} has a reproducer" if folder else "; XTAC_TRACEBACK=1 shows where"
     console.show(Diagnostic("error", message, Place(console.file)))

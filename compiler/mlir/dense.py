@@ -23,10 +23,10 @@ from xtac.dialects.elements import (
     to_buffer,
 )
 from xtac.dialects.float_text import format_float
+from xtac.dialects.limits import MOST_EXPANSION
 from xtac.dialects.tensors import KINDS, Array, Shape, TensorFacts, bits, numpy_dtype, type_facts
 
 LITERAL = re.compile(rf'<((?:[^>"]++|{STRING})*+)>')
-MOST_SPLAT_BYTES = 1 << 31
 _MOST_LISTED = 100  # MLIR writes longer constants in hexadecimal.
 _PART = re.compile(rf'{STRING}|[\[\](),]|[^\s\[\](),"]+')
 _FLAT_LIST = re.compile(r"\[[\w.+-]++(?:, [\w.+-]++)*+\]", re.ASCII)
@@ -83,8 +83,8 @@ def from_raw(data: bytes, type: Attribute) -> Elements:
 
 
 def _check_size(found: TensorFacts, width: int) -> None:
-    if found.size * width > MOST_SPLAT_BYTES:
-        raise ValueError(f"one value may fill at most 2 GB; this fills {found.size * width} bytes")
+    if found.size * width > MOST_EXPANSION:
+        raise ValueError(f"one value may fill at most 1 GB; this fills {found.size * width} bytes")
 
 
 def _quoted(word: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from xdsl.context import Context
@@ -20,6 +20,8 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 from xtac.compiler.mlir import dense, repeats
 from xtac.compiler.mlir.lexer import STRING, Lexer, unquote
 from xtac.dialects.construction import append_op, data_attribute, parametrized_attribute
+from xtac.dialects.limits import MOST_EXPANSION, MOST_NESTING, MOST_OPS
+from xtac.dialects.tensors import check_size, type_facts
 from xtac.passes.diagnostics import CompileError, Place
 
 _T = TypeVar("_T")
@@ -35,13 +37,18 @@ _LONGEST_REMEMBERED = 1000
 
 _RESULTS = re.compile(r"%[^=\n]*+=\s*+")
 _OF_STRINGS = re.compile(rf'(?:[^\n"!%]++|{STRING})*+!tf_type\.string>')
+_OP_START = re.compile(r"%[\w$.:-]++ ?=")
 _ALIAS_DEFINITION = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=", re.MULTILINE)
+_ALIAS_USE = re.compile(r"[#!][\w$.-]+")
+_LONGEST_ALIAS = 16 << 20
 _METADATA = re.compile(r"^\{-#", re.MULTILINE)
 _RESOURCE_HEADER = 4  # The alignment, as 32 bits.
 
 
 def parse_mlir(ctx: Context, text: str, file: str = "<text>", first_line: int = 1) -> ModuleOp:
     """Return the module in `text`, not yet verified. Raises `CompileError`."""
+    if len(text) > MOST_OPS and sum(1 for _ in _OP_START.finditer(text)) > MOST_OPS:
+        raise CompileError(f"it has more ops than the limit of {MOST_OPS}", Place(file))
     return MlirParser(ctx, text, file, first_line).parse_file()
 
 
@@ -60,7 +67,8 @@ class MlirParser(Parser):
         self._patterns: dict[tuple[str, ...], dict[Hashable, Operation]] = {}
         self.ssa_values = _Scopes()
         self._resolving: set[str] = set()
-        self._defined: set[str] = set()
+        self._alias_sizes: dict[str, tuple[int, int]] = {}
+        self._depth = self._expansion = 0
 
     def parse_file(self) -> ModuleOp:
         return self._with_located_errors(self._parse_top_level)
@@ -178,7 +186,7 @@ class MlirParser(Parser):
 
     def parse_optional_region(self, arguments: Any = None) -> Region | None:
         outer = len(self.ssa_values)
-        region = super().parse_optional_region(arguments)
+        region = self._nested(partial(super().parse_optional_region, arguments))
         while len(self.ssa_values) > outer:
             self.ssa_values.popitem()
         return region
@@ -221,7 +229,25 @@ class MlirParser(Parser):
         return self._remembering(_FUNCTION_TYPE, super().parse_function_type)
 
     def parse_optional_type(self) -> TypeAttribute | None:
-        return self._remembering(_TENSOR_TYPE, super().parse_optional_type)
+        return self._remembering(_TENSOR_TYPE, self._parse_new_type)
+
+    def _parse_new_type(self) -> TypeAttribute | None:
+        type = self._nested(super().parse_optional_type)
+        if isinstance(type, builtin.TensorType):
+            check_size(type_facts(type).shape)
+        return type
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self._nested(super().parse_optional_attribute)
+
+    def _nested(self, parse: Callable[[], _T]) -> _T:
+        if self._depth >= MOST_NESTING:
+            self.raise_error(f"regions, attributes and types nest at most {MOST_NESTING} deep")
+        self._depth += 1
+        try:
+            return parse()
+        finally:
+            self._depth -= 1
 
     def parse_optional_properties_dict(self) -> dict[str, Attribute]:
         return dict(self._remembering(_PROPERTIES, super().parse_optional_properties_dict))
@@ -251,9 +277,13 @@ class MlirParser(Parser):
             self._resume_from(start)
             return super()._parse_builtin_dense_attr()
         try:
-            return dense.parse_dense(literal[1], type)
+            elements = dense.parse_dense(literal[1], type)
         except ValueError as error:
             self.raise_error(str(error), start)
+        self._expansion += max(len(elements.data.data) - len(literal[1]), 0)
+        if self._expansion > MOST_EXPANSION:
+            self.raise_error("repeated values may fill at most 1 GB in one file", start)
+        return elements
 
     def _parse_builtin_dense_resource_attr(self) -> Any:
         """A resource that the file holds becomes an ordinary dense attribute."""
@@ -299,10 +329,21 @@ class MlirParser(Parser):
 
     def _parse_alias_def(self) -> None:
         name = self._current_token.text
-        if name not in self._defined:  # It may have been read ahead of time.
+        if name not in self._alias_sizes:  # It may have been read ahead of time.
             self.attribute_aliases.pop(name, None)
-        self._defined.add(name)
+        start = self.pos
         super()._parse_alias_def()  # type: ignore[no-untyped-call]
+        # Aliases of aliases can double at each step, which printing or comparing would pay for.
+        used = _ALIAS_USE.findall(self._text, start + len(name), self.pos)
+        inner = [self._alias_sizes[other] for other in used if other in self._alias_sizes]
+        size = self.pos - start + sum(size for size, _ in inner)
+        depth = 1 + max((depth for _, depth in inner), default=0)
+        is_location = isinstance(self.attribute_aliases[name], builtin.LocationAttr)
+        if inner and size > _LONGEST_ALIAS + len(self._text):
+            self.raise_error(f"the alias '{name}' stands for over 16 MB of text", start)
+        if depth > MOST_NESTING * (1 + 2 * is_location):  # A call stack is a chain of locations.
+            self.raise_error(f"the alias '{name}' is nested too deeply", start)
+        self._alias_sizes[name] = (size, depth)
 
     def _parse_location(self) -> LocationAttr:
         token = self._current_token

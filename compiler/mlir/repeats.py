@@ -17,8 +17,9 @@ from xdsl.ir import Attribute, Operation
 from xtac.compiler.mlir.dense import is_supported, parse_dense
 from xtac.dialects.construction import data_attribute, make_op
 from xtac.dialects.notes import RESULT_NOTES
-from xtac.dialects.tensors import Value
+from xtac.dialects.tensors import Value, type_facts
 
+_LARGEST_CONSTANT = 1024  # The parser keeps count of what larger ones expand to.
 _NAME = r"%(?:\d++|[a-zA-Z$._-][\w$.-]*+)"
 LINE = re.compile(
     rf"(?P<result>{_NAME})(?::(?P<count>\d\d?))? = (?P<op>[^\n]{{1,2000}}+)(?=\n)"
@@ -93,6 +94,8 @@ def _filled(
         holder = properties if "value" in properties else attributes
         value = holder.get("value")
         if type(value) is not DenseIntOrFPElementsAttr or not is_supported(value.type):
+            return None
+        if type_facts(value.type).byte_size > _LARGEST_CONSTANT:
             return None
         try:
             holder["value"] = parse_dense(hole[len("dense<") : -1], value.type)

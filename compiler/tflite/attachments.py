@@ -11,9 +11,9 @@ from typing import IO, Any
 from xtac.compiler.tflite.table_reader import damaged
 from xtac.compiler.tflite.table_writer import Piece
 from xtac.dialects.elements import Bytes
+from xtac.dialects.limits import MOST_EXPANSION
 from xtac.passes.diagnostics import CompileError
 
-MOST_ARCHIVE_BYTES = 1 << 30
 _ZIP_END = b"PK\x05\x06"
 _ZIP_END_SIZE = 22
 _ZIP_END_REACH = _ZIP_END_SIZE + 0xFFFF  # Its comment may be that long.
@@ -52,7 +52,7 @@ def read_archive(data: memoryview) -> list[dict[str, Any]]:
     try:
         with zipfile.ZipFile(_ViewFile(data)) as archive:
             members = archive.infolist()
-            if sum(member.file_size for member in members) > MOST_ARCHIVE_BYTES:
+            if sum(member.file_size for member in members) > MOST_EXPANSION:
                 raise CompileError("its attached files would unpack to more than the limit of 1 GB")
             return [
                 {

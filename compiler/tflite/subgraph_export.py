@@ -22,6 +22,7 @@ from xtac.dialects import stablehlo, tfl
 from xtac.dialects.constants import IS_VARIABLE, NO_DATA, constant_ints, is_tensor_source
 from xtac.dialects.construction import ops_in
 from xtac.dialects.elements import ELEMENTS, Bytes, expanded, to_array, to_buffer
+from xtac.dialects.limits import MOST_NESTING
 from xtac.dialects.notes import interface_notes, location_names, note_fields, notes
 from xtac.dialects.tensors import Value, facts, is_absent, tensor_type
 from xtac.dialects.tfl.op import INPUT_COUNT
@@ -29,7 +30,6 @@ from xtac.dialects.tfl.options import Meaning, Presence
 from xtac.dialects.tfl.versions import VERSION, op_version
 from xtac.passes.diagnostics import op_error
 
-MOST_NESTING = 64
 _PARTICULAR = (INPUT_COUNT, keys.OPERATOR, keys.INTERMEDIATES)
 
 Notes = Mapping[str, Attribute]
@@ -294,6 +294,8 @@ class SubgraphExporter:
         if INPUT_COUNT in op.attributes:
             operands = _without_implied(op, operands)
         inputs = tuple(map(self._index, operands + carried))
+        if isinstance(op, tfl.Recurrent) and self._parts.names_in_locations:
+            inputs = tuple(self._as_state(op, *pair) for pair in enumerate(inputs))
         outputs = [self._define(result, notes(result)) for result in op.results]
         if isinstance(op, tfl.RegionOp) and not op.captures:
             outputs += [self._add(value.type, {}, "carried") for value in carried]
@@ -316,6 +318,17 @@ class SubgraphExporter:
         if keys.INTERMEDIATES in op.attributes or isinstance(op, tfl.OneWayLSTM):
             operator.intermediates = tuple(self._intermediates(op)) or None
         return operator
+
+    def _as_state(self, op: tfl.Recurrent, position: int, index: int) -> int:
+        """LiteRT's text may give a layer a plain constant where it needs a variable tensor."""
+        slots = op.declaration.operands[position : position + 1]
+        if not any(slot.name.endswith("_state") for slot in slots) or index < 0:
+            return index
+        tensor = self._tensors[index]
+        if tensor.buffer and not tensor.is_variable:
+            index = self._add(op.operands[position].type, {}, "state")
+            self._tensors[index].is_variable = True
+        return index
 
     def _intermediates(self, op: Operation) -> Iterable[int]:
         listed = getattr(op.attributes.get(keys.INTERMEDIATES), "data", ())
@@ -369,7 +382,7 @@ class SubgraphExporter:
 
 def _is_plain(op: tfl.LiteOp) -> bool:
     """Say whether the types and properties of `op` decide all but the tensors of its record."""
-    if isinstance(op, tfl.OneWayLSTM) or (
+    if isinstance(op, tfl.Recurrent) or (
         isinstance(op, tfl.FullyConnectedOp) and tfl.sparse_constant(op.filter)
     ):
         return False

@@ -13,6 +13,7 @@ from itertools import repeat
 from typing import Any, TypeAlias
 
 from xtac.compiler.tflite.tables import Table, Tables, Union, Wire, grouped, is_scalar
+from xtac.dialects.limits import MOST_OPS
 from xtac.passes.diagnostics import CompileError
 
 _U32 = struct.Struct("<I").unpack_from
@@ -21,6 +22,7 @@ _I32 = struct.Struct("<i").unpack_from
 # Tables may share what they point to, so a small file could describe an enormous model.
 _MOST_DECODED_PER_BYTE = 16
 _COST_OF_A_TABLE = 36
+_TENSORS_PER_OP = 4
 
 _Plan: TypeAlias = tuple[Callable[..., Any], list[tuple[int, int]]]
 """How to unpack the tables that share a vtable, and the (slot, offset) of each field."""
@@ -127,6 +129,11 @@ class TableReader:
         vectors = [_vector_of(letter, n)(data, at) for at, n in spans]
         if not isinstance(type, Tables):
             return vectors
+        count = sum(map(len, vectors))
+        if count > MOST_OPS * (1 if type.item.name == "Operator" else _TENSORS_PER_OP):
+            raise CompileError(
+                f"it has {count} {type.item.name} tables; the limit is {MOST_OPS} ops"
+            )
         return [
             self._tables(type.item, [at + 4 * i + x for i, x in enumerate(offsets, 1)])
             for at, offsets in zip(positions, vectors, strict=True)

@@ -24,6 +24,7 @@ from xtac.dialects.tensors import (
     Shape,
     TensorFacts,
     bits,
+    check_size,
     element_type,
     numpy_dtype,
     tensor_type,
@@ -82,6 +83,7 @@ class TypeReader:
         self, tensor: r.Tensor, q: r.QuantizationParameters, static: bool
     ) -> tuple[Attribute, dict[str, Attribute]]:
         kind, stored = _kind(tensor.type), tensor.shape or ()
+        check_size(stored)
         signature = tensor.shape_signature or ()
         shape: Shape | None = tuple(max(n, DYNAMIC) for n in stored)
         if static and DYNAMIC in (shape or ()):

@@ -7,13 +7,14 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
+from xtac.compiler.files import scratch_file
 from xtac.dialects.tensors import Array
 
 TIMEOUT = 600
@@ -21,6 +22,7 @@ TIMEOUT = 600
 
 _WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
 _LONGEST_MESSAGE = 200
+_idle: list[subprocess.Popen[bytes]] = []
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,35 @@ class Outcome:
     error: str = ""
 
 
+def _start(script: str) -> subprocess.Popen[bytes]:
+    quiet = subprocess.DEVNULL
+    line = [sys.executable, "-P", script]
+    # NumPy's threads would only spin, on the cores that the other model needs.
+    environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
+    return subprocess.Popen(
+        line, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env=environment
+    )
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    with suppress(BrokenPipeError), child:
+        child.kill()
+
+
+@contextmanager
+def started_early(count: int) -> Iterator[None]:
+    """Have children load LiteRT while the block does other work, for the runs that it makes."""
+    children = [_start(_WORKER) for _ in range(count)]
+    _idle.extend(children)
+    try:
+        yield
+    finally:
+        for child in children:
+            with suppress(ValueError):  # A run has taken it.
+                _idle.remove(child)
+                _end(child)
+
+
 class Run:
     """Starts at once, so that two models can run side by side. Leaving the block ends it."""
 
@@ -53,19 +84,16 @@ class Run:
         inner: Sequence[Sequence[str]],
         *,
         delegates: bool,
-        worker: tuple[str, Mapping[str, object]] = (_WORKER, {}),
+        worker: tuple[str, Mapping[str, object]] | None = None,
     ) -> None:
         """For each call, `subgraphs` has its index in this model, and `inner` tensors to keep.
 
         `worker` is the script that does the job, and the further keys that it reads.
         """
-        self._folder = tempfile.TemporaryDirectory(prefix="xtac-")
-        self._results = os.path.join(self._folder.name, "results.npz")
-        inputs = os.path.join(self._folder.name, "inputs.npz")
+        script, settings = worker or (_WORKER, {})
         arrays = {
             f"{n}/{i}": a for n, c in enumerate(calls) for i, a in enumerate(c.inputs.values())
         }
-        np.savez(inputs, allow_pickle=False, **arrays)
         listed = [
             {
                 "signature": call.signature,
@@ -76,25 +104,27 @@ class Run:
             }
             for call, subgraph, names in zip(calls, subgraphs, inner, strict=True)
         ]
-        job = {"model": model, "inputs": inputs, "results": self._results, "calls": listed}
-        settings = {"delegates": delegates, **worker[1]}
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", worker[0]],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        assert self._child.stdin is not None
-        self._child.stdin.write(json.dumps(job | settings).encode() + b"\n")
-        self._child.stdin.flush()  # The pipe stays open: the child ends when it closes.
+        with ExitStack() as stack:
+            self._results = stack.enter_context(scratch_file())
+            inputs = stack.enter_context(
+                scratch_file(lambda stream: np.savez(stream, allow_pickle=False, **arrays))
+            )
+            self._child = _idle.pop() if _idle and not worker else _start(script)
+            stack.callback(_end, self._child)
+            job = {"model": model, "inputs": inputs, "results": self._results, "calls": listed}
+            line = json.dumps({**job, "delegates": delegates, **settings})
+            assert self._child.stdin is not None
+            with suppress(BrokenPipeError):  # `outcome` says how it ended.
+                # The pipe stays open: the child ends when it closes.
+                self._child.stdin.write(line.encode() + b"\n")
+                self._child.stdin.flush()
+            self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with self._child:
-            self._child.kill()
-        self._folder.cleanup()
+        self._stack.close()
 
     def outcome(self) -> Outcome:
         try:

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler import formats, modules
-from xtac.compiler.files import PathLike, read_file, replacing, write_bytes
+from xtac.compiler.files import PathLike, read_file, scratch_file, write_bytes
 from xtac.compiler.plugins import default_registry
 from xtac.compiler.registry import DialectRegistry
+from xtac.compiler.tflite.exporter import export_tflite
 from xtac.compiler.tflite.importer import import_tflite
 from xtac.compiler.verification import tolerance
 from xtac.compiler.verification.entries import CALLS, Entry, Port, entries_of, make_calls
-from xtac.compiler.verification.runtime import Call, Outcome, Run
+from xtac.compiler.verification.runtime import Call, Outcome, Run, started_early
 from xtac.dialects import tfl
 from xtac.dialects.notes import tensor_name
 from xtac.dialects.semantics import Unknown
@@ -245,15 +247,19 @@ def as_tflite_file(
     if is_tflite and os.path.isfile(source) and name.isascii():
         yield name
         return
-    with tempfile.TemporaryDirectory(prefix="xtac-") as folder:
-        path = os.path.join(folder, "model.tflite")
-        if is_tflite:
-            with replacing(path) as stream:
-                write_bytes(stream, contents)
-        else:
-            module = modules.import_contents(registry, registry.context(), contents, name)
-            modules.save(module, path, registry)
+    scratch: AbstractContextManager[str]
+    if is_tflite:
+        scratch = scratch_file(lambda stream: write_bytes(stream, contents))
+    else:
+        scratch = as_scratch_file(
+            modules.import_contents(registry, registry.context(), contents, name)
+        )
+    with scratch as path:
         yield path
+
+
+def as_scratch_file(module: ModuleOp) -> AbstractContextManager[str]:
+    return scratch_file(partial(export_tflite, module))
 
 
 def verify(
@@ -267,6 +273,7 @@ def verify(
     """Run two models on LiteRT and compare them. Raises `CompileError` on bad input."""
     registry = registry or default_registry()
     with ExitStack() as stack:
+        stack.enter_context(started_early(2))
         paths = []
         for source in (first, second):
             contents = modules.read_source(source)

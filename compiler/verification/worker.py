@@ -45,13 +45,31 @@ def read_tensor(interpreter: Any, detail: dict[str, Any], subgraph: int) -> Any:
     return interpreter.get_tensor(detail["index"], subgraph)
 
 
+class _AnyNames:
+    """LiteRT's binding, which by itself raises on a tensor's name that is not UTF-8."""
+
+    def __init__(self, binding: Any) -> None:
+        self._binding = binding
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._binding, name)
+
+    def TensorName(self, *where: int) -> Any:
+        try:
+            return self._binding.TensorName(*where)
+        except UnicodeDecodeError as error:
+            return error.object.decode("utf-8", "surrogateescape")
+
+
 def load(path: str, delegates: bool, keeps_all: bool = False) -> Any:
     resolver = "AUTO" if delegates else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-    return Interpreter(
+    interpreter = Interpreter(
         path,
         experimental_op_resolver_type=OpResolverType[resolver],
         experimental_preserve_all_tensors=keeps_all,
     )
+    interpreter._interpreter = _AnyNames(interpreter._interpreter)
+    return interpreter
 
 
 def _run(job: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +108,8 @@ def serve(run: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
     except Exception as error:  # The runtime raises several kinds.
         results = {"error": np.array(str(error) or type(error).__name__)}
     # Names from a model are not fit to be the names of an archive's members.
-    np.savez(job["results"], np.array(json.dumps(list(results))), *results.values())
+    with open(job["results"], "wb") as stream:
+        np.savez(stream, np.array(json.dumps(list(results))), *results.values())
     os._exit(0)
 
 

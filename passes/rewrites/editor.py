@@ -12,12 +12,15 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.effects import is_dead
+from xtac.dialects.limits import MOST_EXPANSION
 from xtac.dialects.notes import notes, set_notes
-from xtac.dialects.semantics import Unknown
+from xtac.dialects.semantics import Unknown, contradiction
 from xtac.dialects.tensors import DYNAMIC, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.context import PassContext
 from xtac.passes.rewrites.rule import Declined, Rule, Use
+
+_LOOK_BACK = 4
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Editor:
         self._ctx = ctx
         self._journal: list[Callable[[], object]] = []
         self._broken: set[str] = set()
+        self._growth = 0
 
     def mark(self) -> int:
         return len(self._journal)
@@ -66,7 +70,7 @@ class Editor:
         except Unknown as unknown:
             declined = Declined(str(unknown))
         except Exception as error:  # A rule is optional, so a fault in one only costs its benefit.
-            declined = _obstacle(op) or self._report(rule, op, error)
+            declined = _obstacle(op) or _damage(op) or self._report(rule, op, error)
         if declined:
             self.undo(mark)
         return declined or change
@@ -109,6 +113,11 @@ class Editor:
         self._erase_from([*change.created, op], op, change)
         change.created = [made for made in change.created if made.parent]
         change.erased = [gone for gone in change.erased if gone not in created]
+        if growth := _held_bytes(change.created) - _held_bytes(change.erased):
+            self.on_undo(partial(setattr, self, "_growth", self._growth))
+            self._growth += growth
+            if self._growth > MOST_EXPANSION:
+                return Declined("rewrites may add at most 1 GB of constants to a function")
         change.readers = list(dict.fromkeys(change.readers))
         change.sources = [s for s in dict.fromkeys(change.sources) if s.parent and s not in created]
         return None
@@ -155,6 +164,21 @@ def _obstacle(op: Operation) -> Declined | None:
         if len(op._operands) > len(declared.operands) and not declared.more_operands:
             return Declined("it has more operands than the op defines")
     return None
+
+
+def _damage(op: Operation) -> Declined | None:
+    """Rules take for granted that an op, and those shortly before it, obey their shape rules."""
+    near = [op]
+    for _ in range(_LOOK_BACK):
+        for other in near:
+            if why := contradiction(other):
+                return Declined(f"it relies on a {tfl.builtin_name(other)}, but {why}")
+        near = [*{v.op: None for o in near for v in o._operands if isinstance(v, OpResult)}]
+    return None
+
+
+def _held_bytes(ops: Sequence[Operation]) -> int:
+    return sum(facts(op.output).byte_size for op in ops if isinstance(op, tfl.Constant))
 
 
 def _differ_in_precision(old: Value, new: Value) -> bool:

@@ -31,7 +31,7 @@ def model(tmp_path):
 def tuned(model, monkeypatch, times, spread=0.0):
     """Compile as if each op took these times. Returns that, and the ops of the result."""
 
-    def race(folder, inputs, *candidates):
+    def race(inputs, *candidates):
         sums = [sum(times.get(type(op), 1) for op in c.module.walk()) for c in candidates]
         return np.array(sums) * (1 + spread * noise((21, 2), "float64"))
 

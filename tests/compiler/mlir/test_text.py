@@ -102,9 +102,9 @@ def test_text_as_editors_save_it(saved):
     ("text", "message"),
     [
         ('module attributes {a = "' + "x" * 5000, "1:24: the string is not closed"),
-        ("module attributes {a = " + "[" * 5000, "nested too deeply"),
+        ("module attributes {a = " + "[" * 5000, "nest at most 50 deep"),
         ("#a = loc(#a)", "refers to itself"),
-        ("module attributes {a = dense<1.0> : tensor<99999x99999xf32>} {}", "at most 2 GB"),
+        ("module attributes {a = dense<1.0> : tensor<99999x99999xf32>} {}", "at most 1 GB"),
         ("module attributes {xtac.format_version = 99 : i32} {}", "upgrade xtac"),
     ],
     ids=["string", "nesting", "alias", "splat", "version"],

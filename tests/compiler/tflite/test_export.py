@@ -91,3 +91,16 @@ def test_what_a_file_cannot_hold_is_a_located_error(body, message):
     text += f"%0 = {body}\nreturn %0 : tensor<f32>}}"
     with pytest.raises(CompileError, match=f"<bytes>:2:6: .*{message}"):
         to_tflite(load(text.encode(), REGISTRY))
+
+
+def test_a_constant_given_as_the_state_of_a_layer_becomes_a_variable_tensor():
+    def layer(b, x):
+        ones, state = (
+            b.constant(np.ones((2, 2)), "float32"),
+            b.constant(np.zeros((1, 2)), "float32"),
+        )
+        bias = b.constant(np.zeros(2), "float32")
+        return b.op(tfl.RNNOp, x, ones, ones, bias, state, shape=(1, 2))
+
+    (output,) = run(build(layer, tensor(1, 2)), [np.float32([[1, 2]])])
+    assert output.tolist() == [[3, 3]]
