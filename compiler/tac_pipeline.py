@@ -90,7 +90,7 @@ class TranslatePipeline:
             "tfl-raise-target-subgraphs" + "{single-ops}" * (is_shared and not is_generic),
             "tfl-fold-constants-to-subgraph{fold-all-constants}" * is_shared,
             f"tfl-get-alternative-subgraph{{device-specs={specs}}}",
-            "tfl-legalize-views" * is_shared,
+            "tfl-legalize-views" if is_shared else "tfl-hoist-host-ops",
             "tfl-compute-cost",
             "tfl-pick-subgraphs",
         ]

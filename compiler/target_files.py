@@ -129,7 +129,7 @@ def _list_ops(table: Table, target: DescribedTarget) -> None:
 def _name_rewrites(table: Table, target: DescribedTarget, registry: DialectRegistry) -> None:
     patterns = table.strings("rewrites")
     for pattern in patterns or ():
-        if not matching(registry.rewrites, pattern):
+        if not matching(registry.rewrites, pattern.removeprefix("!")):
             hint = suggestion(pattern, registry.rewrites)
             raise table.mistake(
                 "rewrites", "a rewrite's name, or a pattern for some", pattern, hint

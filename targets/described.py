@@ -86,6 +86,10 @@ class DescribedTarget(Target):
         runtime = self._partitioner()
         return runtime.refusal_penalty(op) if runtime else super().refusal_penalty(op)
 
+    def why_incurable(self, op: Operation) -> str | None:
+        """An op that is taken besides the base's may be a cure that the base knows nothing of."""
+        return self.base.why_incurable(op) if self.base and not any(self.listed.values()) else None
+
     def op_cost(self, op: Operation) -> float:
         if self.base and "costs" not in self.restated and listed_name(op) not in self.op_costs:
             return self.base.op_cost(op)

@@ -21,6 +21,7 @@ class MatrixUnit(Target):
             "An example matrix unit",
             device="unit",
             costs=costs,
+            rewrites=(),  # It has too few ops for a rewrite to help.
             placed_by_compiler=True,
         )
 

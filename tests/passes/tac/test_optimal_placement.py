@@ -129,20 +129,18 @@ def test_rewrites_and_devices_are_chosen_together(seed):
     rule = "prelu-is-arithmetic"
 
     def graph():
-        def body(b, x):
-            values = [x]
-            for _ in range(2):
-                values.append(b.op(tfl.TanhOp, values[-1]))
-                slope = b.constant(np.full(8, 0.25, np.float32))
-                values.append(b.op(tfl.PReluOp, values[-1], slope))
-            return [b.op(tfl.AddOp, values[-1], values[seed % 3])]
+        def chain(b, x):
+            slope = b.constant(np.full(8, 0.25, np.float32))
+            return b.op(tfl.TanhOp, b.op(tfl.PReluOp, b.op(tfl.TanhOp, x), slope))
 
-        return build(body, tensor(8, 8))
+        # Only for a large tensor do the transfers that the rewrite saves outweigh its ops.
+        return build(lambda b, *xs: [chain(b, x) for x in xs], tensor(1, 8), tensor(64, 8))
 
     rng = random.Random(seed)
     host = {kind: rng.randint(5, 30) for kind in [*UNARY, *BINARY, tfl.PReluOp]}
-    prices = {kind: rng.randint(0, 12) for kind in UNARY + BINARY}
-    target = Priced("device", prices, host, rng.randint(0, 12), rewrites=[rule])
+    prices = {kind: rng.randint(0, 20) for kind in UNARY + BINARY}
+    host[tfl.TanhOp] = rng.randint(5, 120)
+    target = Priced("device", prices, host, rng.randint(0, 6), rng.randint(0, 3) / 128, [rule])
 
     costs = []
     for chosen in ([], [0], [1], [1, 0]):
@@ -152,7 +150,9 @@ def test_rewrites_and_devices_are_chosen_together(seed):
         costs.append(least_total(variant, [target]))
     module = graph()
     run_pipeline(TacPipeline("device"), module, [target])
-    assert total_as_placed(module, [target]) <= min(costs) * 1.01  # A smaller gain is dropped.
+    assert total_as_placed(module, [target]) == pytest.approx(
+        min(costs), rel=0.01
+    )  # Less is no gain.
 
 
 @pytest.mark.parametrize("seed", range(25))
