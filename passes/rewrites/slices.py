@@ -8,7 +8,7 @@ from xtac.dialects.semantics import infer_shapes
 from xtac.dialects.tensors import Value, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, rewrite
-from xtac.passes.rewrites.views import known_shape, require_same_elements
+from xtac.passes.rewrites.views import fixed_shape, known_shape, require_same_elements
 
 
 @rewrite(tfl.StridedSliceOp)
@@ -63,3 +63,20 @@ def strided_slice_keeps_its_axes(op: tfl.StridedSliceOp, b: Builder) -> Value | 
         end_mask=sum(1 << i for i, s in enumerate(slices) if s.stop is None),
     )
     return b.reshape(part, known_shape(op.output))
+
+
+@rewrite(tfl.StridedSliceOp)
+def strided_slice_is_gather(op: tfl.StridedSliceOp, b: Builder) -> Value | Declined:
+    """x[a:b:s, ...] = gather(x, range(a, b, s), axis), for each axis"""
+    require_same_elements(op, op.input)
+    x, shape, result = op.input, fixed_shape(op.input), fixed_shape(op.output)
+    slices = [entry for entry in op.constant_subscript() if isinstance(entry, slice)]
+    if not len(slices) == len(shape) == len(result):
+        return Declined("it adds or drops an axis")
+    picked = [range(n)[entry] for n, entry in zip(shape, slices, strict=True)]
+    if all(indices.step == 1 for indices in picked):
+        return Declined("every stride is 1")
+    for axis, indices in enumerate(picked):
+        if indices != range(shape[axis]):
+            x = b.op(tfl.GatherOp, x, b.ints(indices), axis=axis)
+    return x

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.gpu_families import chain, fit, member
+from support.gpu_families import MASK_STEPS, chain, fit, member
 from support.gpu_judge import judge_all
 from support.gpu_steps import STEPS
 from support.graphs import to_tflite
@@ -40,6 +40,7 @@ def test_a_member_of_each_family_is_whole_and_right():
 @pytest.mark.slow
 def test_more_members_and_chains_are_whole_and_right():
     members = {(name, seed): member(seed, name) for name in STEPS for seed in range(1, 8)}
+    members |= {name: member(2, name, mask=True) for name in MASK_STEPS.split()}
     assert not faults_of(members | {seed: chain(seed, 4) for seed in range(100)})
 
 

@@ -20,7 +20,7 @@ from xtac.dialects import tfl
 from xtac.dialects.effects import is_dead
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import main_function
-from xtac.dialects.tensors import facts
+from xtac.dialects.tensors import element_type, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites import builtin_rules
 from xtac.passes.rewrites.views import length_of
@@ -34,6 +34,8 @@ TYPES = {
     "int32": "int32",
     "int64": "int64",
 }
+MASK_STEPS = """reshape expand_dims transpose slice strided_slice concatenate unpack broadcast_to
+    tile pad reverse gather gather_nd logic any_or_all"""
 _LARGEST = 20_000
 _FAMILIES = """folding reshapes transposes slices rank joining borders lookups updates convolutions
     matmuls integers composites"""
@@ -73,6 +75,8 @@ class Maker(Builder):
         return tuple(self.pick(n, n, 1) for n in kept)
 
     def input(self, shape, of="float32"):
+        if of == element_type("bool"):
+            return self.op(tfl.LessOp, self.input(shape), self.constant(0.0))
         if of in ("int32", "int64"):
             return self.cast(self.indices(shape, 12), of)
         outer = shape if len(shape) <= 4 else (1, length_of(shape[:-2]), *shape[-2:])
@@ -92,6 +96,8 @@ class Maker(Builder):
         return self.constant(self.numbers.integers(0, limit, shape), kind)
 
     def weights(self, shape, like):
+        if facts(like).kind == "bool":
+            return self.constant(self.numbers.integers(0, 2, shape), "bool")
         if is_integer(like):
             return self.constant(self.numbers.integers(1, 9, shape), facts(like).kind)
         real = self.numbers.uniform(0.3, 1, shape) * self.numbers.choice([-1, 1], shape)
@@ -123,14 +129,18 @@ class Maker(Builder):
         return ModuleOp([func.FuncOp("main", types, Region(self.block)), *self.functions])
 
 
-def member(seed, *names, dynamic=False):
-    """Return a model that LiteRT's kernels can run, with these steps in a row."""
+def member(seed, *names, dynamic=False, mask=False):
+    """Return a model that LiteRT's kernels can run, with these steps in a row.
+
+    They start from a tensor with a dynamic first length, or from a boolean mask, if asked to.
+    """
     for attempt in range(500):
         m = Maker(f"{seed} {attempt} {names}")
         kind = m.pick("float32", "float32", *list(TYPES)[: 3 if dynamic else None])
+        of = element_type("bool") if mask else TYPES[kind]
         shape = m.shape(m.pick(*range(7)))
         try:
-            *others, x = [m.input((-1, *shape[1:]) if dynamic else shape, TYPES[kind])]
+            *others, x = [m.input((-1, *shape[1:]) if dynamic else shape, of)]
             for name in names:
                 made = STEPS[name](m, x)
                 *more, x = made if isinstance(made, list | tuple) else [made]
@@ -146,7 +156,7 @@ def member(seed, *names, dynamic=False):
 
 def chain(seed, length):
     """Return a model of `length` random steps."""
-    rare = {"arg_max", "one_hot", "dilate"}
+    rare = {"arg_max", "one_hot", "dilate", "widen", "logic", "any_or_all"}
     return member(seed, *random.Random(seed).choices(sorted(STEPS.keys() - rare), k=length))
 
 

@@ -495,3 +495,20 @@ def composite(m, x):
 def widen(m, x):
     need(facts(x).kind == "int32")
     return m.cast(m.cast(m.cast(x, m.pick("int16", "int32")), "int64"), m.pick("float32", "bool"))
+
+
+def _mask(m, x):
+    return x if facts(x).kind == "bool" else m.op(tfl.LessOp, x, m.real_constant(0, x))
+
+
+@step
+def logic(m, x):
+    x = _mask(m, x)
+    y = m.other(m.narrower(dims(x)), x)
+    return m.op(m.pick(tfl.LogicalAndOp, tfl.LogicalOrOp), m.op(tfl.LogicalNotOp, x), y)
+
+
+@step
+def any_or_all(m, x):
+    kind, axes = m.pick(tfl.ReduceAnyOp, tfl.ReduceAllOp), m.ints(m.axes(len(dims(x))))
+    return m.op(kind, _mask(m, x), axes, keep_dims=m.pick(True, False))

@@ -118,6 +118,7 @@ def cases():
             one(tfl.TransposeOp, x(2, 3), [1, 0]),
             "no two neighbouring axes move together",
         ),
+        ("strided-slice-is-gather", one(strided, x(4), [0], [2], [1]), "every stride is 1"),
         ("transpose-in-steps", one(tfl.TransposeOp, x(2, 3), [1, 0]), "one step is enough"),
         (
             "strided-slice-is-slice-and-reshape",

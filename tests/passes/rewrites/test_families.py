@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.gpu_families import RULES, chain, fit, member, outputs
+from support.gpu_families import MASK_STEPS, RULES, chain, fit, member, outputs
 from support.gpu_steps import STEPS
 from support.rules import REGISTRY, assert_same
 from xtac.dialects.symbols import main_function
@@ -27,6 +27,7 @@ STEPS_FOR = {
     "transpose-in-steps": "shuffle_everything",
     "strided-slice-is-slice-and-reshape": "strided_slice",
     "strided-slice-keeps-its-axes": "?strided_slice",
+    "strided-slice-is-gather": "strided_slice",
     "elementwise-at-rank-4": "binary select outer_binary ?binary",
     "reduction-at-rank-4": "reduce ?reduce",
     "slice-at-rank-4": "slice strided_slice",
@@ -117,6 +118,11 @@ def assert_becomes_whole(module):
 def test_a_family_becomes_whole_for_the_gpu(name):
     for seed in (0, 2):
         assert_becomes_whole(member(seed, name))
+
+
+@pytest.mark.parametrize("name", MASK_STEPS.split())
+def test_moving_a_mask_becomes_whole_for_the_gpu(name):
+    assert_becomes_whole(member(2, name, mask=True))
 
 
 @pytest.mark.parametrize("seed", range(10))
