@@ -17,6 +17,7 @@ from xtac.dialects.symbols import is_public
 from xtac.dialects.tensors import Value, facts, numpy_dtype
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.filters import MOST_TAPS
+from xtac.passes.rewrites.inner_loops import outer_and_last_axes
 from xtac.passes.rewrites.rule import Declined, Use, rewrite
 
 # fmt: off
@@ -77,7 +78,7 @@ def _float_twin(op: tfl.LiteOp, b: Builder, **changes: object) -> Value:
 
 def _through_float(op: tfl.LiteOp, b: Builder) -> Value:
     real, result = _float_twin(op, b), facts(op.results[0])
-    if result.kind == "int16" and isinstance(op, tfl.LogOp | tfl.PReluOp):
+    if result.kind == "int16" and isinstance(op, tfl.LogOp | tfl.RsqrtOp | tfl.PReluOp):
         raise Unknown("the 16-bit kernel strays from the formula")
     if isinstance(op, tfl.AddOp | tfl.MulOp) and result.kind in ("int8", "uint8"):
         x, y = (max(map(abs, _limits(value))) for value in op.operands)
@@ -160,4 +161,6 @@ def sum_in_float(op: tfl.Reduction | tfl.DepthwiseConv2DOp, b: Builder) -> Value
         _, height, width, _ = ranked_shape(op.filter)
         if height * width <= MOST_TAPS:
             return Declined(f"the filter has only {height * width} taps")
+    else:  # Any other sum would gain too little to be worth a different rounding.
+        outer_and_last_axes(op)
     return _through_float(op, b)

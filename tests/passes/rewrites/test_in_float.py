@@ -114,11 +114,14 @@ def test_an_inner_op_runs_in_float(kind, scale, shape):
     assert "quantize" in op_names(module)
 
 
+def summed(kind, shape, axes, of=I8, to=I8):
+    return build(lambda b, x: b.op(kind, x, b.ints(axes), element=to), tensor(*shape, of=of))
+
+
 @seeded
-@given(st.sampled_from([tfl.MeanOp, tfl.SumOp]), int8s, int8s, shapes, st.integers(0, 1))
-def test_a_sum_runs_in_float(kind, of, to, shape, axis):
-    module = build(lambda b, x: b.op(kind, x, b.ints([axis]), element=to), tensor(*shape, of=of))
-    assert_preserves(rules.sum_in_float, module, share=INEXACT)
+@given(st.sampled_from([tfl.MeanOp, tfl.SumOp]), int8s, int8s, st.tuples(*[st.integers(2, 5)] * 4))
+def test_a_sum_runs_in_float(kind, of, to, shape):
+    assert_preserves(rules.sum_in_float, summed(kind, shape, [1, 3], of, to), share=INEXACT)
 
 
 def test_a_large_depthwise_filter_runs_in_float():
@@ -165,6 +168,11 @@ def test_a_large_depthwise_filter_runs_in_float():
                 tensor(3, 2, of=I8),
             ),
             "an operand has a scale for each channel, which the integer kernel ignores",
+        ),
+        (
+            rules.sum_in_float,
+            summed(tfl.MeanOp, (1, 7, 7, 8), [1, 2]),
+            "no axis stays between those that it reduces",
         ),
         (
             rules.sum_in_float,

@@ -55,12 +55,12 @@ func.func @run_in_float(%arg0: tensor<4x!q>) -> tensor<4x!q> {
 }
 
 // SUM-LABEL: @sum_in_float(
-// SUM:       %[[DEQUANTIZE:[0-9]+]] = "tfl.dequantize"(%arg0){{.*}} tensor<2x4xf32>
-// SUM:       %[[MEAN:[0-9]+]] = "tfl.mean"(%[[DEQUANTIZE]], {{%.*}}){{.*}} tensor<2x1xf32>
-// SUM:       %[[QUANTIZE:[0-9]+]] = "tfl.quantize"(%[[MEAN]]){{.*}} tensor<2x1x!quant.uniform<i8
+// SUM:       %[[DEQUANTIZE:[0-9]+]] = "tfl.dequantize"(%arg0){{.*}} tensor<6x2x4xf32>
+// SUM:       %[[MEAN:[0-9]+]] = "tfl.mean"(%[[DEQUANTIZE]], {{%.*}}){{.*}} tensor<1x2x1xf32>
+// SUM:       %[[QUANTIZE:[0-9]+]] = "tfl.quantize"(%[[MEAN]]){{.*}} tensor<1x2x1x!quant.uniform<i8
 // SUM-NEXT:  return %[[QUANTIZE]]
-func.func @sum_in_float(%arg0: tensor<2x4x!q>) -> tensor<2x1x!q> {
-  %0 = arith.constant dense<1> : tensor<1xi32>
-  %1 = "tfl.mean"(%arg0, %0) <{keep_dims = true}> : (tensor<2x4x!q>, tensor<1xi32>) -> tensor<2x1x!q>
-  return %1 : tensor<2x1x!q>
+func.func @sum_in_float(%arg0: tensor<6x2x4x!q>) -> tensor<1x2x1x!q> {
+  %0 = arith.constant dense<[0, 2]> : tensor<2xi32>
+  %1 = "tfl.mean"(%arg0, %0) <{keep_dims = true}> : (tensor<6x2x4x!q>, tensor<2xi32>) -> tensor<1x2x1x!q>
+  return %1 : tensor<1x2x1x!q>
 }
