@@ -75,9 +75,8 @@ def main() -> int:
                     sys.exit(f"we made {clusters} clusters, and TensorFlow made {their_clusters}")
                 rows.append((json.loads(figures.read_text())["timings"][FORMATION], ours, theirs))
             alone, ours, theirs = map(min, zip(*rows, strict=True))
-            print(
-                f"{size:6} {clusters:9} {alone:8.3f}s {ours:8.2f}s {theirs:8.2f}s {ours / theirs:6.2f}"
-            )
+            times = f"{alone:8.3f}s {ours:8.2f}s {theirs:8.2f}s"
+            print(f"{size:6} {clusters:9} {times} {ours / theirs:6.2f}")
             passes.append(alone)
             is_faster &= ours < theirs
     growth = passes[1] / passes[0]

@@ -32,7 +32,7 @@ def summary(cls: type[ModulePass]) -> str:
 
 
 def options(cls: type[ModulePass]) -> list[OptionDescription]:
-    texts = _field_docstrings(cls)
+    texts = {k: v for base in reversed(cls.__mro__) for k, v in _field_docstrings(base).items()}
     described = []
     for name, kind in option_types(cls).items():
         default = option_default(cls, name)

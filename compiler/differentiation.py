@@ -71,7 +71,9 @@ def grad(
             with modules.exporting(exporter, output) as write:
                 write(ctx, module)
     except CompileError as error:
-        raise error.in_file(name) from None
+        failure = error.in_file(name).diagnostic
+        remarks = tuple(one for one in ctx.diagnostics if one.severity == "remark")
+        raise CompileError(failure.message, failure.place, failure.notes + remarks) from None
     function = main_function(module)
     assert function is not None
     taken, given = (

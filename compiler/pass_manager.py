@@ -123,7 +123,7 @@ class PassManager:
             instrumentation.before_pass(pass_, op)
         try:
             with _recording(ctx, pass_):
-                _apply(ctx, pass_, op)
+                apply_pass(ctx, pass_, op)
             if self.verify_each:
                 _verify_after(pass_.name, op)
         except PassFailure:
@@ -195,7 +195,7 @@ def _raised_at(error: Exception) -> Diagnostic:
     return Diagnostic("note", f"raised here, in {frame.name}", place)
 
 
-def _apply(ctx: PassContext, pass_: ModulePass, op: Operation) -> None:
+def apply_pass(ctx: PassContext, pass_: ModulePass, op: Operation) -> None:
     """Any other op than a module is lent to the pass in a module of its own."""
     if isinstance(op, ModuleOp):
         pass_.apply(ctx, op)

@@ -10,6 +10,16 @@ from xtac.compiler.tac_pipeline import TacPipeline
 from xtac.passes.tac.attributes import AppliedRewrite
 
 
+def stops_of(applied: Sequence[AppliedRewrite]) -> list[str]:
+    """Return the `stop-after` for no step, and then the one that ends with each."""
+    stops, counts = ["0.0"], dict[str, int]()
+    for step in applied:
+        function = step.site.partition(".")[0]
+        counts[function] = counts.get(function, 0) + 1
+        stops.append(f"{function}.{counts[function]}")
+    return stops
+
+
 def guilty_rewrite(
     pipeline: TacPipeline, applied: Sequence[AppliedRewrite], differs: Callable[[TacPipeline], bool]
 ) -> AppliedRewrite | None:
@@ -17,11 +27,7 @@ def guilty_rewrite(
 
     Every prefix of the steps gives a model that ought to be right, so this is a binary search.
     """
-    stops, counts = ["0.0"], dict[str, int]()
-    for step in applied:
-        function = step.site.partition(".")[0]
-        counts[function] = counts.get(function, 0) + 1
-        stops.append(f"{function}.{counts[function]}")
+    stops = stops_of(applied)
     # All the steps together are known to differ.
     first = bisect_left(
         stops, True, hi=len(applied), key=lambda stop: differs(replace(pipeline, stop_after=stop))

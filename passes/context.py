@@ -46,6 +46,8 @@ class PassContext(Context):
     """Gives MLIR text, for a pass that keeps a module in an attribute."""
     reader: Callable[[PassContext, str, str], ModuleOp] | None = None
     """Reads MLIR text, given this context, the text and a name for messages."""
+    keeps_rewrite: Callable[[str, Operation], bool] | None = None
+    """For bisecting: it hears of each greedy rewrite, and ends the rewriting before one."""
 
     def parse_module(self, text: str) -> ModuleOp:
         """Read a module that an attribute holds as text."""

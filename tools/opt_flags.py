@@ -22,6 +22,7 @@ _SWITCHES = {
         "mlir-print-ir-after-change": "print it after a pass only if the pass changed it",
         "mlir-print-ir-after-failure": "print it after a pass only if the pass failed",
         "mlir-print-ir-module-scope": "print the whole module around nested passes too",
+        "verify-numerics": "run the module after each pass, and stop at one that changes a result",
         "mlir-timing": "report the time of each pass",
         "mlir-pass-statistics": "report the counters of each pass",
         "dump-pass-pipeline": "print the pipeline before running it",
@@ -40,6 +41,7 @@ _VALUES = {
     "debugging": {
         "mlir-print-ir-tree-dir": ("DIR", "write the printed IR to a tree of files instead"),
         "mlir-pass-pipeline-crash-reproducer": ("FILE", "on a failure, write a reproducer"),
+        "verify-numerics-inputs": ("IN.npz", "verify numerics on these, not on seeded inputs"),
         "statistics-json": ("FILE", "write counters, gauges and timings as JSON"),
     },
 }

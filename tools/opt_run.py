@@ -156,7 +156,8 @@ class OptRun:
             with self._timed("Parser"):
                 module = self._import(ctx, source, line)
             try:
-                manager.run(ctx, module)
+                with self._checking_numerics(manager, ctx, module):
+                    manager.run(ctx, module)
             except PassFailure:
                 self._write_reproducer(manager, source, line)
                 raise
@@ -174,6 +175,29 @@ class OptRun:
         for problem in problems:
             self._console.show(problem)
         return not problems
+
+    @contextmanager
+    def _checking_numerics(
+        self, manager: PassManager, ctx: PassContext, module: ModuleOp
+    ) -> Iterator[None]:
+        path = self._flags.verify_numerics_inputs
+        if not (self._flags.verify_numerics or path):
+            yield
+            return
+        import tempfile
+
+        from xtac.compiler.numerics import NumericsCheck
+        from xtac.compiler.verification.entries import read_inputs
+
+        with tempfile.TemporaryDirectory(prefix="xtac-") as folder:
+            inputs = read_inputs(path) if path else {}
+            # First, so that its turn after a pass is the last, once the IR has been printed.
+            check = NumericsCheck(self._registry, ctx, module, inputs, folder)
+            manager.instrumentations.insert(0, check)
+            try:
+                yield
+            finally:
+                manager.instrumentations.remove(check)
 
     def _import(self, ctx: PassContext, source: str | memoryview, line: int) -> ModuleOp:
         if isinstance(source, str):

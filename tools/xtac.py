@@ -154,6 +154,12 @@ def flag_parser() -> argparse.ArgumentParser:
     calibrate = command("calibrate", "measure XNNPACK's costs here", "calibrate:calibrate")
     calibrate.add_argument("-o", "--output", default="xtac-profile.json", metavar="PROFILE")
 
+    reduce = command("reduce", "shrink an input for as long as a test holds", "reduce:reduce")
+    reduce.add_argument("model", metavar="MODEL", help="a .tflite or .mlir file, a URL, or -")
+    reduce.add_argument("-o", "--output", required=True, metavar="OUT")
+    text = "a shell command that exits with 0 if the file {} is still interesting"
+    reduce.add_argument("--test", required=True, metavar="COMMAND", help=text)
+
     command("targets", "list the targets", "commands:targets")
     return parser
 

@@ -129,7 +129,7 @@ def make_calls(
                 shape = _shape(port, second.inputs[name], stretched=turn == CALLS)
                 seed = np.random.default_rng([turn, position])
                 inputs[name] = (
-                    _noise(seed, port.facts.kind, shape, positive)
+                    seeded_array(seed, port.facts.kind, shape, positive)
                     if key is None
                     else _checked(key, given[key], port, second.inputs[name])
                 )
@@ -166,7 +166,7 @@ def _checked(key: str, array: Array, *ports: Port) -> Array:
     return array
 
 
-def _noise(rng: np.random.Generator, kind: str, shape: Shape, positive: bool) -> Array:
+def seeded_array(rng: np.random.Generator, kind: str, shape: Shape, positive: bool) -> Array:
     """`positive` is for models that take a root of their input, or divide by it."""
     if kind == "string":
         return np.asarray(rng.choice(_WORDS, shape))

@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.ir import Attribute, Block, Operation
 
 from xtac.dialects import tfl
+from xtac.dialects.quant import Uniform
 from xtac.dialects.semantics import Unknown, kernels
 from xtac.dialects.tensors import Array, Value, facts, numpy_dtype, tensor_type
 
@@ -59,9 +60,12 @@ def _in_floats(op: Operation, operands: Sequence[Array | None]) -> list[Array]:
         for x, array in zip(op.operands, operands, strict=True)
     ]
     if isinstance(op, tfl.Convolution | tfl.FullyConnectedOp) and operands[2] is not None:
-        scales = [getattr(facts(x).quantization, "scales", None) for x in (op.input, op.filter)]
-        if None not in scales:  # LiteRT adds the stored bias to the sums, whatever scale it claims.
-            arrays[2] = (operands[2] * np.multiply(*scales)).astype(np.float32)
+        source, weights = facts(op.input).quantization, facts(op.filter).quantization
+        if isinstance(source, Uniform) and isinstance(weights, Uniform):
+            # LiteRT adds the stored bias to the sums, whatever scale it claims to have.
+            arrays[2] = (operands[2] * np.multiply(source.scales, weights.scales)).astype(
+                np.float32
+            )
     twin = op.create(
         operands=Block(arg_types=map(real_type, op.operands)).args,
         result_types=[*map(real_type, op.results)],

@@ -32,7 +32,7 @@ def protect_shared_tensors(block: Block) -> None:
 
 
 def _last_exclusive_view(value: Value) -> tfl.Reshaping | None:
-    """Follow views back from `value`, to one of a tensor that has more readers and may be shared."""
+    """Follow views back from `value`, to one of a tensor with more readers that may be shared."""
     view = None
     while value.has_one_use() and isinstance(value.owner, tfl.Reshaping):
         view, value = value.owner, value.owner.input

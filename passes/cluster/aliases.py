@@ -125,9 +125,8 @@ class Aliases:
                     self._is_one_of(argument, values)
             for inner in blocks_in(op):
                 self._visit(inner)
-            for result in op.results:
-                if not is_resource(result):
-                    continue
+            callees = self._functions.called_by(op)
+            for result in filter(is_resource, op.results):
                 if type(op) is VarHandleOp:
                     name = op.shared_name or result
                     self._origins[result] = self._by_name.setdefault(name, result)
@@ -138,7 +137,7 @@ class Aliases:
                 elif isinstance(op, ReplicatedOutputOp):
                     self._roots[result] = self.roots(op._operands[0])
                 else:
-                    self._is_one_of(result, self._candidates(op, result.index))
+                    self._is_one_of(result, self._candidates(op, callees, result.index))
 
     def _visit_loop(self, loop: WhileRegionOp) -> None:
         """Assume that the body passes each handle on, and withdraw that where it does not."""
@@ -157,7 +156,7 @@ class Aliases:
                 return
             fixed -= changing
 
-    def _candidates(self, op: Operation, index: int) -> Sequence[Value]:
+    def _candidates(self, op: Operation, callees: list[FuncOp], index: int) -> Sequence[Value]:
         """Return the values that a result may be, or none if there is no telling."""
         if isinstance(op, IdentityOp | IdentityNOp):
             return [op._operands[index]]
@@ -172,7 +171,7 @@ class Aliases:
             )
             return [given[index]]
         candidates = []
-        for function in self._functions.called_by(op)[isinstance(op, WhileOp) :]:
+        for function in callees[isinstance(op, WhileOp) :]:
             returned = self._returned.get(function)
             number = returned[index] if returned else None
             if number is None or (isinstance(op, WhileOp) and number != index):

@@ -30,6 +30,14 @@ from xtac.targets.target import Answer, Target
 _MOST_BAKED = 64
 
 
+class NeedsValues(Unknown):
+    """The cluster can be legalized only for the values of some of its arguments."""
+
+
+def can_be_baked(x: Tensor) -> bool:
+    return x.dtype.kind in "iub" and x.size <= _MOST_BAKED
+
+
 class _Tracer(Evaluator):
     def __init__(self, module: ModuleOp, target: Target) -> None:
         super().__init__(module)
@@ -59,9 +67,11 @@ def legalize(
     result = attempt(())
     if isinstance(result, OpFailure) and isinstance(result.cause, NotConstant):
         # Each value of a baked argument needs a module of its own, so as few as possible are.
-        small = (i for i, x in enumerate(tensors) if x.is_integer and x.size <= _MOST_BAKED)
+        small = [i for i, x in enumerate(tensors) if can_be_baked(x)]
         baked = {i for i in small if tensors[i].array is not None}
         result = attempt(baked)
+        if isinstance(result, OpFailure) and len(baked) < len(small):
+            raise NeedsValues
         for i in sorted(baked) if isinstance(result, ModuleOp) else ():
             if isinstance(fewer := attempt(baked - {i}), ModuleOp):
                 result, baked = fewer, baked - {i}

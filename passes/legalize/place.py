@@ -18,6 +18,7 @@ from xdsl.ir import Block, Operation, Region
 from xtac.dialects.open import op_name
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import facts
+from xtac.dialects.tf.kernels import definitions
 from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.definition import attribute_of
 from xtac.dialects.tf.kernels.evaluator import CALLEES, TERMINATORS, OpFailure, replication_of
@@ -60,9 +61,12 @@ class PlaceForXla(Pass):
         main = entry_of(module)
         if not any(map(is_marked, module.walk())):
             _mark_whole(ctx, module, main)
-        for op in module.walk():
+        for op in reversed(list(module.walk())):
             if op_name(op) == "tf.TPUReplicateMetadata":
                 _use_one_core(ctx, op)
+            elif _is_needless(op):  # It must not be the reason why a loop stays on the host.
+                op.detach()
+                op.erase()
         judge = _Judge(module, ctx.targets[self.target])
         judge.walk(main)
         for op, (rule, actual) in _with_lists(judge.refusals).items():
@@ -72,6 +76,15 @@ class PlaceForXla(Pass):
                 ctx.count("refused")
                 if op_name(op) not in ("tf.Const", "tf.Identity"):
                     ctx.emit("remark", f"'{op_name(op)}' stays on the host: {actual}", op)
+
+
+def _is_needless(op: Operation) -> bool:
+    definition = definitions.get(op_name(op))
+    return (
+        bool(definition and not definition.host_only and op.results)
+        and all(result.first_use is None for result in op.results)
+        and all(facts(value).kind != "resource" for value in op.operands)
+    )
 
 
 def _mark_whole(ctx: PassContext, module: ModuleOp, main: FuncOp) -> None:
@@ -145,6 +158,8 @@ class _Judge(Survey):
     def _refuse(self, op: Operation, rule: str, actual: str) -> None:
         """A cluster cannot be split within a loop or a branch, so the outermost one leaves it."""
         outer = next((x for x in self._on_device if is_control_flow(op_name(x))), op)
+        if outer is not op and op_name(op) == "tf.Const":  # Its user gives a better reason.
+            return
         self.refusals.setdefault(
             outer, (rule, actual if outer is op else f"it holds a '{op_name(op)}', and {actual}")
         )

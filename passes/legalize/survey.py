@@ -16,7 +16,8 @@ from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.definition import held_type, placeholder
 from xtac.dialects.tf.kernels.evaluator import Evaluator, OpFailure, handlers
 from xtac.dialects.tf.kernels.store import Variable, current_store, storing
-from xtac.dialects.tf.kernels.tensor import Emitter, Tensor, emitting
+from xtac.dialects.tf.kernels.tensor import Emitter, NotConstant, Tensor, emitting
+from xtac.passes.legalize.cluster import can_be_baked
 
 UNSURE = object()
 """A value whose shape only the running program knows."""
@@ -55,6 +56,9 @@ class Survey(Evaluator):
             try:
                 return super().attempt(op, name, inputs)
             except OpFailure as failure:
+                cause = failure.cause
+                if isinstance(cause, NotConstant) and cause.operand.is_pending:
+                    return [UNSURE] * len(op.results)
                 if not any(x is UNSURE for x in inputs):
                     self.failed(op, failure)
         store = current_store()
@@ -77,8 +81,11 @@ class Survey(Evaluator):
     def _stated(type: Attribute) -> Any:
         held = held_type(type)
         tensor = placeholder(held or type)
-        if tensor is None or held is None:
-            return tensor or UNSURE
+        if tensor is None:
+            return UNSURE
+        tensor.is_pending = can_be_baked(tensor)
+        if held is None:
+            return tensor
         variable = Variable(str(id(tensor)))
         variable.write(tensor)
         return variable

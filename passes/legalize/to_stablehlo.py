@@ -13,7 +13,7 @@ from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee
 from xtac.dialects.tf.kernels.store import Store, Variable, current_store, storing
 from xtac.passes.context import Pass, PassContext
-from xtac.passes.legalize.cluster import legalize
+from xtac.passes.legalize.cluster import NeedsValues, legalize
 from xtac.passes.legalize.place import refuse
 from xtac.passes.legalize.signature import CLUSTER, entry_of, read_callee
 from xtac.passes.legalize.survey import UNSURE, Survey
@@ -60,16 +60,16 @@ class LegalizeToStablehlo(Pass):
         for op, site in survey.sites.items():
             if CLUSTER in op.attributes:
                 continue
-            if any(x is UNSURE for x in site.arguments):
+            name, target = f"cluster_{count}", ctx.targets[self.target]
+            try:
+                if any(x is UNSURE for x in site.arguments):
+                    raise NeedsValues
+                with storing(site.store):
+                    cluster = legalize(site.callee, site.arguments, site.replicas, target, name)
+            except NeedsValues:
                 message = "this cluster's shapes are not static, so it is legalized when it runs"
                 ctx.emit("remark", message, op)
                 continue
-            name = f"cluster_{count}"
-            try:
-                with storing(site.store):
-                    cluster = legalize(
-                        site.callee, site.arguments, site.replicas, ctx.targets[self.target], name
-                    )
             except (Unknown, ValueError) as reason:
                 refuse(op, "the whole cluster can be legalized", str(reason))
                 ctx.emit("remark", f"this cluster stays on the host: {reason}", op)

@@ -30,10 +30,14 @@ def apply_greedily(
         op = pending.popleft()
         declines = []
         for rule in index[op] if op.parent else ():
+            mark = editor.mark()
             outcome = editor.apply(rule, op)
             if isinstance(outcome, Declined):
                 declines.append(f"tried {rule.name}: {outcome.reason}")
                 continue
+            if ctx.keeps_rewrite and not ctx.keeps_rewrite(rule.name, op):
+                editor.undo(mark)
+                return
             ctx.count(rule.name)
             budget -= 1
             if budget < 0:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from xtac.dialects import tfl
+from xtac.dialects.semantics import ranked_shape
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.evaluation import evaluate
@@ -71,6 +72,9 @@ def affine_island_in_16_bits(op: tfl.QuantizeOp, b: Builder) -> Value | Declined
     float_op(op, tfl.Elementwise)
     formula, step = formula_of(op.input), scale_and_zero(op.output)[0]
     x, reals = formula.x, formula.values.astype(np.float64)
+    shape = reals.shape[1:] if ranked_shape(op.output) else ()
+    if tfl.broadcast_shapes(ranked_shape(x), shape) != ranked_shape(op.output):
+        return Declined("a constant of one repeated value broadcasts the operand")
     if not np.abs(reals).max() <= _MOST_STEPS * step:
         return Declined("the result is much finer than the operand")
     scale = scale_and_zero(x)[0]
@@ -85,7 +89,7 @@ def affine_island_in_16_bits(op: tfl.QuantizeOp, b: Builder) -> Value | Declined
     wide, parts = _widened(b, x), []
 
     def constant(values: Array, unit: float) -> Value:
-        return b.constant(values.reshape(reals.shape[1:]), element(unit, bits=16))
+        return b.constant(values.reshape(shape), element(unit, bits=16))
 
     # A low half of the slope has 15 bits, of which its product keeps 7.
     slopes = zip(_halves(slope, unit, 1 << 15), (unit, unit / (1 << 15)), strict=True)

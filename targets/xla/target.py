@@ -34,7 +34,7 @@ class XlaTarget(Target):
         @self.requires(f"no tensor is of {' or '.join(kinds)}")
         def has_known_types(op: Operation) -> str | None:
             found = (facts(value).kind for value in (*op.operands, *op.results))
-            return next((f"one is of {kind}" for kind in found if kind in kinds), None)
+            return next((f"it has a tensor of {kind}" for kind in found if kind in kinds), None)
 
 
 CPU = XlaTarget("xla-cpu", "cpu")

@@ -107,6 +107,16 @@ def test_quantized_arithmetic_is_within_one_step_of_litert(body, types):
         assert abs(ours.astype(int) - theirs).max() <= 1
 
 
+def test_a_bias_is_in_the_units_of_the_sums_even_if_it_has_no_scale():
+    def body(b, x):
+        weights = b.constant(noise((3, 1, 1, 4), "int8"), quantized(0.002))
+        bias = b.constant([9_000_000, -7_000_000, 0], "int64")
+        return b.op(tfl.Conv2DOp, x, weights, bias)
+
+    ((ours, theirs),) = both(body, tensor(1, 2, 2, 4, of=quantized(1e-4, bits=16)))
+    assert abs(ours.astype(int) - theirs).max() <= 1
+
+
 def test_quantized_arithmetic_is_not_offered_as_exact():
     op = build(lambda b, x: b.op(tfl.AddOp, x, x), BYTES).body.block.first_op.body.block.first_op
     with pytest.raises(Unknown, match="it computes on quantized values"):

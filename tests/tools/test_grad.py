@@ -17,6 +17,7 @@ from xtac.dialects.notes import set_notes
 from xtac.dialects.semantics import NoGradient
 
 W, X, G = noise((4, 3), "float32"), noise((2, 3), "float32", 1), noise((2, 4), "float32", 2)
+FIXED = ("--input-shape", "x=2,3")
 SLOPE = 1 - np.tanh(X @ W.T) ** 2
 
 
@@ -40,7 +41,7 @@ def model(tmp_path):
 
 
 def test_the_command_writes_a_model_with_a_signature_and_says_what_it_takes(model):
-    done = xtac(model.parent, "grad", model.name, "-o", "g.tflite", "--input-shape", "x=2,3")
+    done = xtac(model.parent, "grad", model.name, "-o", "g.tflite", *FIXED)
     assert (done.returncode, done.stderr) == (0, "")
     assert [line.split(", ")[1] for line in done.stdout.splitlines()] == [
         f"{shape} of float32" for shape in ("2x3", "2x4", "2x3")
@@ -58,7 +59,7 @@ def test_a_dynamic_length_is_fixed_with_a_remark_and_weights_are_chosen_by_patte
 
 
 def test_a_failure_is_one_line_and_writes_nothing(model):
-    done = xtac(model.parent, "grad", model.name, "-o", "g.tflite", "--wrt", "kernel")
+    done = xtac(model.parent, "grad", model.name, "-o", "g.tflite", "--wrt", "kernel", *FIXED)
     assert done.returncode == 1 and not (model.parent / "g.tflite").exists()
     assert done.stderr == (
         "model.tflite: @main: error: no float input or weight matches 'kernel'; "

@@ -31,6 +31,10 @@ _MOST_FOLDED = 256
 class NotConstant(Unknown):
     """An operand decides a shape, and only the running program knows its value."""
 
+    def __init__(self, operand: Tensor) -> None:
+        super().__init__("an operand that decides a shape or an axis is not constant")
+        self.operand = operand
+
 
 def _operator(name: str, *, swapped: bool = False) -> Callable[[Tensor, Like], Tensor]:
     return lambda x, y: binary(name, y, x) if swapped else binary(name, x, y)
@@ -43,13 +47,15 @@ def _comparison(direction: str) -> Callable[[Tensor, Like], Tensor]:
 class Tensor:
     """Operators broadcast as NumPy's do, and a Python number takes the other side's type."""
 
-    __slots__ = ("__weakref__", "array", "dtype", "parts", "shape", "value")
+    __slots__ = ("__weakref__", "array", "dtype", "is_pending", "parts", "shape", "value")
 
     def __init__(self, shape: Sequence[int], dtype: DType, value: Value | None = None) -> None:
         self.shape: Shape = tuple(map(int, shape))
         self.dtype = dtype
         self.value = value
         self.array: Array | None = None
+        self.is_pending = False
+        """Whether it will be known at launch, since it follows from small integer arguments."""
         self.parts: Sequence[Tensor] | None = None
         """The scalars that a vector was packed from, of which some may be known."""
 
@@ -67,7 +73,7 @@ class Tensor:
 
     def known(self) -> Array:
         if self.array is None:
-            raise NotConstant("an operand that decides a shape or an axis is not constant")
+            raise NotConstant(self)
         return self.array
 
     def ints(self) -> list[int]:
@@ -176,7 +182,10 @@ def apply(
             return constant(
                 np.array(computed, object) if type(computed) is bytes else computed, result.dtype
             )
-    return current_emitter().emit(name, operands, [result], attributes, regions)[0]
+    (emitted,) = current_emitter().emit(name, operands, [result], attributes, regions)
+    if result.size <= _MOST_FOLDED:
+        emitted.is_pending = all(x.is_pending or x.array is not None for x in operands)
+    return emitted
 
 
 def broadcast_in_dim(x: Tensor, shape: Sequence[int], axes: Sequence[int]) -> Tensor:
