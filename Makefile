@@ -5,6 +5,9 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 PACKAGES := dialects targets passes compiler tools
 
+# Without cached bytecode, each process of the tests would compile xDSL and xtac again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint conformance conformance-quick bench docs
 
 $(READY): pyproject.toml

@@ -68,7 +68,7 @@ def compiling(model: Path, target: str = "litert-gpu", *, verify: bool = False) 
 
 
 def beside_litert(model: Path) -> Sequence[Command]:
-    peer = [reference("python", "converter"), SHARED / "tools" / "litert_convert.py"]
+    peer: Command = [reference("python", "converter"), SHARED / "tools" / "litert_convert.py"]
     return [compiling(model), [*peer, model, "theirs.tflite", "--pipeline", "canonicalize,cse"]]
 
 

@@ -28,7 +28,7 @@ LARGE_MODELS = Path(os.environ.get("XTAC_MODELS", Path.home() / ".cache/xtac-too
 MOST_ERROR = 0.25
 
 
-def measured_microseconds(model):
+def measured_microseconds(model: Path) -> float:
     """The median processor time of a call, on one thread."""
     interpreter = Interpreter(str(model), num_threads=1)
     interpreter.allocate_tensors()
@@ -38,7 +38,7 @@ def measured_microseconds(model):
         top = 127 if np.dtype(detail["dtype"]).itemsize == 1 else 2
         values = rng.uniform(0, top, detail["shape"]).astype(detail["dtype"])
         interpreter.set_tensor(detail["index"], values)
-    times = []
+    times: list[float] = []
     while len(times) < 8 or sum(times) < 0.5:
         start = time.thread_time()
         interpreter.invoke()
@@ -46,7 +46,7 @@ def measured_microseconds(model):
     return 1e6 * statistics.median(times[1:])
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("suite", type=Path)
     parser.add_argument("--profile", type=Path)
@@ -59,7 +59,9 @@ def main():
         if row["stack"] == "xnnpack":
             beside = args.suite.parent / row["file"]
             model = beside if beside.exists() else LARGE_MODELS / row["file"]
-            predicted = Placement(target, main_function(import_tflite(read_file(model)))).cost
+            function = main_function(import_tflite(read_file(model)))
+            assert function is not None
+            predicted = Placement(target, function).cost
             measured = measured_microseconds(model)
             errors.append(predicted / measured - 1)
             print(f"{model.name:48}{measured / 1e3:12.2f}{predicted / 1e3:14.2f}{errors[-1]:+8.0%}")

@@ -96,9 +96,8 @@ def main() -> int:
     for name in ("dialects", "targets", "passes", "compiler", "tools"):  # As an installation does.
         compileall.compile_dir(ROOT / name, quiet=2)
     print(f"{os.cpu_count()} cores{'step (ms)':>23}{'first result (s)':>27}")
-    print(
-        f"{'':12}{'xtac':>9}{'TF':>9}{'ratio':>7}{'xtac':>11}{'TF':>9}{'ratio':>7}{'with compile':>15}"
-    )
+    columns = f"{'xtac':>9}{'TF':>9}{'ratio':>7}"
+    print(f"{'':12}{columns}  {columns}{'with compile':>15}")
     with tempfile.TemporaryDirectory(prefix="xtac-") as folder:
         met = [measure(python, model, Path(folder), flags) for model in flags.model or MODELS]
     return int(not all(met))

@@ -33,7 +33,8 @@ def classifier(head: list[Array]) -> ModuleOp:
         frozen = constant(filters, name="conv/filter"), constant(np.zeros(FEATURES))
         maps = apply(tfl.Conv2DOp, images, *frozen, fused_activation_function="RELU")
         weights, bias = constant(head[0], name="head/weights"), constant(head[1], name="head/bias")
-        return apply(tfl.FullyConnectedOp, maps.mean([1, 2]), weights, bias).log_softmax()
+        logits: Term = apply(tfl.FullyConnectedOp, maps.mean([1, 2]), weights, bias)
+        return logits.log_softmax()
 
     return trace(network, Placeholder((BATCH, SIDE, SIDE, 1)))
 
@@ -61,7 +62,7 @@ def opened(path: Path) -> Interpreter:
 
 def main(output: Path) -> None:
     rng = np.random.default_rng(1)
-    head = [np.zeros((CLASSES, FEATURES), np.float32), np.zeros(CLASSES, np.float32)]
+    head: list[Array] = [np.zeros((CLASSES, FEATURES), np.float32), np.zeros(CLASSES, np.float32)]
     with tempfile.TemporaryDirectory() as folder:
         model, training = Path(folder, "model.tflite"), Path(folder, "training.tflite")
         save(classifier(head), model)

@@ -41,4 +41,6 @@ def reduce(flags: Namespace, console: Console) -> int:
 
 
 def _described(file: Smallest) -> str:
-    return f"{file.count} {file.unit[: -1 if file.count == 1 else None]}, {len(file.contents)} bytes"
+    return (
+        f"{file.count} {file.unit[: -1 if file.count == 1 else None]}, {len(file.contents)} bytes"
+    )

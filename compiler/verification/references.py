@@ -122,7 +122,8 @@ class ProgramReference:
         """Variables keep their values from call to call, so a write that is lost shows."""
         from xtac.compiler.xla.program import Program
 
-        program, found = Program(module, registry=self._registry, report=lambda _: None), {}
+        program = Program(module, registry=self._registry, report=lambda _: None)
+        found: dict[str, Array] = {}
         for turn, inputs in enumerate(self._calls, 1):
             results = {f"the result {key}": x for key, x in program(inputs).items()}
             results |= {f"the variable {key}": x for key, x in program.variables().items()}

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
+from xtac.dialects.limits import MOST_OPS
 from xtac.dialects.notes import ENTRY_FUNCTION
 from xtac.dialects.symbols import functions_of, referenced_symbols
 from xtac.dialects.tensors import Value, facts, type_facts
@@ -17,7 +18,6 @@ from xtac.dialects.tf.control import Functional, WhileOp
 from xtac.dialects.tf_device import ClusterFuncOp, ClusterOp
 from xtac.passes.cluster.editing import after, blocks_in
 from xtac.passes.diagnostics import op_error
-from xtac.passes.inline import MOST_OPS
 from xtac.passes.outlining import SymbolNames
 
 CALLERS = (Functional, CallOp)

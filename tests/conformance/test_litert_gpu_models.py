@@ -3,8 +3,8 @@
 import pytest
 
 from support.gpu_families import MASK_STEPS, chain, fit, member
+from support.gpu_idioms import STEPS
 from support.gpu_judge import judge_all
-from support.gpu_steps import STEPS
 from support.graphs import to_tflite
 from support.reference import shared_models
 from xtac import compiler

@@ -65,7 +65,7 @@ def test_all_reduce_as_two_processes(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cases", ["tf_op_cases", "tf_step_cases"])
+@pytest.mark.parametrize("cases", ["tf_op_cases", "tf_data_cases", "tf_step_cases"])
 def test_freshly_traced_programs(cases, tmp_path, subtests):
     """Only the cases with "host" in their names may leave an op on the host."""
     script = Path(__file__).parents[1] / "support" / "tf_tracing.py"

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from xdsl.ir import Block, Region
 
-from support import gpu_steps
+from support import gpu_idioms, gpu_steps
 from support.ethos_u_families import kind_of, layer_weights, some_type
 from support.gpu_steps import dims, is_float, is_integer, need
 from support.graphs import quantized
@@ -53,7 +53,7 @@ def _window(m):
 def _weights(m, x, shape, axis=0):
     w, bias = layer_weights(m, x, shape, m.pick(True, False), axis, m.rng.getrandbits(16))
     if is_float(x) and m.pick(0, 0, 0, 1):
-        w = gpu_steps._widened(m, shape)
+        w = gpu_idioms.widened(m, shape)
     return w, m.input((shape[axis],)) if is_float(x) and m.pick(*[0] * 7, 1) else bias
 
 
@@ -244,7 +244,9 @@ def spectrum(m, x):
     rows, shape = m.reshape(x, (-1, 1, dims(x)[-1])), (1, length // 2 + 1)
     options = {"element": "complex64", "shape": (dims(rows)[0], *shape)}
     return m.op(
-        tfl.ComplexAbsOp, m.op(tfl.RFFT2dOp, rows, m.ints([1, length]), **options), element="float32"
+        tfl.ComplexAbsOp,
+        m.op(tfl.RFFT2dOp, rows, m.ints([1, length]), **options),
+        element="float32",
     )
 
 

@@ -64,7 +64,9 @@ class Graph:
         ports = [facts(x) for x in main_function(self.module).args]
         self.calls = [
             {
-                i: noise([length if n < 0 else n for n in x.shape], numpy_dtype(x.kind), [length, i])
+                i: noise(
+                    [length if n < 0 else n for n in x.shape], numpy_dtype(x.kind), [length, i]
+                )
                 for i, x in enumerate(ports)
             }
             for length in (1, 3)
@@ -100,7 +102,9 @@ class Graph:
 
     def _shaken_outputs(self):
         for seed in range(len(self._shaken), conditioning.SHAKES):
-            self._shaken.append(outputs(to_tflite(conditioning.shaken(self.model, seed)), self.calls))
+            self._shaken.append(
+                outputs(to_tflite(conditioning.shaken(self.model, seed)), self.calls)
+            )
         return self._shaken
 
 
@@ -134,7 +138,7 @@ def compiled(graph, target, allow_inexact=False):
 
 
 def forced(graph, seed, most=_MOST_FORCED):
-    """As `compiled`, with random rules wherever they hold: tuning or a user's target may do that."""
+    """As `compiled`, with random rules wherever they hold, as a user's target may choose."""
     module, ctx, rng = clone_op(graph.module), REGISTRY.context(), random.Random(seed)
     editor, pending, used = Editor(ctx), all_ops(module), []
     while pending and len(used) < most:

@@ -1,4 +1,4 @@
-"""Random models made of the steps in gpu_steps.py.
+"""Random models made of the steps in gpu_steps.py and gpu_idioms.py.
 
 Their inputs and outputs have rank 4 or less and no int64, as only then can a model be whole.
 """
@@ -12,7 +12,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
 
-from support.gpu_steps import STEPS, dims, is_float, is_integer, need
+from support.gpu_idioms import STEPS
+from support.gpu_steps import dims, is_float, is_integer, need
 from support.graphs import noise, quantized, tensor, to_tflite
 from support.rules import REGISTRY
 from xtac.compiler.tac_pipeline import TacPipeline

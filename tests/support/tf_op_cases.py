@@ -1,45 +1,25 @@
-"""Small TensorFlow functions that between them use each op, and the ops of its gradient."""
+"""Small TensorFlow functions that between them use each op that computes, and its gradient."""
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla import xla_data_pb2
-from tf_tracing import Case, numbers
-
-R, nn, math = tf.raw_ops, tf.nn, tf.math
-CASES = {}
-
-
-def plain(name, function, *inputs):
-    """An input is a tensor, or the shape of one with normal numbers."""
-    CASES[name] = lambda: Case(function, [numbers(*x) if type(x) is tuple else x for x in inputs])
-
-
-def derived(name, function, *inputs):
-    def with_gradients(*xs):
-        floats = [x for x in xs if x.dtype.is_floating]
-        with tf.GradientTape() as tape:
-            tape.watch(floats)
-            ys = tf.nest.flatten(function(*xs))
-            waves = [
-                tf.reshape(tf.sin(tf.cast(tf.range(tf.size(y)), y.dtype)), tf.shape(y)) for y in ys
-            ]
-            loss = tf.add_n([tf.reduce_sum(y * wave) for y, wave in zip(ys, waves, strict=True)])
-        return ys, tape.gradient(loss, floats, unconnected_gradients="zero")
-
-    plain(name, with_gradients, *inputs)
-
-
-def ints(*shape, low=0, high=4, dtype=np.int32):
-    return numbers(*shape, low=low, high=high, dtype=dtype)
-
-
-def each(space, names, *xs, **options):
-    return [getattr(space, name)(*xs, **options) for name in names.split()]
-
-
-M, IMAGE, VOLUME = (3, 4), (2, 7, 6, 4), (2, 4, 5, 4, 2)
-POSITIVE, UNIT = numbers(3, 4, low=0.2, high=3), numbers(3, 4, low=-0.9, high=0.9)
+from tf_cases import (
+    CASES,
+    IMAGE,
+    POSITIVE,
+    UNIT,
+    VOLUME,
+    M,
+    R,
+    derived,
+    each,
+    ints,
+    math,
+    nn,
+    plain,
+)
+from tf_tracing import numbers
 
 for name in [
     "abs",
@@ -81,7 +61,8 @@ derived(
     "arithmetic",
     lambda x, y: each(
         math,
-        "add subtract multiply divide maximum minimum squared_difference atan2 divide_no_nan multiply_no_nan floormod",
+        "add subtract multiply divide maximum minimum squared_difference atan2 "
+        "divide_no_nan multiply_no_nan floormod",
         x,
         y,
     ),
@@ -168,7 +149,8 @@ for axis, keep in ((None, False), (1, True), ([0, -1], False), ([], False)):
         f"reductions_{len(CASES)}",
         lambda x, a=axis, k=keep: each(
             math,
-            "reduce_sum reduce_mean reduce_max reduce_min reduce_prod reduce_logsumexp reduce_euclidean_norm reduce_variance",
+            "reduce_sum reduce_mean reduce_max reduce_min reduce_prod reduce_logsumexp "
+            "reduce_euclidean_norm reduce_variance",
             x,
             axis=a,
             keepdims=k,
@@ -203,7 +185,8 @@ derived(
     "segments",
     lambda x, ids: each(
         math,
-        "unsorted_segment_sum unsorted_segment_max unsorted_segment_min unsorted_segment_mean unsorted_segment_sqrt_n",
+        "unsorted_segment_sum unsorted_segment_max unsorted_segment_min "
+        "unsorted_segment_mean unsorted_segment_sqrt_n",
         x,
         ids,
         3,
@@ -367,11 +350,13 @@ derived(
 def xla_ops(x, w, y):
     conv = xla_data_pb2.ConvolutionDimensionNumbers(
         input_batch_dimension=0, input_feature_dimension=3, input_spatial_dimensions=[2, 1],
-        kernel_input_feature_dimension=0, kernel_output_feature_dimension=3, kernel_spatial_dimensions=[1, 2],
+        kernel_input_feature_dimension=0, kernel_output_feature_dimension=3,
+        kernel_spatial_dimensions=[1, 2],
         output_batch_dimension=1, output_feature_dimension=0, output_spatial_dimensions=[2, 3],
     )  # fmt: skip
     dot = xla_data_pb2.DotDimensionNumbers(
-        lhs_batch_dimensions=[0], rhs_batch_dimensions=[1], lhs_contracting_dimensions=[3], rhs_contracting_dimensions=[0],
+        lhs_batch_dimensions=[0], rhs_batch_dimensions=[1],
+        lhs_contracting_dimensions=[3], rhs_contracting_dimensions=[0],
     )  # fmt: skip
     start = tf.stack([tf.argmax(y[0, 0], output_type=tf.int32), 0, 1])
     return [
@@ -383,286 +368,3 @@ def xla_ops(x, w, y):
 
 
 plain("xla_ops", tf.function(xla_ops, jit_compile=True), IMAGE, (2, 2, 3, 6), (4, 2, 3))
-
-derived(
-    "slices",
-    lambda x: [
-        x[1:, ::-2],
-        x[..., None, 1],
-        x[-1, 5:1:-1, ::3],
-        x[:, :0],
-        tf.slice(x, [0, 1, 2, 0], [1, -1, 2, 3]),
-    ],
-    IMAGE,
-)
-derived(
-    "slices_at",
-    lambda x, i: [x[i], x[:, i - 3, 1:], tf.stop_gradient(tf.slice(x, [0, i, i, 0], [1, 2, 2, 3]))],
-    IMAGE,
-    tf.constant(1),
-)
-derived(
-    "joins",
-    lambda x, y: [
-        tf.concat([x, y], -1),
-        tf.stack([x, y], 1),
-        tf.unstack(x),
-        tf.split(x, 2, 1),
-        tf.split(y, [1, -1], 0),
-    ],
-    M,
-    M,
-)
-derived(
-    "reshapes",
-    lambda x: [
-        tf.reshape(x, [-1, 2]),
-        tf.squeeze(x[None, :, None]),
-        tf.transpose(x),
-        tf.reverse(x, [1]),
-        tf.roll(x, [1, -1], [0, 1]),
-        tf.tile(x, [2, 3]),
-        tf.broadcast_to(x, [2, 3, 4]),
-        tf.repeat(x, 2, 1),
-        tf.stop_gradient(x),
-    ],
-    M,
-)
-derived(
-    "pads",
-    lambda x: [
-        tf.pad(x, [[1, 2], [2, 0]], mode, constant_values=2)
-        for mode in ("CONSTANT", "REFLECT", "SYMMETRIC")
-    ],
-    M,
-)
-derived(
-    "gathers",
-    lambda x, i: [
-        tf.gather(x, i),
-        tf.gather(x, i, axis=2),
-        tf.gather(x, i, axis=2, batch_dims=1),
-        tf.gather_nd(x, i),
-    ],
-    IMAGE,
-    ints(2, 3, high=2),
-)
-derived(
-    "scatters",
-    lambda x, y: [
-        *each(
-            tf,
-            "tensor_scatter_nd_update tensor_scatter_nd_add tensor_scatter_nd_sub tensor_scatter_nd_max tensor_scatter_nd_min",
-            x,
-            [[2], [0]],
-            y,
-        ),
-        tf.scatter_nd([[1], [1]], y, M),
-        tf.dynamic_stitch([[0, 4, 2], [3, 1]], [x, y]),
-    ],
-    M,
-    (2, 4),
-)
-derived(
-    "diagonals",
-    lambda x: [
-        tf.linalg.band_part(x, -1, 0),
-        tf.linalg.diag(x),
-        tf.linalg.diag_part(x),
-        tf.linalg.set_diag(x, x[:, 0]),
-        tf.linalg.trace(x),
-        tf.linalg.tensor_diag_part(tf.linalg.tensor_diag(x)),
-        tf.eye(3) @ x,
-    ],
-    M,
-)
-derived(
-    "blocks",
-    lambda x: [
-        nn.depth_to_space(x, 2),
-        nn.space_to_depth(x[:, 1:], 2),
-        tf.batch_to_space(tf.space_to_batch(x, [2, 2], [[1, 0], [0, 2]]), [2, 2], [[0, 1], [1, 0]]),
-    ],
-    IMAGE,
-)
-derived(
-    "sequences",
-    lambda x, n: [tf.reverse_sequence(x, n, 1), x * tf.sequence_mask(n, 4, x.dtype)],
-    M,
-    ints(3),
-)
-plain(
-    "sources",
-    lambda x, i: [
-        tf.one_hot(i, 4),
-        tf.one_hot(i, 3, 2, -1, 0),
-        tf.fill([2, 2], x[0, 0]),
-        tf.range(1, 2, 0.3),
-        tf.linspace(x[0, 0], 2, 5),
-        tf.ones_like(x),
-        tf.zeros_like(i),
-        tf.shape_n([x, x[0]]),
-        tf.size(x),
-        tf.rank(x),
-    ],
-    M,
-    ints(5),
-)
-plain(
-    "searches",
-    lambda x, y: (
-        [tf.searchsorted(tf.sort(x), y, side) for side in ("left", "right")]
-        + [R.Bucketize(input=x, boundaries=[-0.5, 0.0, 1.0])]
-    ),
-    M,
-    (3, 6),
-)
-derived("fake_quant", lambda x: tf.quantization.fake_quant_with_min_max_args(x, -1.0, 1.3, 4), M)
-plain(
-    "empty",
-    lambda x: [x + 1, tf.reduce_sum(x, 0), tf.concat([x, tf.ones(M)], 0), tf.transpose(x) @ x],
-    (0, 4),
-)
-plain(
-    "stateless_random",
-    lambda s: [
-        tf.random.stateless_uniform([5, 3], s),
-        tf.random.stateless_normal([7], s),
-        tf.random.stateless_uniform([9], s, -4, 9, tf.int32),
-        tf.random.stateless_uniform([3], s, 0, 1 << 40, tf.int64),
-        tf.random.split(s, 3),
-        nn.experimental.stateless_dropout(tf.ones([30, 20]), 0.3, s),
-    ],
-    tf.constant([7, -3]),
-)
-
-WORDS = tf.constant(
-    [bytes(range(1, n + 1)) for n in (*range(0, 70, 3), 1, 2, 4, 8, 16, 32, 64, 65, 128, 200)]
-)
-plain("host_hashes", lambda s: tf.strings.to_hash_bucket_fast(s, 1_000_003), WORDS)
-plain(
-    "host_numbers",
-    lambda x, i: [
-        tf.as_string(x),
-        tf.as_string(x, 2, True),
-        tf.as_string(x, shortest=True),
-        tf.as_string(i, width=4, fill="0"),
-        tf.as_string(x > 0),
-        tf.strings.to_number(tf.as_string(i), tf.int64),
-    ],
-    M,
-    ints(4, low=-20, high=20),
-)
-plain(
-    "host_text",
-    lambda s: [
-        *each(tf.strings, "length upper lower strip", s),
-        s + s,
-        s == "b",
-        tf.strings.join([s, "x"], "-"),
-        tf.strings.reduce_join(s, separator=","),
-        tf.strings.substr(s, 0, 2),
-        tf.strings.regex_replace(s, "[ab]", "_"),
-        tf.strings.regex_full_match(s, "b.*"),
-        s[1],
-        tf.gather(s, [2, 0]),
-    ],
-    tf.constant([" aB c ", "b", "Abba"]),
-)
-plain(
-    "host_sets",
-    lambda i: [
-        tf.unique_with_counts(i),
-        tf.where(i > 1),
-        tf.boolean_mask(i, i > 1),
-        tf.dynamic_partition(i, i % 2, 2),
-        math.bincount(i),
-        math.confusion_matrix(i, i[::-1]),
-    ],
-    ints(9),
-)
-derived(
-    "host_segments",
-    lambda x: each(math, "segment_sum segment_mean segment_max segment_min", x, [0, 0, 2]),
-    M,
-)
-derived(
-    "host_algebra",
-    lambda x: (
-        lambda a: [
-            *each(tf.linalg, "inv cholesky", a),
-            tf.stop_gradient(tf.linalg.det(a)),
-            tf.linalg.solve(a, x),
-        ]
-    )(x @ tf.transpose(x) + tf.eye(3)),
-    M,
-)
-
-
-def optimizer(op, slots, **numbers_of):
-    def case():
-        variables = [
-            tf.Variable(numbers(4, 3, low=0.1, high=0.4) + (slot == "ms"))
-            for slot in ["var", *slots.split()]
-        ]
-        handles = dict(zip(["var", *slots.split()], (v.handle for v in variables), strict=True))
-
-        def step(g):
-            before = [v + 0 for v in variables]
-            getattr(R, f"ResourceApply{op}")(
-                **handles,
-                **{"delta" if op.endswith("GradientDescent") else "grad": g},
-                **numbers_of,
-            )
-            if sparse := getattr(R, f"ResourceSparseApply{op}", None):
-                sparse(**handles, grad=g[:2], indices=[3, 1], **numbers_of)
-            return before
-
-        return Case(step, [numbers(4, 3)])
-
-    CASES[f"apply_{op}_{len(numbers_of)}"] = case
-
-
-ADAM = {"beta1_power": 0.8, "lr": 0.1, "beta1": 0.9, "beta2": 0.99, "epsilon": 1e-3}
-RMS, FTRL = (
-    {"lr": 0.1, "rho": 0.9, "momentum": 0.5, "epsilon": 1e-3},
-    {"lr": 0.1, "l1": 0.2, "l2": 0.3, "lr_power": -0.5},
-)
-optimizer("GradientDescent", "", alpha=0.1)
-for nesterov in ({}, {"use_nesterov": True}):
-    optimizer("Momentum", "accum", lr=0.1, momentum=0.9, **nesterov)
-    optimizer("KerasMomentum", "accum", lr=0.1, momentum=0.9, **nesterov)
-    optimizer("Adam", "m v", **ADAM, beta2_power=0.7, **nesterov)
-optimizer("AdamWithAmsgrad", "m v vhat", **ADAM, beta2_power=0.7)
-optimizer("AdaMax", "m v", **ADAM)
-optimizer("Adagrad", "accum", lr=0.1)
-optimizer("AdagradV2", "accum", lr=0.1, epsilon=1e-2)
-optimizer("Adadelta", "accum accum_update", lr=0.1, rho=0.9, epsilon=1e-3)
-optimizer("RMSProp", "ms mom", **RMS)
-optimizer("CenteredRMSProp", "mg ms mom", **RMS)
-optimizer("ProximalGradientDescent", "", alpha=0.1, l1=0.5, l2=0.2)
-optimizer("ProximalAdagrad", "accum", lr=0.1, l1=0.5, l2=0.2)
-optimizer("Ftrl", "accum linear", **FTRL)
-optimizer("FtrlV2", "accum linear", **FTRL, l2_shrinkage=0.1, multiply_linear_by_lr=True)
-
-
-def variable_ops():
-    v = tf.Variable(numbers(4, 3))
-
-    def step(x):
-        seen = [
-            y + 0
-            for y in each(
-                v,
-                "scatter_add scatter_sub scatter_mul scatter_div scatter_max scatter_min scatter_update",
-                tf.IndexedSlices(x + 3, [2, 0]),
-            )
-        ]
-        v[1:3, ::2].assign(x[:, 1:])
-        v.scatter_nd_add([[3, 1], [3, 1]], x[0, :2])
-        return seen, v.gather_nd([[0, 1]]), v.sparse_read([1, 1])
-
-    return Case(step, [numbers(2, 3)])
-
-
-CASES["variable_ops"] = variable_ops

@@ -3,10 +3,10 @@
 import keras
 import numpy as np
 import tensorflow as tf
+from tf_cases import CASES
 from tf_tracing import Case, numbers
 
 L, O = keras.layers, keras.optimizers  # noqa: E741
-CASES = {}
 
 
 def on_tpu(step, replicas=1):

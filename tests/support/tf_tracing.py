@@ -1,7 +1,7 @@
 """Trace programs with TensorFlow, and write each as MLIR with TensorFlow's results.
 
-Run by TensorFlow's own Python: tf_tracing.py FOLDER MODULE [NAME...]. MODULE has `CASES`, which
-maps a name to a function that gives a `Case`.
+Run by TensorFlow's own Python: tf_tracing.py FOLDER MODULE [NAME...]. MODULE fills
+`tf_cases.CASES`, which maps a name to a function that gives a `Case`.
 """
 
 import copy
@@ -82,7 +82,8 @@ def write_case(stem, case):
 
 if __name__ == "__main__":
     folder, module, *names = sys.argv[1:]
-    cases = importlib.import_module(module).CASES
+    importlib.import_module(module)
+    cases = importlib.import_module("tf_cases").CASES
     for name in names or cases:
         try:
             write_case(Path(folder, name), cases[name]())

@@ -84,7 +84,6 @@ def signature(key, inputs, outputs, subgraph=0):
             ),
         },
     ],
-    ids=repr,
 )
 def test_an_odd_tensor_survives_in_every_role(fields):
     draft = Draft()

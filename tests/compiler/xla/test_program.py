@@ -231,7 +231,8 @@ def test_a_missing_device_is_named(copy):
 
 
 def test_without_jax_it_says_how_to_install_it(accumulate, tmp_path):
-    hidden = "import sys; sys.modules.update(jax=None, jaxlib=None); import xtac.tools.xtac as x; x.main()"
+    hidden = "import sys; sys.modules.update(jax=None, jaxlib=None)"
+    hidden += "; import xtac.tools.xtac as x; x.main()"
     command = [sys.executable, "-c", hidden, "run", accumulate, "-o", tmp_path / "out.npz"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1

@@ -3,7 +3,7 @@
 import pytest
 
 from support.gpu_families import MASK_STEPS, RULES, chain, fit, member, outputs
-from support.gpu_steps import STEPS
+from support.gpu_idioms import STEPS
 from support.rules import REGISTRY, assert_same
 from xtac.dialects.symbols import main_function
 from xtac.passes.rewrites.editor import Change, Editor

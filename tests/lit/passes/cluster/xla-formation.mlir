@@ -1,12 +1,12 @@
-// RUN: xtac-opt %s --tf-canonicalize-compile-and-replicate-attributes | FileCheck %s --check-prefix=_replication_info = "step", _xla_compile_device_type = "TPU"S
+// RUN: xtac-opt %s --tf-canonicalize-compile-and-replicate-attributes | FileCheck %s --check-prefix=MARKS
 // RUN: xtac-opt %s --tf-canonicalize-compile-and-replicate-attributes --tf-xla-cluster-formation | FileCheck %s
 
 !t = tensor<f32>
 
-// _replication_info = "step", _xla_compile_device_type = "TPU"S-LABEL: @main
-// _replication_info = "step", _xla_compile_device_type = "TPU"S-NEXT: {_xla_compile_device_type = "GPU", device = "/device:GPU:0"}
-// _replication_info = "step", _xla_compile_device_type = "TPU"S-NEXT: <{f = @inner}> :
-// _replication_info = "step", _xla_compile_device_type = "TPU"S-NEXT: {_replication_info = "c", _xla_compile_device_type = "TPU"}
+// MARKS-LABEL: @main
+// MARKS-NEXT: {_xla_compile_device_type = "GPU", device = "/device:GPU:0"}
+// MARKS-NEXT: <{f = @inner}> :
+// MARKS-NEXT: {_replication_info = "c", _xla_compile_device_type = "TPU"}
 
 // CHECK-LABEL: @main
 // CHECK-NEXT: "tf_device.cluster"

@@ -1,9 +1,9 @@
 // RUN: xtac-opt %s --split-input-file --verify-diagnostics --tf-place-for-xla | FileCheck %s
 
 // A program that marks nothing is marked as a whole, and what has no legalization is taken out.
-// CHECK-LABEL: func.func @main
+// CHECK: func.func @main
 // CHECK-NEXT: "tf.StatefulPartitionedCall"{{.*}}f = @main_compiled{{.*}}_XlaMustCompile = true
-// CHECK: func.func private @main_compiled
+// CHECK-LABEL: func.func private @main_compiled
 // CHECK-NEXT: "tf.Neg"(%arg0) :
 // CHECK-NEXT: "tf.Unique"{{.*}}_xla_outside_compilation = "auto"
 // CHECK-NEXT: "tf.Invented"{{.*}}_xla_outside_compilation = "auto"
