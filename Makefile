@@ -8,7 +8,7 @@ PACKAGES := dialects targets passes compiler tools
 # Without cached bytecode, each process of the tests would compile xDSL and xtac again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint conformance conformance-quick bench docs
+.PHONY: demo test lint conformance conformance-quick fuzz bench docs
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -41,6 +41,11 @@ conformance: $(READY)
 
 conformance-quick: $(READY)
 	$(BIN)/pytest --quiet -m 'conformance and not slow' tests/conformance
+
+fuzz: $(READY)
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/graphs.py 20000
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/programs.py 2000
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/damage.py 100000
 
 bench: $(READY)
 	$(BIN)/python benchmarks/compile_speed.py

@@ -77,8 +77,19 @@ def test_a_full_device_for_standard_output(folder):
     assert (done.returncode, done.stderr) == (1, "in.tflite: error: No space left on device\n")
 
 
+@pytest.fixture
+def heeded(ending):
+    """A background job ignores SIGINT, `nohup` ignores SIGHUP, and children inherit both."""
+    is_ignored = signal.getsignal(ending) == signal.SIG_IGN
+    if is_ignored:
+        signal.signal(ending, lambda number, frame: None)
+    yield
+    if is_ignored:
+        signal.signal(ending, signal.SIG_IGN)
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_in_the_middle_of_writing(folder, ending):
+def test_a_signal_in_the_middle_of_writing(folder, ending, heeded):
     stall = f"""
     from xtac.compiler.tflite import exporter
     def write_bytes(stream, data):
@@ -91,7 +102,7 @@ def test_a_signal_in_the_middle_of_writing(folder, ending):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
-def test_a_signal_while_the_runtime_hangs(folder, ending):
+def test_a_signal_while_the_runtime_hangs(folder, ending, heeded):
     worker = folder / "worker.py"
     real = ROOT / "compiler" / "verification" / "worker.py"
     worker.write_text(
