@@ -190,7 +190,7 @@ class CompileJob:
     def _coverage(self, stage: str, module: ModuleOp, *, annotated: bool) -> Coverage:
         placement = place_main(module, self._target, annotated=annotated)
         self.observe(stage, placement)
-        return coverage_of(module, placement, self._registry.rewrites)
+        return coverage_of(placement, self._registry.rewrites)
 
     def _candidate(self, pipeline: TacPipeline, module: ModuleOp | None = None) -> Candidate:
         module, ctx = module or self._import(), self._registry.context()

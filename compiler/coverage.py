@@ -92,7 +92,7 @@ def check(
 
         return lower(registry, model, target).coverage
     module = model if isinstance(model, ModuleOp) else modules.load(model, registry)
-    return coverage_of(module, place_main(module, chosen))
+    return coverage_of(place_main(module, chosen))
 
 
 def place_main(module: ModuleOp, target: Target, *, annotated: bool = False) -> Placement:
@@ -102,9 +102,7 @@ def place_main(module: ModuleOp, target: Target, *, annotated: bool = False) -> 
     return Placement(target, main, tac.annotated_verdicts(target, main) if annotated else None)
 
 
-def coverage_of(
-    module: ModuleOp, placement: Placement, rules: Mapping[str, Rule] | None = None
-) -> Coverage:
+def coverage_of(placement: Placement, rules: Mapping[str, Rule] | None = None) -> Coverage:
     """`rules` has the rewrites that were tried, if any were."""
     target = placement.target
     return Coverage(
@@ -113,7 +111,7 @@ def coverage_of(
         len(placement.verdicts),
         len(placement.partition_of),
         target.count_visible(placement.partitions),
-        target.count_partitions(module),
+        target.count_partitions(placement),
         placement.cost,
         target.costs.measured,
         _causes(placement, {} if rules is None else rules),

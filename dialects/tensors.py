@@ -107,11 +107,14 @@ class TensorFacts:
     size: int = field(init=False)
     """The number of elements, counting an unknown length as 1."""
     byte_size: int = field(init=False)
+    outline: tuple[Shape | None, str] = field(init=False)
+    """Stands for the type, which is slow to hash. Tensors that differ in their scales are alike."""
 
     def __post_init__(self) -> None:
         self.is_static = self.shape is not None and DYNAMIC not in self.shape
         self.size = abs(math.prod(self.shape or ()))
         self.byte_size = (self.size * bits(self.kind) + 7) // 8
+        self.outline = self.shape, self.kind
 
 
 def type_facts(type: Attribute) -> TensorFacts:

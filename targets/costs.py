@@ -11,6 +11,12 @@ from xdsl.ir import Operation
 from xtac.dialects import tfl
 from xtac.dialects.tensors import Value, facts
 
+_MULTIPLYING = (
+    *(tfl.Conv2DOp, tfl.FullyConnectedOp, tfl.DepthwiseConv2DOp, tfl.Conv3DOp),
+    *(tfl.TransposeConvOp, tfl.BatchMatMulOp, tfl.Pool),
+)
+_READ_WHAT_THEY_WRITE = tfl.Movement, tfl.EmbeddingLookupOp, tfl.ShapeQuery
+
 
 def is_cost(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
@@ -46,6 +52,8 @@ HOST_COSTS = Costs(per_op=1.0, per_multiply=1e-4, per_byte=2e-4)
 
 def multiplies(op: Operation) -> int:
     """Return the multiply-accumulates of a convolution, pooling or matrix product, else 0."""
+    if not isinstance(op, _MULTIPLYING):
+        return 0
     if isinstance(op, tfl.Conv2DOp | tfl.FullyConnectedOp):
         return facts(op.output).size * _size_per(op.filter, 0)
     if isinstance(op, tfl.DepthwiseConv2DOp | tfl.Conv3DOp):
@@ -55,9 +63,7 @@ def multiplies(op: Operation) -> int:
     if isinstance(op, tfl.BatchMatMulOp):
         depth = (facts(op.x).shape or (1, 1))[-2:][0 if op.adj_x else -1]
         return facts(op.output).size * abs(depth)
-    if isinstance(op, tfl.Pool):
-        return facts(op.output).size * op.filter_height * op.filter_width
-    return 0
+    return facts(op.output).size * op.filter_height * op.filter_width
 
 
 def _size_per(value: Value, axis: int) -> int:
@@ -67,7 +73,7 @@ def _size_per(value: Value, axis: int) -> int:
 
 def bytes_moved(op: Operation) -> int:
     """Return the bytes that `op` reads and writes. A slice or a lookup reads what it writes."""
-    written = sum(facts(result).byte_size for result in op.results)
-    if isinstance(op, tfl.Movement | tfl.EmbeddingLookupOp | tfl.ShapeQuery):
-        return 2 * written
-    return written + sum(facts(value).byte_size for value in op._operands)
+    total, read = 0, op.results if isinstance(op, _READ_WHAT_THEY_WRITE) else op._operands
+    for value in op.results + read:
+        total += facts(value).byte_size
+    return total

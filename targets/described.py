@@ -6,7 +6,6 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
@@ -70,9 +69,9 @@ class DescribedTarget(Target):
         is_choosy = regions and self.partitioning == "largest-region"
         return [max(regions, key=len)] if is_choosy else regions
 
-    def count_partitions(self, module: ModuleOp) -> int:
+    def count_partitions(self, main: Placement) -> int:
         runtime = self._partitioner()
-        return runtime.count_partitions(module) if runtime else super().count_partitions(module)
+        return runtime.count_partitions(main) if runtime else super().count_partitions(main)
 
     def count_visible(self, partitions: Sequence[Partition]) -> int:
         runtime = self._partitioner()

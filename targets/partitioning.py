@@ -6,13 +6,17 @@ from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.construction import ops_in
 from xtac.dialects.tensors import Value, facts
 
 Partition: TypeAlias = list[Operation]
+
+_CONTROL = tfl.WhileOp, tfl.IfOp, tfl.CallOnceOp
+_MAY_HOLD_VARIABLES = tfl.Stateful, tfl.Opaque
 
 
 def operators(function: FuncOp) -> list[Operation]:
@@ -20,8 +24,8 @@ def operators(function: FuncOp) -> list[Operation]:
     return [
         op
         for block in function.body.blocks
-        for op in block.ops
-        if op is not block.last_op and not is_tensor_source(op) and type(op) is not tfl.StatsOp
+        for op in ops_in(block)[:-1]
+        if not is_tensor_source(op) and type(op) is not tfl.StatsOp
     ]
 
 
@@ -34,9 +38,9 @@ def used_values(op: Operation) -> Sequence[Value]:
 
 def _keeps_order(op: Operation) -> bool:
     """Say whether the runtime suspects `op` of side effects."""
-    if isinstance(op, tfl.WhileOp | tfl.IfOp | tfl.CallOnceOp):
+    if isinstance(op, _CONTROL):
         return True
-    return isinstance(op, tfl.Stateful | tfl.Opaque) and any(
+    return isinstance(op, _MAY_HOLD_VARIABLES) and any(
         facts(value).kind == "resource" for value in (*op.operands, *op.results)
     )
 
@@ -58,11 +62,12 @@ def supported_regions(
     starts_accepted = bool(ops) and ops[0] in accepted
     for op in ops:
         earliest = 0
-        for value in used_values(op):
-            source = value.owner
+        for value in used_values(op) if op.regions else op._operands:
+            source: object = value.op if type(value) is OpResult else None
             while type(source) is tfl.StatsOp:
                 source = source.input.owner
-            earliest = max(earliest, rounds.get(source, 0))
+            if (number := rounds.get(source, 0)) > earliest:
+                earliest = number
         if keeps_order(op):
             earliest, last_ordered = max(earliest, rounds.get(last_ordered, 0)), op
         is_accepted = op in accepted

@@ -64,10 +64,10 @@ class Placement:
             if op in self.verdicts:
                 total += target.host_cost(op) if here is None else target.op_cost(op)
             for value in used_values(op):
-                source = value.op if isinstance(value, OpResult) else None
-                if source is None or not is_tensor_source(source):
-                    there = None if source is None else place.get(source)
-                    if there != here and (value, here) not in moves:
-                        moves.add((value, here))
-                        total += target.transfer_cost(value)
+                source = value.op if type(value) is OpResult else None
+                there = place.get(source) if source else None
+                is_moved = there != here and not (source and is_tensor_source(source))
+                if is_moved and (value, here) not in moves:
+                    moves.add((value, here))
+                    total += target.transfer_cost(value)
         return total

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import Value, facts
 from xtac.targets.costs import HOST_COSTS, Costs
 from xtac.targets.partitioning import Partition, operators, supported_regions
@@ -139,6 +137,9 @@ class Target:
 
     def verdict(self, op: Operation) -> Verdict:
         """Judge one op, in place: a rule may look at what computes its operands."""
+        return self._first_breach(op, self._rules_for(op))
+
+    def _rules_for(self, op: Operation) -> list[SupportRule]:
         rules = self._rules_by_op.get(type(op))
         if rules is None:
             # What is refused never runs, so it cannot fail; what fails computes nothing.
@@ -148,6 +149,9 @@ class Target:
                 key=lambda rule: order.index(rule.otherwise),
             )
             self._rules_by_op[type(op)] = rules
+        return rules
+
+    def _first_breach(self, op: Operation, rules: Sequence[SupportRule]) -> Verdict:
         for rule in rules:
             try:
                 actual = rule.check(op)
@@ -178,12 +182,9 @@ class Target:
         accepted = {op for op, verdict in verdicts.items() if verdict.answer is not Answer.REFUSES}
         return supported_regions(operators(function), accepted)
 
-    def count_partitions(self, module: ModuleOp) -> int:
-        """Return the partitions that the stack reports for a model: those of its main function."""
-        function = main_function(module)
-        if function is None:
-            return 0
-        return len(self.partition(function, {op: self.verdict(op) for op in operators(function)}))
+    def count_partitions(self, main: Placement) -> int:
+        """Return the partitions that the stack reports for a model, given its main function."""
+        return len(main.partitions)
 
     def count_visible(self, partitions: Sequence[Partition]) -> int:
         """Return how many ops of these partitions a user of the stack can see that it took."""

@@ -40,7 +40,8 @@ def export_tflite(module: ModuleOp, stream: IO[bytes]) -> None:
         write_bytes(stream, data)
         end = offset + len(data)
     if members := to_python(module.attributes.get(keys.ARCHIVE)):
-        append_archive(stream, members, end)
+        with _checked_attributes():
+            append_archive(stream, members, end)
 
 
 def exported_operators(module: ModuleOp) -> list[list[Operation | None]]:

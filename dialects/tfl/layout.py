@@ -10,7 +10,7 @@ import numpy as np
 
 from xtac.dialects.constants import known_ints
 from xtac.dialects.semantics import Unknown, kernels, ranked_shape, shape_rules
-from xtac.dialects.tensors import DYNAMIC, Array, Shape, facts
+from xtac.dialects.tensors import DYNAMIC, Array, Shape, describe_shape, facts
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.attributes import MirrorPadModeAttr
 from xtac.dialects.tfl.elementwise import activate
@@ -218,7 +218,11 @@ def _transpose(op: TransposeOp, x: Array, perm: Array) -> Array:
 
 @shape_rules.register(BroadcastToOp)
 def _broadcast_to_shape(op: BroadcastToOp) -> Shape:
-    return known_ints(op.shape)
+    source, shape = facts(op.input).shape or (), known_ints(op.shape)
+    pairs = zip(reversed(source), reversed(shape), strict=False)
+    if len(source) > len(shape) or any(m not in (1, DYNAMIC, n) for m, n in pairs):
+        raise Unknown(f"{describe_shape(source)} does not broadcast to {describe_shape(shape)}")
+    return shape
 
 
 @kernels.register(BroadcastToOp)

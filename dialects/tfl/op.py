@@ -117,6 +117,9 @@ class LiteOp(Operation, metaclass=_PlainInheritance):
     declaration: ClassVar[Declaration] = Declaration()
     traits = op_traits(Pure())
 
+    # As xDSL's, by identity, but not written in Python: ops are the keys of most tables.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     property_names: ClassVar[frozenset[str]] = frozenset()
     """The attributes that are properties. A class may add some that are not options."""
 

@@ -34,6 +34,10 @@ class Change:
     sources: list[Operation] = field(default_factory=list)
     """The ops that were there before, and whose results have other readers."""
 
+    @property
+    def is_folding(self) -> bool:
+        return bool(self.created) and all(map(is_tensor_source, self.created))
+
 
 class Editor:
     """Keeps a journal of its edits: `undo(mark)` restores the IR as it was at `mark()`."""
@@ -41,8 +45,11 @@ class Editor:
     def __init__(self, ctx: PassContext) -> None:
         self._ctx = ctx
         self._journal: list[Callable[[], object]] = []
+        self._before: Operation
         self._broken: set[str] = set()
         self._growth = 0
+        # Most rules decline at once, so an attempt makes no objects of its own until it has to.
+        self._builder, self._change = Builder(self._insert), Change()
 
     def mark(self) -> int:
         return len(self._journal)
@@ -56,10 +63,12 @@ class Editor:
 
     def apply(self, rule: Rule, op: Operation) -> Change | Declined:
         """Replace `op` by what `rule` makes of it, or leave everything as it is."""
-        mark, change = self.mark(), Change()
-        builder = Builder(partial(self._insert, op, change), op.location)
+        mark, change, builder = len(self._journal), self._change, self._builder
+        self._before, builder.location = op, op.location
         try:
-            outcome = rule(op, builder)
+            outcome = rule.function(op, builder)
+            if isinstance(outcome, Declined) and not change.created:
+                return outcome
             # Most rules decline most ops, so the obstacles are only looked for afterwards.
             declined = outcome if isinstance(outcome, Declined) else _obstacle(op)
             if not declined and not isinstance(outcome, Declined):
@@ -71,6 +80,7 @@ class Editor:
             declined = Declined(str(unknown))
         except Exception as error:  # A rule is optional, so a fault in one only costs its benefit.
             declined = _obstacle(op) or _damage(op) or self._report(rule, op, error)
+        self._change = Change()
         if declined:
             self.undo(mark)
         return declined or change
@@ -82,10 +92,10 @@ class Editor:
             self._ctx.emit("warning", f"skipped the rewrite {rule.name}: {declined.reason}", op)
         return declined
 
-    def _insert(self, before: Operation, change: Change, op: Operation) -> None:
-        assert before.parent is not None
-        before.parent.insert_op_before(op, before)
-        change.created.append(op)
+    def _insert(self, op: Operation) -> None:
+        assert self._before.parent is not None
+        self._before.parent.insert_op_before(op, self._before)
+        self._change.created.append(op)
         self.on_undo(partial(_discard, op))
 
     def _replace(self, op: Operation, values: Sequence[Value], change: Change) -> Declined | None:

@@ -14,7 +14,7 @@ from xtac.dialects.tensors import Value
 from xtac.dialects.tfl.builder import Builder
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Declined:
     """Why a rule does not hold for an op, worded to follow "tried RULE: "."""
 
@@ -36,7 +36,7 @@ class Use(Enum):
     """On every op, and by `canonicalize`: its result is always simpler."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     name: str
     ops: tuple[type[Operation], ...]

@@ -17,7 +17,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.constants import constant_ints, is_tensor_source
+from xtac.dialects.construction import ops_in
 from xtac.dialects.notes import op_label
 from xtac.dialects.tensors import Value, facts
 from xtac.passes.context import PassContext
@@ -36,6 +37,7 @@ _HEAVIEST = 1e15
 _LEAST_GAIN = _UNITS // 1000
 _MOST_NEIGHBOURS = 8
 _WIDEST = 64
+_LONGEST_PARAMETER = 16
 _FREE_GROWTH = 64 << 20
 _MOST_GROWTH_FACTOR = 4
 """Constants may grow to this many times their bytes, as int8 does to float32, plus the above."""
@@ -92,8 +94,10 @@ class Search:
         self._judged = {op: self._weigh(op, verdicts[op], i) for i, op in enumerate(verdicts)}
         self._weight = self._excused = 0
         self._chosen: dict[object, tuple[_Gain, Rule]] = {}
+        self._dead_ends: dict[object, int] = {}
+        """Many chains from one op make the same op. These had no cure, from so deep in a chain."""
         self._budget = _ATTEMPTS_PER_OP * (len(verdicts) + 100)
-        stored = _constant_bytes(function.body.block.ops)
+        stored = _constant_bytes(ops_in(function.body.block))
         self._room = _FREE_GROWTH + (_MOST_GROWTH_FACTOR - 1) * stored
         self.steps: list[Step] = []
         self.tried: dict[Operation, dict[str, str]] = {}
@@ -105,7 +109,7 @@ class Search:
         if cured:
             self._drop_idle(cured)
         # Readers first, or a rule would be credited with what its readers could gain without it.
-        pending = list(reversed(self._function.body.block.ops))
+        pending = ops_in(self._function.body.block)[::-1]
         while pending:  # Each step gains and uses an attempt, so this ends.
             pending = self._sweep(pending, lenient=False)
         if self.steps:
@@ -164,20 +168,21 @@ class Search:
         idle = [(region, steps) for region, steps in cured if not reaches_device(steps)]
         if not idle:
             return
-        merit = self._target.merit(placed)
-        self._editor.undo(0)
-        self._cure([region for region, steps in cured if reaches_device(steps)])
+        merit, mark = self._target.merit(placed), idle[0][1][0].mark
+        later = [(region, steps) for region, steps in cured if steps[0].mark >= mark]
+        self._editor.undo(mark)
+        self._cure([region for region, steps in later if reaches_device(steps)])
         if self._target.merit(self._placement()) <= merit:
             for _, steps in idle:
                 self._abandon(steps, "other refused ops would keep it off the device")
         else:
-            self._editor.undo(0)
-            self._cure([region for region, _ in cured])
+            self._editor.undo(mark)
+            self._cure([region for region, _ in later])
 
     def _newly_troubled(self) -> list[Operation]:
         """Judge the taken ops again: a verdict may depend on more than the op's neighbours."""
         found = []
-        for op in self._function.body.block.ops:
+        for op in ops_in(self._function.body.block):
             if op in self._judged and not self._is_troubled(op):
                 verdict = self._target.verdict(op)
                 if verdict.answer is not Answer.TAKES:
@@ -219,8 +224,18 @@ class Search:
             self.tried[op] = {"no rewrite": why}
             return
         mark = self._editor.mark()
-        form = (type(op), *map(_outline, (*op._operands, *op.results)))
-        setting = (form, len(chain), lenient, *_neighbours(op)) if troubled else None
+        form = (type(op), *[facts(value).outline for value in op._operands + op.results])
+        setting = likeness = None
+        if not chain:
+            self._dead_ends.clear()
+        if troubled:
+            neighbours = tuple(_neighbours(op))
+            setting, likeness = (
+                (form, len(chain), lenient, neighbours),
+                (form, neighbours, _details(op)),
+            )
+            if self._dead_ends.get(likeness, _DEEPEST_CHAIN) <= len(chain):
+                return
 
         # Models repeat their layers, and the best rule is applied again after the others were
         # tried. A rule that gains just what it did in the same setting is taken to be best again.
@@ -229,6 +244,7 @@ class Search:
                 return
             self._editor.undo(mark)
 
+        first = len(self.steps)
         best: tuple[_Gain, Rule] | None = None
         reasons: dict[str, str] = {}
         for rule in rules:
@@ -239,7 +255,8 @@ class Search:
                 reasons[rule.name] = gain.reason
             elif best is None or gain > best[0]:
                 best = gain, rule
-                if rule is rules[-1]:
+                # Nothing is lighter than a constant.
+                if rule is rules[-1] or self.steps[first].change.is_folding:
                     break
             self._editor.undo(mark)
         if best and setting:
@@ -248,6 +265,7 @@ class Search:
             self._attempt(best[1], op, (*chain, (best[1], form)), lenient)
         elif troubled and not best:
             self.tried.setdefault(op, {}).update(reasons)
+            self._dead_ends[likeness] = len(chain)
 
     def _gain(self, rule: Rule, op: Operation, chain: Chain, lenient: bool) -> _Gain | Declined:
         """Attempt `rule`, and leave it to the caller to undo that."""
@@ -346,10 +364,10 @@ def _constant_bytes(ops: Iterable[Operation]) -> int:
     return sum(facts(op.results[0]).byte_size for op in ops if is_tensor_source(op))
 
 
-def _outline(value: Value) -> object:
-    """Stands for a type, which is slow to hash. Layers that differ in their scales are alike."""
-    found = facts(value)
-    return found.shape, found.kind
+def _details(op: Operation) -> object:
+    """Return the options of `op`, and its axes, shapes and amounts."""
+    short = (x for x in op._operands if facts(x).size <= _LONGEST_PARAMETER)
+    return *op.properties.values(), *map(constant_ints, short)
 
 
 def _neighbours(op: Operation) -> Iterable[type]:

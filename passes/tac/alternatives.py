@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 
+from xtac.dialects.construction import clone_op
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.rewrites.rule import Rule
@@ -96,7 +97,7 @@ class GetAlternativeSubgraph(Pass):
                 op.attributes[tac.TRIED] = tac.strings(*map(": ".join, reasons.items()))
         if not search.steps:
             return None
-        view = function.clone()
+        view = clone_op(function)
         view.sym_name = StringAttr(f"{tac.string_of(function, tac.INTERFACE_NAME)}_rewritten")
         view.attributes[tac.REWRITES] = ArrayAttr(
             tac.strings(step.rule, f"{number}.{step.site}", step.label) for step in search.steps

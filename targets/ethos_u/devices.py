@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import facts
 from xtac.targets.costs import Costs
 from xtac.targets.ethos_u.operands import is_stored
 from xtac.targets.ethos_u.schedule import Schedule
-from xtac.targets.partitioning import Partition, operators
+from xtac.targets.partitioning import Partition
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Check, SupportRule, Target, Verdict
 
@@ -57,12 +55,8 @@ class EthosU(Target):
     def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
         return Schedule(function, verdicts).groups
 
-    def count_partitions(self, module: ModuleOp) -> int:
-        function = main_function(module)
-        if function is None:
-            return 0
-        verdicts = {op: self.verdict(op) for op in operators(function)}
-        return Schedule(function, verdicts).partition_count
+    def count_partitions(self, main: Placement) -> int:
+        return Schedule(main.function, main.verdicts).partition_count
 
     def why_incurable(self, op: Operation) -> str | None:
         """The rules for a float island start at its ends, where the quantization is known."""

@@ -202,7 +202,7 @@ def _is_reshape(op: Operation) -> bool:
     if not isinstance(op, tfl.TransposeOp):
         return isinstance(op, tfl.Reshaping)
     shape = shape_of(op.input)
-    moved = [axis for axis in constant_ints(op.perm) or () if shape[axis] != 1]
+    moved = [axis for axis in constant_ints(op.perm) or () if shape[axis:][:1] != (1,)]
     return moved == sorted(moved)
 
 

@@ -13,10 +13,12 @@ from xtac.targets.litert_gpu.operands import (
     runtime_count,
     shown,
 )
+from xtac.targets.litert_gpu.repeats import by_form
 from xtac.targets.litert_gpu.target import TARGET
 
 
 @TARGET.requires("an operand is computed at run time", tfl.Binary, tfl.AddNOp, tfl.GatherOp)
+@by_form
 def not_all_constant(op: tfl.LiteOp) -> str | None:
     return None if runtime_count(op) else "all are constants"
 
@@ -33,6 +35,7 @@ def operands_differ(op: tfl.Binary) -> str | None:
 
 
 @TARGET.requires("a scalar that is broadcast is a constant", tfl.Binary)
+@by_form
 def scalars_are_constant(op: tfl.Binary) -> str | None:
     if (rank(op.lhs) == 0) != (rank(op.rhs) == 0) and runtime_count(op) == 2:
         return "it is computed at run time"
@@ -40,6 +43,7 @@ def scalars_are_constant(op: tfl.Binary) -> str | None:
 
 
 @TARGET.requires("a constant of one element is float, int32 or quantized to 8 bits", tfl.Binary)
+@by_form
 def single_constants_convert(op: tfl.Binary) -> str | None:
     for value in (op.lhs, op.rhs):
         found = facts(value)
@@ -82,12 +86,14 @@ def dequantized_tensor_has_a_scale(op: tfl.DequantizeOp) -> str | None:
 
 
 @TARGET.requires("axes are int32", tfl.Reduction, tfl.ReverseV2Op, tfl.CumsumOp, tfl.ArgMaxOp)
+@by_form
 def axes_are_int32(op: tfl.LiteOp) -> str | None:
     kind = facts(op.operands[1]).kind
     return None if kind == "int32" else f"they are {kind}"
 
 
 @TARGET.requires("a reduced tensor is not a scalar", tfl.Reduction)
+@by_form
 def reduces_an_axis(op: tfl.Reduction) -> str | None:
     return "it is" if rank(op.input) == 0 and facts(op.axes).size else None
 
@@ -95,5 +101,6 @@ def reduces_an_axis(op: tfl.Reduction) -> str | None:
 @TARGET.requires(
     "constants that are read as tensors have one scale", tfl.ConcatenationOp, tfl.GatherOp
 )
+@by_form
 def constants_have_one_scale(op: tfl.LiteOp) -> str | None:
     return "one has a scale for each channel" if any(map(has_many_scales, op.operands)) else None

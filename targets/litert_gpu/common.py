@@ -11,6 +11,7 @@ from xtac.dialects.tensors import facts
 from xtac.dialects.tfl.versions import op_version
 from xtac.targets.litert_gpu.dynamic import MAY_SIZE_LATE, is_known_on_loading, late_size
 from xtac.targets.litert_gpu.operands import has_many_scales, is_runtime, rank, shown
+from xtac.targets.litert_gpu.repeats import by_form
 from xtac.targets.litert_gpu.target import STATIC_SIZES, TARGET
 
 _ANY = 1 << 30
@@ -79,12 +80,14 @@ TARGET.requires(STATIC_SIZES, *MAY_SIZE_LATE)(late_size)
 
 
 @TARGET.requires("the op has a GPU kernel")
+@by_form
 def has_a_kernel(op: Operation) -> str | None:
     known = isinstance(op, tfl.LiteOp) and op.declaration.builtin in _NEWEST
     return None if known else f"{tfl.builtin_name(op)} has none"
 
 
 @TARGET.requires("tensors have at most 4 dimensions")
+@by_form
 def rank_at_most_4(op: Operation) -> str | None:
     for value in (*op._operands, *op.results):
         if rank(value) > 4:
@@ -104,6 +107,7 @@ def kinds_have_kernels(op: tfl.LiteOp) -> str | None:
 
 
 @TARGET.requires("the op's version is no newer than its GPU kernel", tfl.LiteOp)
+@by_form
 def version_is_known(op: tfl.LiteOp) -> str | None:
     newest = _NEWEST[op.declaration.builtin]
     version = 1 if newest == _ANY else op_version(op)
@@ -111,6 +115,7 @@ def version_is_known(op: tfl.LiteOp) -> str | None:
 
 
 @TARGET.requires("tensors computed at run time have one scale")
+@by_form
 def activations_have_one_scale(op: Operation) -> str | None:
     for value in (*op._operands, *op.results):
         if has_many_scales(value) and is_runtime(value):
@@ -125,6 +130,7 @@ def activations_have_one_scale(op: Operation) -> str | None:
     *(tfl.ReshapeOp, tfl.TransposeOp, tfl.TileOp, tfl.ReverseV2Op, tfl.Padding, tfl.SliceOp),
     *(tfl.SpaceToDepthOp, tfl.DepthToSpaceOp, tfl.SplitVOp),
 )
+@by_form
 def data_is_computed(op: tfl.Unary) -> str | None:
     data = op.value if isinstance(op, tfl.SplitVOp) else op.input
     return None if is_runtime(data) or isinstance(op, tfl.DequantizeOp) else "it is"
@@ -136,6 +142,7 @@ def data_is_computed(op: tfl.Unary) -> str | None:
     *(tfl.ReshapeOp, tfl.TransposeOp, tfl.TileOp, tfl.ReverseV2Op, tfl.Padding),
     *(tfl.SliceOp, tfl.StridedSliceOp),
 )
+@by_form
 def parameters_are_constant(op: tfl.LiteOp) -> str | None:
     for slot, value in zip(op.declaration.operands[1:], op._operands[1:], strict=False):
         if is_runtime(value):

@@ -24,6 +24,7 @@ from xtac.targets.litert_gpu.operands import (
     runtime_count,
     shown,
 )
+from xtac.targets.litert_gpu.repeats import by_form
 from xtac.targets.litert_gpu.target import TARGET
 from xtac.targets.target import Answer
 
@@ -48,6 +49,7 @@ def reads_each_once(op: tfl.LiteOp) -> str | None:
     "what is split, summed or updated is computed at run time",
     *(tfl.SplitOp, tfl.UnpackOp, tfl.CumsumOp, tfl.DynamicUpdateSliceOp, tfl.StridedSliceOp),
 )
+@by_form
 def data_is_not_constant(op: tfl.LiteOp) -> str | None:
     data = [op.value] if isinstance(op, tfl.SplitOp) else list(op.operands[:1])
     data += [op.update] if isinstance(op, tfl.DynamicUpdateSliceOp) else []
@@ -107,6 +109,7 @@ def reads_nothing_densified(op: Operation) -> str | None:
 
 
 @_or_miscomputes("a constant operand lines up with the result's axes", tfl.Binary, tfl.AddNOp)
+@by_form
 def constant_lines_up(op: tfl.Elementwise) -> str | None:
     """A float constant is laid out from its last axis, and any other tensor by its own rank."""
     x, constant = op._operands
@@ -125,6 +128,7 @@ def constant_lines_up(op: tfl.Elementwise) -> str | None:
 
 
 @_or_miscomputes("quantized operands that are computed have the same rank", tfl.Binary)
+@by_form
 def quantized_ranks_agree(op: tfl.Binary) -> str | None:
     if rank(op.lhs) != rank(op.rhs) and facts(op.lhs).quantization and runtime_count(op) == 2:
         return f"they are {shown(op.lhs)} and {shown(op.rhs)}"
@@ -162,6 +166,7 @@ def pads_real_numbers(op: tfl.Padding) -> str | None:
 
 
 @_or_miscomputes("a concatenation has several operands, and none is empty", tfl.ConcatenationOp)
+@by_form
 def joins_something(op: tfl.ConcatenationOp) -> str | None:
     if len(op.values) == 1:
         return "it has one"

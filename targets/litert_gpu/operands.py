@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import IS_VARIABLE, NO_DATA, is_tensor_source
@@ -27,7 +27,9 @@ def _is_data(value: Value) -> bool:
 
 
 def is_constant(value: Value) -> bool:
-    return _is_data(value) or is_half_weight(value.owner)
+    if type(value) is not OpResult:
+        return False
+    return _is_data(value) if is_tensor_source(value.op) else is_half_weight(value.op)
 
 
 def is_runtime(value: Value) -> bool:

@@ -11,13 +11,16 @@ from xdsl.ir import Block, Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.construction import ops_in
 from xtac.dialects.stablehlo import CompositeOp
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import DYNAMIC, Value, facts
 from xtac.targets.costs import Costs
 from xtac.targets.litert_gpu.dynamic import input_shape_flags
 from xtac.targets.litert_gpu.operands import is_half_weight
-from xtac.targets.partitioning import Partition, supported_regions
+from xtac.targets.litert_gpu.repeats import Repeats
+from xtac.targets.partitioning import Partition, operators, supported_regions
+from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
 
 STATIC_SIZES = "every tensor of the model has a size that is known on loading"
@@ -37,10 +40,12 @@ _OF_NO_USE = """winograd-* large-filter-is-sum-of-bands stride-is-space-to-depth
 class LiteRTGpu(Target):
     """It takes one region of each subgraph: the one with the most ops."""
 
+    _repeats = Repeats()
+
     def verdict(self, op: Operation) -> Verdict:
         if is_half_weight(op):
             return TAKEN
-        verdict = super().verdict(op)
+        verdict = self._repeats.judge(op, self._rules_for(op), self._first_breach)
         if verdict is TAKEN:
             return verdict
         is_dynamic = any(DYNAMIC in (facts(x).shape or ()) for x in (*op._operands, *op.results))
@@ -49,19 +54,22 @@ class LiteRTGpu(Target):
         return verdict
 
     def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
-        return _largest_region([op for op in function.body.ops if op in verdicts], verdicts)
+        return _largest_region([op for op in operators(function) if op in verdicts], verdicts)
 
-    def count_partitions(self, module: ModuleOp) -> int:
+    def count_partitions(self, main: Placement) -> int:
         """Count over all subgraphs.
 
         The decomposition of a composite is skipped if the GPU runs the composite. If the CPU
         does, the decomposition is handed over three times while the model loads.
         """
-        count, times = 0, dict[str, int]()
+        count, times, module = 0, dict[str, int](), main.function.parent_op()
+        assert isinstance(module, ModuleOp)
         for name, function in functions_of(module).items():
             for block in _subgraphs(function):
-                ops = [op for op in block.ops if not _is_structure(op)]
-                regions = _largest_region(ops, {op: self.verdict(op) for op in ops})
+                ops, regions = list(main.verdicts), main.partitions
+                if block.parent is not main.function.body:
+                    ops = [op for op in block.ops if not _is_structure(op)]
+                    regions = _largest_region(ops, {op: self.verdict(op) for op in ops})
                 count += len(regions) * times.get(name, 1)
                 for op in ops:
                     if isinstance(op, CompositeOp):
@@ -86,7 +94,7 @@ def _subgraphs(op: Operation) -> Iterator[Block]:
     for region in op.regions:
         for block in region.blocks:
             yield block
-            for inner in block.ops:
+            for inner in ops_in(block):
                 if inner.regions:
                     yield from _subgraphs(inner)
 

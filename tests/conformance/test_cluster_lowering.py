@@ -41,7 +41,9 @@ def test_an_empty_function_passes_through():
 
 def test_a_malformed_cluster_is_named_and_counted(tmp_path):
     figures = tmp_path / "figures.json"
-    done = lower(BRIDGE / "testdata/malformed_cluster.mlir", RUNTIME, f"--statistics-json={figures}")
+    done = lower(
+        BRIDGE / "testdata/malformed_cluster.mlir", RUNTIME, f"--statistics-json={figures}"
+    )
     assert done.returncode == 1 and "requires attribute 'num_cores_per_replica'" in done.stderr
     assert json.loads(figures.read_text())["counters"]["tf-tpu-rewrite/failures"] == 1
 

@@ -22,7 +22,7 @@ def disagreements(target, modules, folder):
     found = {}
     for (name, module), answer in zip(modules.items(), answers, strict=True):
         placement = Placement(target, main_function(module))
-        predicted = len(placement.partition_of), target.count_partitions(module)
+        predicted = len(placement.partition_of), target.count_partitions(placement)
         if any(v.answer is Answer.FAILS_LATE for v in placement.verdicts.values()):
             predicted = "error"
         real = "error" if "error" in answer else (answer["accepted"], answer["partitions"])

@@ -38,7 +38,7 @@ def answer(report):
 
 def prediction(module):
     placement = Placement(TARGET, main_function(module))
-    return len(placement.partition_of), TARGET.count_partitions(module)
+    return len(placement.partition_of), TARGET.count_partitions(placement)
 
 
 @pytest.mark.parametrize("name", RULES)

@@ -49,7 +49,10 @@ tac_filters { function_filter { function_name_pattern: 'ma' filter_type: SKIP_TA
 def model(number):
     """Short chains of ops that rules rewrite, and single ops of every kind that XNNPACK has."""
     cases = _one_op_cases()
-    module = gpu_families.chain(number, 3) if number % 2 else cases[number * 7 % len(cases)]()
+    try:
+        module = gpu_families.chain(number, 3) if number % 2 else cases[number * 7 % len(cases)]()
+    except ValueError:  # No tensor suits all three steps.
+        return model(number + 1)
     stream = io.BytesIO(to_tflite(module))
     if number % 10 == 0:
         with zipfile.ZipFile(stream, "a", zipfile.ZIP_DEFLATED) as archive:

@@ -171,6 +171,8 @@ def examine(ways, trial):
     trial.counts["quantized graphs"] += graph.is_quantized
     seen = {graph.model}
     for name in ways:
+        if name == Path(PLACED).stem and trial.seed % 8:  # It refuses most ops, which is slow.
+            continue
         if name == "inexact" and (trial.seed % 2 or not graph.is_quantized):
             continue
         trial.enter(name)

@@ -72,4 +72,4 @@ def test_a_reshape_between_host_ops_is_a_partition():
 def test_unused_ops_count_as_taken_but_make_no_partition():
     module = CASES["unused op on the host"]()
     assert Placement(U55, main_function(module)).left_on_host == 1
-    assert U55.count_partitions(module) == 0
+    assert U55.count_partitions(Placement(U55, main_function(module))) == 0

@@ -65,5 +65,5 @@ def test_a_tensor_sized_at_run_time_keeps_everything_out_and_names_the_flag():
 
 
 def test_a_decomposition_counts_only_if_the_cpu_runs_its_composite():
-    assert TARGET.count_partitions(composite("example.scale")) == 3
-    assert TARGET.count_partitions(composite("odml.rms_norm")) == 1
+    assert TARGET.count_partitions(place(composite("example.scale"))) == 3
+    assert TARGET.count_partitions(place(composite("odml.rms_norm"))) == 1

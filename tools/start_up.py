@@ -1,0 +1,37 @@
+"""Starting sooner. The command lines do this to their own process; the Python API does not."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+
+class _Deferred:
+    """Stands in a class for a method, and puts the method there when it is first asked for."""
+
+    def __init__(self, name: str, make: Callable[[], Any]) -> None:
+        self.__name__, self._method = name, cache(make)
+
+    def __call__(self, *arguments: object) -> Any:
+        return self._method()(*arguments)
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        for base in owner.__mro__:
+            if vars(base).get(self.__name__) is self:
+                setattr(base, self.__name__, self._method())
+        return self._method().__get__(instance, owner)
+
+
+def defer_dataclass_methods() -> None:
+    """Compile each method of a dataclass on first use: xDSL has hundreds, and a run calls few.
+
+    Python 3.13 compiles all the methods of a class at once, and has nothing to defer.
+    """
+    if create := vars(dataclasses).get("_create_fn"):
+
+        def deferring(name: str, *parts: Any, **options: Any) -> _Deferred:
+            return _Deferred(name, partial(create, name, *parts, **options))
+
+        vars(dataclasses)["_create_fn"] = deferring
