@@ -17,6 +17,7 @@ from xtac.dialects.elements import ELEMENTS
 from xtac.dialects.notes import RESULT_NOTES
 from xtac.passes.canonicalize import remove_dead_ops
 from xtac.passes.context import Pass, PassContext
+from xtac.passes.rewrites.sharing import protect_shared_tensors
 
 _SAMPLED_BYTES = 256
 
@@ -29,8 +30,10 @@ class CSE(Pass):
     nestable: ClassVar[bool] = True
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
-        ctx.count("merged", _merge(module.body.block, ChainMap()))
+        ctx.count("merged", merged := _merge(module.body.block, ChainMap()))
         ctx.count("dead-ops", remove_dead_ops(module))
+        if merged:
+            protect_shared_tensors(module)
 
 
 def _merge(block: Block, seen: ChainMap[object, list[Operation]]) -> int:

@@ -17,7 +17,7 @@ from xtac.dialects.terms.graph import Graph
 from xtac.dialects.terms.term import Term
 from xtac.passes.autodiff.backward import STOP_GRADIENT
 from xtac.passes.autodiff.choices import SIGNATURE_NAME
-from xtac.passes.autodiff.sharing import protect_shared_tensors
+from xtac.passes.rewrites.sharing import protect_shared_tensors
 from xtac.passes.symbol_dce import remove_unused_symbols
 
 _EXPORTED_NAMES = "tf_saved_model.exported_names"
@@ -37,8 +37,9 @@ def function_of(graph: Graph, symbol: str, results: Sequence[Term]) -> FuncOp:
     block = graph.block
     block.add_op(ReturnOp(*(y.value for y in results)))
     _remove_unneeded(block)
-    protect_shared_tensors(block)
-    return FuncOp(symbol, (block.arg_types, [y.value.type for y in results]), Region(block))
+    function = FuncOp(symbol, (block.arg_types, [y.value.type for y in results]), Region(block))
+    protect_shared_tensors(function)
+    return function
 
 
 def _remove_unneeded(block: Block) -> None:

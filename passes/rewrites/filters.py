@@ -98,6 +98,8 @@ def _fold_stride(op: tfl.Conv2DOp, b: Builder, tall: int, wide: int) -> Value | 
     """Treat each block of `tall` by `wide` pixels as one pixel with more channels."""
     if wide == 1:
         return Declined("the stride is 1")
+    if tall > 1 and facts(op.input).kind == "int16":
+        return Declined("SPACE_TO_DEPTH has no 16-bit kernel")
     x, rows, columns = window_axes(op)
     count, height, width, depth = ranked_shape(op.filter)
     if depth != ranked_shape(x)[3] or (rows.dilation, columns.dilation) != (1, 1):

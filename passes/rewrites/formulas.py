@@ -33,6 +33,8 @@ def activated(b: Builder, x: Value, function: str) -> Value:
     """Apply a fused activation as an op of its own. Raises `Unknown`."""
     if function != "NONE" and function not in _ACTIVATIONS:
         raise Unknown(f"LiteRT's kernels do not agree on the fused activation {function}")
+    if function == "RELU_N1_TO_1" and facts(x).kind == "int16":
+        raise Unknown("RELU_N1_TO_1 has no 16-bit kernel")
     return x if function == "NONE" else b.op(_ACTIVATIONS[function], x)
 
 

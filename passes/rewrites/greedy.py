@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.rewrites.editor import Editor
 from xtac.passes.rewrites.rule import Declined, Rule, RuleIndex
+from xtac.passes.rewrites.sharing import protect_shared_tensors
 
 # Rules that undo each other would otherwise run for ever.
 _MOST_REWRITES_PER_OP = 16
@@ -22,7 +23,15 @@ def apply_greedily(
     ctx: PassContext, root: Operation, rules: Iterable[Rule], *, explain: bool = False
 ) -> None:
     """Apply `rules` until none holds. With `explain`, remark on the input's ops that none fits."""
-    index, editor = RuleIndex(rules), Editor(ctx)
+    editor = Editor(ctx)
+    _apply_all(ctx, editor, root, RuleIndex(rules), explain)
+    if editor.mark():
+        protect_shared_tensors(root)
+
+
+def _apply_all(
+    ctx: PassContext, editor: Editor, root: Operation, index: RuleIndex, explain: bool
+) -> None:
     pending = deque(root.walk())
     unexplained = set(pending) if explain else set()
     budget = _MOST_REWRITES_PER_OP * len(pending)
@@ -54,7 +63,7 @@ def apply_greedily(
 
 @dataclass(frozen=True)
 class ApplyRewrites(Pass):
-    """Apply the named rewrites wherever they hold, whatever the cost. It is for testing them."""
+    """Apply the named rewrites wherever they hold, whatever the cost."""
 
     name = "tfl-apply-rewrites"
     nestable: ClassVar[bool] = True

@@ -73,6 +73,8 @@ def _float_twin(op: tfl.LiteOp, b: Builder, **changes: object) -> Value:
     if "quantized_bias_type" in op.declaration.options:
         changes["quantized_bias_type"] = op.declaration.options["quantized_bias_type"].default
     operands = [_real(b, value) for value in op.operands]
+    if has_filter and facts(operands[-1]).kind not in ("float32", "none"):
+        raise Unknown("the bias has no scale")
     return b.like(op, *operands, element="float32", shapes=[result.shape], **changes)[0]
 
 

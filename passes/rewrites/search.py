@@ -20,7 +20,7 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints, is_tensor_source
 from xtac.dialects.construction import ops_in
 from xtac.dialects.notes import op_label
-from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tensors import facts
 from xtac.passes.context import PassContext
 from xtac.passes.rewrites.editor import Change, Editor
 from xtac.passes.rewrites.rule import Declined, Rule, RuleIndex, Use

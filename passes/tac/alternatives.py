@@ -11,6 +11,7 @@ from xtac.dialects.construction import clone_op
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.rewrites.rule import Rule
+from xtac.passes.rewrites.sharing import protect_shared_tensors
 from xtac.passes.tac import attributes as tac
 from xtac.passes.tac.devices import Devices, rules_of
 from xtac.passes.tac.fitting import fit
@@ -98,6 +99,7 @@ class GetAlternativeSubgraph(Pass):
         if not search.steps:
             return None
         view = clone_op(function)
+        protect_shared_tensors(view)
         view.sym_name = StringAttr(f"{tac.string_of(function, tac.INTERFACE_NAME)}_rewritten")
         view.attributes[tac.REWRITES] = ArrayAttr(
             tac.strings(step.rule, f"{number}.{step.site}", step.label) for step in search.steps

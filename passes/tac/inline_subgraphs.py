@@ -15,6 +15,7 @@ from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import op_error
 from xtac.passes.inline import inline_call
+from xtac.passes.rewrites.sharing import protect_shared_tensors
 from xtac.passes.tac import attributes as tac
 from xtac.passes.tac.devices import placeable_ops
 
@@ -60,6 +61,7 @@ class InlineSubgraphs(Pass):
             join_float_views(ctx, module)
             for block in [b for op in module.walk() for r in op.regions for b in r.blocks]:
                 _merge_copies(block)
+            protect_shared_tensors(module)
 
 
 def _calls_of(views: Container[str], callers: Iterable[FuncOp]) -> list[tuple[FuncOp, CallOp]]:

@@ -10,6 +10,7 @@ from support.gpu_steps import dims, is_integer, need
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import facts
+from xtac.passes.rewrites.sharing import protect_shared_tensors
 from xtac.targets.partitioning import operators
 
 _LARGEST = 8000
@@ -96,4 +97,5 @@ def random_graph(seed):
     module = m.module([y for y in dict.fromkeys([*m.outputs, x]) if y not in m.block.args])
     # A rule sees a few ops, and compiling many refused ones takes most of the time.
     need(len(operators(main_function(module))) <= m.pick(8, 8, 8, 12, 12, 30))
+    protect_shared_tensors(module)  # Or LiteRT would get the input itself wrong.
     return module

@@ -31,6 +31,7 @@ from xtac.dialects.tensors import facts, numpy_dtype
 from xtac.passes.rewrites import builtin_rules, tac_patterns
 from xtac.passes.rewrites.editor import Editor
 from xtac.passes.rewrites.rule import Declined, RuleIndex
+from xtac.passes.rewrites.sharing import protect_shared_tensors
 from xtac.passes.tac.attributes import applied_rewrites
 from xtac.passes.verifier import verify
 
@@ -149,6 +150,7 @@ def forced(graph, seed, most=_MOST_FORCED):
                 used.append(rule.name)
                 pending += [made for made in change.created if rng.random() < 0.3]
                 break
+    protect_shared_tensors(module)
     verify(module)
 
     def differs(count):

@@ -56,6 +56,7 @@ class Maker(Builder):
         super().__init__(self.block.add_op)
 
     def pick(self, *choices):
+        need(choices)
         return self.rng.choice(choices)
 
     def shape(self, rank):

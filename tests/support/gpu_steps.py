@@ -96,6 +96,7 @@ def cumsum(m, x):
 
 @step
 def softmax(m, x):
+    need(facts(x).kind != "int16")
     need(dims(x) and not is_integer(x))
     if is_float(x):
         return m.op(m.pick(tfl.SoftmaxOp, tfl.SoftmaxOp, tfl.LogSoftmaxOp), x)

@@ -34,7 +34,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def leftovers(folder):
-    found = {str(path.relative_to(folder)) for path in folder.glob("*/*")}
+    found = {str(path.relative_to(folder)) for path in folder.glob("*/*") if path.suffix != ".pyc"}
     return found - {"work/in.tflite", "work/out.tflite"}
 
 

@@ -134,7 +134,7 @@ def test_a_last_island_stays_within_a_step(kind, types):
 )
 def test_tables_are_exact(names, x, result):
     def formula(b, x):
-        x = b.op(tfl.MulOp, x, b.constant(7.3))
+        x = b.op(tfl.MulOp, x, b.constant(7.319))  # No product is halfway between steps.
         for name in names:
             x = b.op(getattr(tfl, f"{name}Op"), x)
         return x

@@ -1,0 +1,69 @@
+"""Keeping LiteRT from overwriting a tensor that is still needed.
+
+Its memory planner lets a reshape share its operand's buffer, and lets arithmetic write over an
+operand. Before that it counts the readers of the operand and of the buffer's first tensor, but not
+of those between. So in `t = a + b; y = reshape(t) * c`, `y` overwrites `t` for its other readers.
+Whatever adds reshapes or readers to a graph can make that pattern, and ends by calling this.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from xdsl.ir import Operation, OpResult
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.construction import all_ops
+from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.dialects.tfl.builder import Builder
+
+_VIEWS = (tfl.Reshaping, tfl.BitcastOp)
+_IN_PLACE = (tfl.Arithmetic, tfl.SoftmaxOp, tfl.DynamicUpdateSliceOp)
+
+
+def protect_shared_tensors(root: Operation) -> None:
+    """Put a copy before each view that would let a tensor with other readers be overwritten."""
+    for op in all_ops(root):
+        if not isinstance(op, _IN_PLACE):
+            continue
+        for value in op._operands[:2]:
+            view = None
+            while isinstance(value.owner, _VIEWS) and value.has_one_use():
+                view, value = value.owner, value.owner.input
+            is_at_risk = view and not value.has_one_use() and _borrows_its_buffer(value)
+            if view and view.parent and is_at_risk and _could_hold_result(value, op):
+                b = Builder(partial(view.parent.insert_op_before, existing_op=view), view.location)
+                view.operands[0] = _copy(b, value)
+
+
+def _could_hold_result(value: Value, op: Operation) -> bool:
+    found = facts(value)
+    fits = found.byte_size == facts(op.results[0]).byte_size > 4
+    return fits or not found.is_static
+
+
+def _is_computed(value: Value) -> bool:
+    return isinstance(value, OpResult) and not is_tensor_source(value.op)
+
+
+def _borrows_its_buffer(value: Value) -> bool:
+    """Say whether its buffer can be that of an earlier tensor with one reader.
+
+    A delegate's result has a buffer of its own, so any tensor may turn out to be the first.
+    """
+    while isinstance(op := value.owner, _VIEWS):
+        value = op.input
+        if _is_computed(value) and value.has_one_use():
+            return True
+    return isinstance(op, _IN_PLACE) and any(
+        _is_computed(x) and x.has_one_use() and _could_hold_result(x, op) for x in op._operands[:2]
+    )
+
+
+def _copy(b: Builder, x: Value) -> Value:
+    found = facts(x)
+    if found.kind != "bool" and not found.quantization:
+        return b.ops(tfl.MulOp, x, b.constant(1, found.element), shapes=[found.shape])[0]
+    shape = (DYNAMIC,) if found.shape is None else found.shape
+    return b.op(tfl.SliceOp, x, b.ints([0] * len(shape)), b.ints(shape), shape=shape)
