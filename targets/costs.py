@@ -10,12 +10,13 @@ from xdsl.ir import Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tfl.op import Among
 
-_MULTIPLYING = (
+_MULTIPLYING = Among(
     *(tfl.Conv2DOp, tfl.FullyConnectedOp, tfl.DepthwiseConv2DOp, tfl.Conv3DOp),
     *(tfl.TransposeConvOp, tfl.BatchMatMulOp, tfl.Pool),
 )
-_READ_WHAT_THEY_WRITE = tfl.Movement, tfl.EmbeddingLookupOp, tfl.ShapeQuery
+_READ_WHAT_THEY_WRITE = Among(tfl.Movement, tfl.EmbeddingLookupOp, tfl.ShapeQuery)
 
 
 def is_cost(value: object) -> bool:
@@ -43,7 +44,8 @@ class Costs:
                 raise ValueError(f"{key} must be a number of at least 0; it is {value!r}")
 
     def of_op(self, op: Operation) -> float:
-        return self.per_op + self.per_multiply * multiplies(op) + self.per_byte * bytes_moved(op)
+        arithmetic = self.per_multiply * multiplies(op) if _MULTIPLYING[type(op)] else 0
+        return self.per_op + arithmetic + self.per_byte * bytes_moved(op)
 
 
 HOST_COSTS = Costs(per_op=1.0, per_multiply=1e-4, per_byte=2e-4)
@@ -52,8 +54,6 @@ HOST_COSTS = Costs(per_op=1.0, per_multiply=1e-4, per_byte=2e-4)
 
 def multiplies(op: Operation) -> int:
     """Return the multiply-accumulates of a convolution, pooling or matrix product, else 0."""
-    if not isinstance(op, _MULTIPLYING):
-        return 0
     if isinstance(op, tfl.Conv2DOp | tfl.FullyConnectedOp):
         return facts(op.output).size * _size_per(op.filter, 0)
     if isinstance(op, tfl.DepthwiseConv2DOp | tfl.Conv3DOp):
@@ -63,7 +63,9 @@ def multiplies(op: Operation) -> int:
     if isinstance(op, tfl.BatchMatMulOp):
         depth = (facts(op.x).shape or (1, 1))[-2:][0 if op.adj_x else -1]
         return facts(op.output).size * abs(depth)
-    return facts(op.output).size * op.filter_height * op.filter_width
+    if isinstance(op, tfl.Pool):
+        return facts(op.output).size * op.filter_height * op.filter_width
+    return 0
 
 
 def _size_per(value: Value, axis: int) -> int:
@@ -73,7 +75,7 @@ def _size_per(value: Value, axis: int) -> int:
 
 def bytes_moved(op: Operation) -> int:
     """Return the bytes that `op` reads and writes. A slice or a lookup reads what it writes."""
-    total, read = 0, op.results if isinstance(op, _READ_WHAT_THEY_WRITE) else op._operands
+    total, read = 0, op.results if _READ_WHAT_THEY_WRITE[type(op)] else op._operands
     for value in op.results + read:
         total += facts(value).byte_size
     return total

@@ -12,11 +12,12 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import ops_in
 from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tfl.op import Among
 
 Partition: TypeAlias = list[Operation]
 
-_CONTROL = tfl.WhileOp, tfl.IfOp, tfl.CallOnceOp
-_MAY_HOLD_VARIABLES = tfl.Stateful, tfl.Opaque
+_CONTROL = Among(tfl.WhileOp, tfl.IfOp, tfl.CallOnceOp)
+_MAY_HOLD_VARIABLES = Among(tfl.Stateful, tfl.Opaque)
 
 
 def operators(function: FuncOp) -> list[Operation]:
@@ -38,9 +39,9 @@ def used_values(op: Operation) -> Sequence[Value]:
 
 def _keeps_order(op: Operation) -> bool:
     """Say whether the runtime suspects `op` of side effects."""
-    if isinstance(op, _CONTROL):
+    if _CONTROL[type(op)]:
         return True
-    return isinstance(op, _MAY_HOLD_VARIABLES) and any(
+    return _MAY_HOLD_VARIABLES[type(op)] and any(
         facts(value).kind == "resource" for value in (*op.operands, *op.results)
     )
 

@@ -250,6 +250,16 @@ def _check_option(op: Operation, option: Option[Any]) -> None:
         ) from None
 
 
+class Among(dict[type, bool]):
+    """`among[type(op)]` is `isinstance(op, kinds)`, several times faster, for the hottest loops."""
+
+    def __init__(self, *kinds: type) -> None:
+        self._kinds = kinds
+
+    def __missing__(self, kind: type) -> bool:
+        return self.setdefault(kind, issubclass(kind, self._kinds))
+
+
 def ops_of_dialect(dialect: str) -> list[type[Operation]]:
     return [op for op in declared_ops if op.dialect == dialect]
 

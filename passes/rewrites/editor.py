@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NoReturn
 
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -21,6 +22,14 @@ from xtac.passes.context import PassContext
 from xtac.passes.rewrites.rule import Declined, Rule, Use
 
 _LOOK_BACK = 4
+
+
+def _refuse(op: Operation) -> NoReturn:
+    op.drop_all_references()
+    raise InterruptedError
+
+
+_PROBE = Builder(_refuse)
 
 
 @dataclass
@@ -60,6 +69,19 @@ class Editor:
     def undo(self, mark: int) -> None:
         while len(self._journal) > mark:
             self._journal.pop()()
+
+    def not_declining(self, rules: Sequence[Rule], op: Operation) -> Sequence[Rule]:
+        """Return `rules` from the first that builds something. On most ops, none does."""
+        for first, rule in enumerate(rules):
+            try:
+                if type(rule.function(op, _PROBE)) is Declined:
+                    continue
+            except Unknown:
+                continue
+            except Exception:  # It is for `apply` to find out whether that was the probe.
+                pass
+            return rules[first:]
+        return ()
 
     def apply(self, rule: Rule, op: Operation) -> Change | Declined:
         """Replace `op` by what `rule` makes of it, or leave everything as it is."""

@@ -25,7 +25,7 @@ from xtac.passes.context import PassContext
 from xtac.passes.rewrites.editor import Change, Editor
 from xtac.passes.rewrites.rule import Declined, Rule, RuleIndex, Use
 from xtac.targets.placement import Placement
-from xtac.targets.target import Answer, Target, Verdict
+from xtac.targets.target import TAKEN, Answer, Target, Verdict
 
 _DEEPEST_CHAIN = 6
 _MOST_SWEEPS = 4
@@ -37,6 +37,7 @@ _HEAVIEST = 1e15
 _LEAST_GAIN = _UNITS // 1000
 _MOST_NEIGHBOURS = 8
 _WIDEST = 64
+_MANY_REPEATS = 50
 _LONGEST_PARAMETER = 16
 _FREE_GROWTH = 64 << 20
 _MOST_GROWTH_FACTOR = 4
@@ -64,7 +65,7 @@ class Step:
     change: Change
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Judged:
     verdict: Verdict
     weight: int
@@ -104,9 +105,7 @@ class Search:
         """For each op that is still in trouble, why each rule did not help."""
 
     def run(self) -> None:
-        regions = self._troubled_regions()
-        cured = self._cure(regions)
-        if cured:
+        if cured := self._cure(self._stranded_last(self._troubled_regions())):
             self._drop_idle(cured)
         # Readers first, or a rule would be credited with what its readers could gain without it.
         pending = ops_in(self._function.body.block)[::-1]
@@ -141,6 +140,21 @@ class Search:
         for op in leaders:
             regions.setdefault(leader(op), []).append(op)
         return list(reversed(regions.values()))
+
+    def _stranded_last(self, regions: list[list[Operation]]) -> list[list[Operation]]:
+        """Put last the groups that will likely be undone, since that undoes all after them.
+
+        One group of each kind is tried, and the others are expected to fare alike.
+        """
+        kinds = [tuple(map(type, region)) for region in regions]
+        samples = dict(zip(kinds, regions, strict=True))
+        if len(regions) < _MANY_REPEATS * len(samples):
+            return regions
+        curable = {tuple(map(type, region)) for region, _ in self._cure([*samples.values()])}
+        self._editor.undo(0)
+        hoped = (region for region, kind in zip(regions, kinds, strict=True) if kind in curable)
+        placed = self._placement({op: TAKEN for region in hoped for op in region}).partition_of
+        return sorted(regions, key=lambda region: placed.keys().isdisjoint(region))
 
     def _cure(self, regions: list[list[Operation]]) -> list[tuple[list[Operation], list[Step]]]:
         """Rewrite each region that ends up lighter as a whole. Returns those, with their steps."""
@@ -194,9 +208,9 @@ class Search:
         for step in steps:
             self.tried.setdefault(self._input[step.site], {})[step.rule] = why
 
-    def _placement(self) -> Placement:
+    def _placement(self, assumed: Mapping[Operation, Verdict] = {}) -> Placement:
         known = {op: judged.verdict for op, judged in self._judged.items()}
-        return Placement(self._target, self._function, known)
+        return Placement(self._target, self._function, {**known, **assumed})
 
     def _sweep(self, ops: Iterable[Operation], *, lenient: bool) -> list[Operation]:
         """Improve each op, and return those near what changed."""
@@ -215,12 +229,14 @@ class Search:
 
     def _improve(self, op: Operation, chain: Chain, lenient: bool) -> None:
         """Apply the best rule for `op`, if any makes the function lighter."""
-        troubled = self._is_troubled(op)
-        rules = (self._all if troubled else self._anywhere)[op]
-        if not rules or len(chain) >= _DEEPEST_CHAIN or op not in self._judged:
+        judged = self._judged.get(op)
+        if judged is None or len(chain) >= _DEEPEST_CHAIN:
             return
-        is_refused = self._judged[op].verdict.answer is Answer.REFUSES
-        if is_refused and (why := self._target.why_incurable(op)):
+        troubled = judged.verdict.answer is not Answer.TAKES
+        rules = self._all[op] if troubled else self._editor.not_declining(self._anywhere[op], op)
+        if not rules:
+            return
+        if judged.verdict.answer is Answer.REFUSES and (why := self._target.why_incurable(op)):
             self.tried[op] = {"no rewrite": why}
             return
         mark = self._editor.mark()

@@ -17,24 +17,27 @@ from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import all_ops
 from xtac.dialects.tensors import DYNAMIC, Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.op import Among
 
-_VIEWS = (tfl.Reshaping, tfl.BitcastOp)
-_IN_PLACE = (tfl.Arithmetic, tfl.SoftmaxOp, tfl.DynamicUpdateSliceOp)
+_VIEWS = Among(tfl.Reshaping, tfl.BitcastOp)
+_IN_PLACE = Among(tfl.Arithmetic, tfl.SoftmaxOp, tfl.DynamicUpdateSliceOp)
 
 
 def protect_shared_tensors(root: Operation) -> None:
     """Put a copy before each view that would let a tensor with other readers be overwritten."""
     for op in all_ops(root):
-        if not isinstance(op, _IN_PLACE):
-            continue
-        for value in op._operands[:2]:
+        for value in tuple(op._operands)[:2] if _IN_PLACE[type(op)] else ():
             view = None
-            while isinstance(value.owner, _VIEWS) and value.has_one_use():
-                view, value = value.owner, value.owner.input
+            while (source := _view_that_gives(value)) and value.has_one_use():
+                view, value = source, source._operands[0]
             is_at_risk = view and not value.has_one_use() and _borrows_its_buffer(value)
             if view and view.parent and is_at_risk and _could_hold_result(value, op):
                 b = Builder(partial(view.parent.insert_op_before, existing_op=view), view.location)
                 view.operands[0] = _copy(b, value)
+
+
+def _view_that_gives(value: Value) -> Operation | None:
+    return value.op if type(value) is OpResult and _VIEWS[type(value.op)] else None
 
 
 def _could_hold_result(value: Value, op: Operation) -> bool:
@@ -52,13 +55,15 @@ def _borrows_its_buffer(value: Value) -> bool:
 
     A delegate's result has a buffer of its own, so any tensor may turn out to be the first.
     """
-    while isinstance(op := value.owner, _VIEWS):
-        value = op.input
+    while view := _view_that_gives(value):
+        value = view._operands[0]
         if _is_computed(value) and value.has_one_use():
             return True
-    return isinstance(op, _IN_PLACE) and any(
-        _is_computed(x) and x.has_one_use() and _could_hold_result(x, op) for x in op._operands[:2]
-    )
+    op = value.owner
+    if not isinstance(op, Operation) or not _IN_PLACE[type(op)]:
+        return False
+    operands = op._operands[:2]
+    return any(_is_computed(x) and x.has_one_use() and _could_hold_result(x, op) for x in operands)
 
 
 def _copy(b: Builder, x: Value) -> Value:
