@@ -80,3 +80,11 @@ def known_ints(value: Value) -> tuple[int, ...]:
     if found is None:
         raise Unknown("an operand that decides the shape is not constant")
     return found
+
+
+def known_int(value: Value) -> int:
+    """As `known_ints`, for an axis or a count."""
+    found = known_ints(value)
+    if len(found) != 1:
+        raise Unknown(f"an axis or a count is one number; it is {len(found)}")
+    return found[0]

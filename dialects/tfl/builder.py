@@ -246,7 +246,9 @@ class Builder:
 
 def _passes_through(op: tfl.Rearrangement) -> bool:
     """Say whether later ops may read the operand of `op` in place of its result."""
-    return facts(op.input).element == facts(op.output).element and not is_mutable(op.input)
+    given, made = facts(op.input), facts(op.output)
+    is_damaged = given.is_static and made.is_static and given.size != made.size
+    return given.element == made.element and not is_damaged and not is_mutable(op.input)
 
 
 def _follows_an_axis(x: Value) -> bool:

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from xtac.dialects.constants import known_ints
+from xtac.dialects.constants import known_int, known_ints
 from xtac.dialects.semantics import Unknown, kernels, ranked_shape, shape_rules
 from xtac.dialects.tensors import DYNAMIC, Array, Shape, describe_shape, facts
 from xtac.dialects.tfl import options as o
@@ -183,7 +183,7 @@ def _reshape(op: ReshapeOp, x: Array, shape: Array) -> Array:
 
 @shape_rules.register(ExpandDimsOp)
 def _expand_dims_shape(op: ExpandDimsOp) -> Shape:
-    return _with_new_axis(ranked_shape(op.input), known_ints(op.dim)[0], 1)
+    return _with_new_axis(ranked_shape(op.input), known_int(op.dim), 1)
 
 
 @kernels.register(ExpandDimsOp)
@@ -341,7 +341,7 @@ def _unpack(op: UnpackOp, x: Array) -> list[Array]:
 @shape_rules.register(SplitOp)
 def _split_shape(op: SplitOp) -> list[Shape]:
     shape = ranked_shape(op.value)
-    axis = axis_index(known_ints(op.split_dim)[0], len(shape))
+    axis = axis_index(known_int(op.split_dim), len(shape))
     return [with_length(shape, axis, shape[axis] // op.num_splits)] * op.num_splits
 
 
@@ -357,7 +357,7 @@ def _split_lengths(sizes: Sequence[int], total: int) -> Shape:
 @shape_rules.register(SplitVOp)
 def _split_v_shape(op: SplitVOp) -> list[Shape]:
     shape = ranked_shape(op.value)
-    axis = axis_index(known_ints(op.split_dim)[0], len(shape))
+    axis = axis_index(known_int(op.split_dim), len(shape))
     lengths = _split_lengths(known_ints(op.size_splits), shape[axis])
     return [with_length(shape, axis, n) for n in lengths]
 

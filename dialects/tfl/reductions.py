@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xtac.dialects.constants import constant_ints, known_ints
+from xtac.dialects.constants import constant_ints, known_int, known_ints
 from xtac.dialects.semantics import kernels, ranked_shape, shape_rules
 from xtac.dialects.tensors import DYNAMIC, Array, Shape
 from xtac.dialects.tfl import options as o
@@ -136,12 +136,14 @@ _REDUCERS: dict[type[Reduction], Callable[..., Any]] = {
 @kernels.register(Reduction)
 def _reduce(op: Reduction, x: Array, axes: Array) -> Array:
     distinct = tuple({axis_index(axis, x.ndim) for axis in axes.ravel().tolist() if x.ndim})
+    if isinstance(op, MeanOp) and 0 in (x.shape[axis] for axis in distinct):
+        raise ValueError("a mean of no elements is not defined")
     return np.asarray(_REDUCERS[type(op)](x, distinct, keepdims=op.keep_dims))
 
 
 @shape_rules.register(ArgReduction)
 def _arg_reduced_shape(op: ArgReduction) -> Shape:
-    return with_length(ranked_shape(op.input), known_ints(op.dim)[0])
+    return with_length(ranked_shape(op.input), known_int(op.dim))
 
 
 @kernels.register(ArgReduction)
@@ -170,7 +172,7 @@ def _segments_shape(op: UnsortedSegments) -> Shape:
 
 @shape_rules.register(TopKV2Op)
 def _top_k_shape(op: TopKV2Op) -> list[Shape]:
-    return [with_length(ranked_shape(op.input), -1, known_ints(op.k)[0])] * 2
+    return [with_length(ranked_shape(op.input), -1, known_int(op.k))] * 2
 
 
 @kernels.register(TopKV2Op)

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from xtac.dialects.constants import constant_array, known_ints
+from xtac.dialects.constants import constant_array, known_int, known_ints
 from xtac.dialects.semantics import kernels, ranked_shape, shape_rules
 from xtac.dialects.tensors import DYNAMIC, Array, Shape
 from xtac.dialects.tfl import options as o
@@ -109,7 +109,7 @@ def _range(op: RangeOp, start: Array, limit: Array, delta: Array) -> Array:
 def _one_hot_shape(op: OneHotOp) -> Shape:
     shape = ranked_shape(op.indices)
     axis = axis_index(op.axis, len(shape) + 1)
-    return (*shape[:axis], known_ints(op.depth)[0], *shape[axis:])
+    return (*shape[:axis], known_int(op.depth), *shape[axis:])
 
 
 @kernels.register(OneHotOp)

@@ -37,6 +37,7 @@ class ExtractOutsideCompilation(Pass):
 
     name = "tf-extract-outside-compilation"
     target: str = ""
+    """Also move out the ops that this target refuses."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         target = ctx.targets[self.target] if self.target else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_array, known_ints
+from xtac.dialects.constants import constant_array, known_int, known_ints
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
@@ -76,7 +76,7 @@ def _with_more_columns(b: Builder, x: Value, more: int) -> Value:
 def arg_max_of_padded_rows(op: tfl.ArgMaxOp, b: Builder) -> Value | Declined:
     """arg_max(x, -1) = arg_max(x with its last column repeated, up to a multiple of 4 columns)"""
     shape = ranked_shape(op.input)
-    if tfl.axis_index(known_ints(op.dim)[0], len(shape)) != len(shape) - 1:
+    if tfl.axis_index(known_int(op.dim), len(shape)) != len(shape) - 1:
         return Declined("it does not search the last axis")
     if shape[-1] % 4 == 0:
         return Declined("the length is a multiple of 4 already")

@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_array, known_ints
+from xtac.dialects.constants import constant_array, known_int
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
@@ -162,7 +162,7 @@ def cumsum_is_plain_cumsum(op: tfl.CumsumOp, b: Builder) -> Value | Declined:
     if not op.exclusive and not op.reverse:
         return Declined("it is inclusive and runs forwards already")
     x, shape = op.input, fixed_shape(op.input)
-    axis = tfl.axis_index(known_ints(op.axis)[0], len(shape))
+    axis = tfl.axis_index(known_int(op.axis), len(shape))
     x = b.op(tfl.ReverseV2Op, x, b.ints([axis])) if op.reverse else x
     if op.exclusive:
         longer = b.pad(x, [(int(i == axis), 0) for i in range(len(shape))])

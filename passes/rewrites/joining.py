@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import accumulate
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import known_ints
+from xtac.dialects.constants import known_int, known_ints
 from xtac.dialects.tensors import Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
@@ -52,7 +52,7 @@ def unpack_is_slices(op: tfl.UnpackOp, b: Builder) -> Outcome:
 def split_is_slices(op: tfl.SplitOp | tfl.SplitVOp, b: Builder) -> Outcome:
     """split(x, axis)[i] = x[..., start[i]:end[i], ...]"""
     require_same_elements(op, op.value)
-    axis = tfl.axis_index(known_ints(op.split_dim)[0], len(fixed_shape(op.value)))
+    axis = tfl.axis_index(known_int(op.split_dim), len(fixed_shape(op.value)))
     return _parts(b, op.value, axis, [fixed_shape(part)[axis] for part in op.outputs])
 
 

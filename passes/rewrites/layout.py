@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_array, constant_ints, is_mutable, known_ints
+from xtac.dialects.constants import constant_array, constant_ints, is_mutable, known_int, known_ints
 from xtac.dialects.quant import Uniform
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Value, facts
@@ -93,7 +93,7 @@ def _in_layout(
     if isinstance(op, tfl.Reduction):
         return [reduce_like(b, op, data[0], [*map(moved_axis, op.reduced_axes())])]
     if isinstance(op, tfl.SplitOp | tfl.SplitVOp):
-        axis = b.ints(moved_axis(known_ints(op.split_dim)[0]))
+        axis = b.ints(moved_axis(known_int(op.split_dim)))
         operands = (axis, *data) if isinstance(op, tfl.SplitOp) else (*data, op.size_splits, axis)
         return b.like(op, *operands)
     if isinstance(op, tfl.Padding):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import known_ints
+from xtac.dialects.constants import known_int, known_ints
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Shape, Value, facts
 from xtac.dialects.tfl.builder import Builder
@@ -90,7 +90,7 @@ def mean_is_spatial(op: tfl.MeanOp, b: Builder) -> Value | Declined:
 def arg_reduction_of_last_axis(op: tfl.ArgReduction, b: Builder) -> Value | Declined:
     """arg_max(x, axis) = arg_max(transpose(x) as one image, -1), and so for ARG_MIN"""
     shape = fixed_shape(op.input)
-    axis = tfl.axis_index(known_ints(op.dim)[0], len(shape))
+    axis = tfl.axis_index(known_int(op.dim), len(shape))
     if axis == len(shape) - 1 and math.prod(shape[:-3]) == 1:
         return Declined("it has that form already")
     grid = two_factors(math.prod(shape) // shape[axis])

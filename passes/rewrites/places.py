@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_array, is_mutable, known_ints
+from xtac.dialects.constants import constant_array, is_mutable, known_int, known_ints
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts, numpy_dtype
 from xtac.dialects.tfl.evaluation import evaluate
@@ -22,7 +22,7 @@ _MOVES = (tfl.Reshaping, tfl.TransposeOp, tfl.SliceOp, tfl.StridedSliceOp, tfl.T
 
 
 def arg_axis(op: tfl.ArgReduction) -> int:
-    return tfl.axis_index(known_ints(op.dim)[0], len(fixed_shape(op.input)))
+    return tfl.axis_index(known_int(op.dim), len(fixed_shape(op.input)))
 
 
 def _length(op: tfl.ArgMaxOp) -> int:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_array, known_ints
+from xtac.dialects.constants import constant_array, known_int, known_ints
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
@@ -189,7 +189,7 @@ def concatenation_at_rank_4(op: tfl.ConcatenationOp, b: Builder) -> Outcome:
 @rewrite(tfl.ArgReduction, tfl.CumsumOp)
 def scan_at_rank_4(op: tfl.ArgReduction | tfl.CumsumOp, b: Builder) -> Outcome:
     """f(x, axis) = reshape(f(reshape(x))) for ARG_MAX, ARG_MIN and CUMSUM"""
-    shape, (given,) = known_shape(op.input), known_ints(op.operands[1])
+    shape, given = known_shape(op.input), known_int(op.operands[1])
     axis = tfl.axis_index(given, len(shape))
     view = View.around(shape, {axis})
     if _is_in_view(view, op.input) and given == axis and facts(op.operands[1]).kind == "int32":

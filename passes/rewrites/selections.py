@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_array, is_mutable, known_ints
+from xtac.dialects.constants import constant_array, is_mutable, known_int, known_ints
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
@@ -74,7 +74,7 @@ def _keeps_rows(op: Selection) -> bool:
 @rewrite(tfl.SplitOp, use=Use.SPEED)
 def split_layer_is_layers(op: tfl.SplitOp, b: Builder) -> Outcome:
     """split(layer(x, w)) = [layer(x, part) for part in split(w)], also across moves of axes"""
-    axis = known_ints(op.split_dim)[0] % len(fixed_shape(op.value))
+    axis = known_int(op.split_dim) % len(fixed_shape(op.value))
     if not op.value.has_one_use():
         return Declined("the operand has other readers")
     return _in_parts(b, op.value, axis, len(op.results))

@@ -67,6 +67,8 @@ def _evaluate(value: Value, known: dict[Value, Array], depth: int) -> Array:
         try:
             known[value] = np.asarray(_derive(value, known, depth + 1), object)
             _require_no_overflow(known[value], found.kind)
+            if found.shape is not None and known[value].size != found.size:
+                raise Unknown("it does not have the shape that its type says")
         except (Unknown, IndexError, TypeError, ValueError):
             known.pop(value, None)
             if found.shape is None:

@@ -8,7 +8,7 @@ from fractions import Fraction
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import known_ints
+from xtac.dialects.constants import known_int, known_ints
 from xtac.dialects.tensors import bits, describe_shape, facts
 from xtac.targets.ethos_u.devices import BEFORE_U85, requires
 from xtac.targets.ethos_u.operands import (
@@ -108,7 +108,7 @@ def computed_product_fits(op: tfl.FullyConnectedOp | tfl.BatchMatMulOp) -> str |
 
 @requires("the axis is the last, and has at most 127 elements", tfl.ArgMaxOp, on=BEFORE_U85)
 def arg_max_of_few_channels(op: tfl.ArgMaxOp) -> str | None:
-    shape, axis = shape_of(op.input), known_ints(op.dim)[0]
+    shape, axis = shape_of(op.input), known_int(op.dim)
     if axis not in (-1, len(shape) - 1):
         return f"it is axis {axis} of {describe_shape(shape)}"
     return f"it has {shape[-1]}" if shape[-1] > 127 else None

@@ -59,9 +59,56 @@ def test_a_missing_bias_becomes_zeros():
     assert_same([x @ filter[:, 0, 0].T], run(module, [x]))
 
 
-def test_the_arithmetic_patterns_leave_integers_alone():
-    module = build(lambda b, x: b.op(tfl.SubOp, x, x), tensor(4, of="int32"))
-    assert apply_rule(patterns.tac_sub_is_add, module) == "it is not in float32"
+def test_a_mean_that_rescales_is_two_ops_within_a_step():
+    module = build(
+        lambda b, x: mean(b, x, element=quantized(0.07)), tensor(2, 3, 4, 5, of=quantized())
+    )
+    (before,) = run(module)
+    assert apply_rule(patterns.tac_mean_keeps_its_scale, module) is None
+    assert np.abs(run(module)[0].astype(int) - before).max() <= 1
+
+
+def of_two(kind, **options):
+    return lambda b, x: b.op(kind, x, x, **options)
+
+
+def convolution(b, x):
+    return b.op(tfl.Conv2DOp, x, b.constant(weights(3, 1, 1, 5)), b.constant(weights(3)))
+
+
+INTEGERS, DYNAMIC = tensor(4, of="int32"), tensor(-1, -1, 5)
+DECLINES = [
+    (
+        "pack-is-concatenation",
+        of_two(tfl.PackOp, axis=3, values_count=2),
+        DYNAMIC,
+        "only one length",
+    ),
+    ("squared-difference-is-product", of_two(tfl.SquaredDifferenceOp), INTEGERS, "not in float32"),
+    (
+        "split-is-slices",
+        lambda b, x: list(b.ops(tfl.SplitOp, b.ints(0), x, num_splits=2)),
+        DYNAMIC,
+        "not static",
+    ),
+    ("sub-is-add", of_two(tfl.SubOp), INTEGERS, "not in float32"),
+    ("conv-has-bias", convolution, IMAGE, "it has a bias"),
+    ("slice-at-rank-4", lambda b, x: b.slice(x, [0] * 4, [1] * 4), IMAGE, "4 or more"),
+    (
+        "fully-connected-is-conv",
+        CASES["tac-fully-connected-is-conv"][0],
+        tensor(-1, 20),
+        "not static",
+    ),
+    ("concatenation-at-rank-4", of_two(tfl.ConcatenationOp, axis=0), IMAGE, "4 or more"),
+    ("mean-is-average-pool", mean, tensor(2, 3, 4, 5, 6), "not over a static height"),
+    ("mean-keeps-its-scale", mean, IMAGE, "does not change the scale"),
+]
+
+
+@pytest.mark.parametrize(("name", "body", "type", "reason"), DECLINES, ids=[d[0] for d in DECLINES])
+def test_why_a_pattern_declines(name, body, type, reason):
+    assert reason in apply_rule(REGISTRY.rewrites[f"tac-{name}"], build(body, type))
 
 
 @pytest.mark.parametrize("name", ["litert-gpu", "xnnpack", "ethos-u55"])

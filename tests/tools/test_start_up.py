@@ -1,0 +1,37 @@
+"""Dataclasses whose methods are compiled late behave as any others."""
+
+import subprocess
+import sys
+
+PROBE = """
+import copy, inspect
+from dataclasses import FrozenInstanceError, dataclass, field, replace
+
+@dataclass(frozen=True, order=True)
+class Point:
+    "Documented, so that nothing asks for its signature at once."
+    x: int
+    y: tuple = field(default_factory=tuple)
+
+class Child(Point): ...
+
+@dataclass(slots=True)
+class Loose:
+    z: int = 1
+
+print(Child(1) == Child(1), Point(1) < Point(2), hash(Point(1)) == hash((1, ())), Child(2))
+print(replace(Point(1), x=3), copy.copy(Loose()), Loose.__hash__, inspect.signature(Point))
+try:
+    Point(1).x = 2
+except FrozenInstanceError as error:
+    print(error)
+"""
+
+
+def test_deferred_methods_agree_with_plain_ones():
+    deferring = "from xtac.tools.start_up import *; defer_dataclass_methods()\n"
+    plain, deferred = (
+        subprocess.check_output([sys.executable, "-c", start + PROBE], text=True)
+        for start in ("", deferring)
+    )
+    assert plain == deferred and plain.startswith("True True True Child(x=2, y=())")
