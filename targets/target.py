@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
 from xtac.targets.costs import HOST_COSTS, Costs
 from xtac.targets.partitioning import Partition, operators, supported_regions
@@ -155,7 +156,7 @@ class Target:
         for rule in rules:
             try:
                 actual = rule.check(op)
-            except (ValueError, IndexError, ZeroDivisionError) as error:
+            except (Unknown, ValueError, IndexError, ZeroDivisionError) as error:
                 return Verdict(Answer.REFUSES, "its operands fit the op", f"they do not: {error}")
             except Exception as error:
                 raise self._mistake(rule, f"raised {error!r}") from error

@@ -9,7 +9,7 @@ import numpy as np
 
 from xtac.dialects.constants import known_ints
 from xtac.dialects.semantics import Unknown, kernels, ranked_shape, shape_rules
-from xtac.dialects.tensors import DYNAMIC, Array, Shape
+from xtac.dialects.tensors import DYNAMIC, Array, Shape, facts
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.layout import Movement, Rearrangement, axis_index, with_length
 from xtac.dialects.tfl.op import LiteOp, Operand, Operands, Result
@@ -155,7 +155,9 @@ class UniqueOp(LiteOp, op="unique", table="Unique"):
 
 @shape_rules.register(SliceOp)
 def _slice_shape(op: SliceOp) -> Shape:
-    sizes = known_ints(op.size)
+    sizes, starts, source = known_ints(op.size), facts(op.begin), facts(op.input).shape
+    if (starts.is_static and starts.size != len(sizes)) or len(source or sizes) != len(sizes):
+        raise Unknown("it does not have one start and one size for each axis")
     if DYNAMIC not in sizes:
         return sizes
     axes = zip(ranked_shape(op.input), known_ints(op.begin), sizes, strict=True)

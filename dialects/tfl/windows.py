@@ -146,6 +146,8 @@ def _convolution_shape(op: Conv2DOp | DepthwiseConv2DOp) -> Shape:
 
 @shape_rules.register(TransposeConvOp, Conv3DTransposeOp)
 def _transpose_conv_shape(op: TransposeConvOp | Conv3DTransposeOp) -> Shape:
+    if min(op.stride_h, op.stride_w) < 1:
+        raise Unknown("a stride is less than 1")
     return known_ints(op.output_shape)
 
 

@@ -53,6 +53,7 @@ class TpuRewrite(Pass):
 
     name = "tf-tpu-rewrite"
     tpu_compile_metadata_debug: bool = False
+    """Write the compile metadata as text too."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         clusters = ops_in(module, ClusterFuncOp)

@@ -47,10 +47,8 @@ class EthosU(Target):
     def verdict(self, op: Operation) -> Verdict:
         if type(op) is tfl.CustomOp and op.custom_code == "ethos-u":
             return TAKEN  # Vela has compiled it already.
-        for rule in self.checked_first:
-            if isinstance(op, rule.ops) and (actual := rule.check(op)) is not None:
-                return Verdict(rule.otherwise, rule.text, actual)
-        return super().verdict(op)
+        early = self._first_breach(op, [r for r in self.checked_first if isinstance(op, r.ops)])
+        return super().verdict(op) if early is TAKEN else early
 
     def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
         return Schedule(function, verdicts).groups

@@ -58,7 +58,7 @@ def _work(examine, seeds, first_attempt, send, folder):
             trial.found("crash", "no attempt gave an input that runs")
         send("done", seed, trial.counts)
         first_attempt = 0
-        gc.collect()
+        gc.collect(0)  # A full one would walk the caches too, and take longer than the seed did.
 
 
 def _messages(examine, seeds, attempt, folder):

@@ -104,7 +104,7 @@ def damaged_fields(rng, data):
     def changed(value):
         if isinstance(value, memoryview | bytes):
             return damaged_bytes(rng, value)
-        if isinstance(value, tuple):
+        if isinstance(value, tuple) and value:
             at = rng.randrange(len(value))
             middle = rng.choice([(), (value[at],) * 2, *[(changed(value[at]),)] * 4])
             return rng.choice([(*value[:at], *middle, *value[at + 1 :])] * 9 + [()])
