@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xtac.dialects.constants import known_ints
-from xtac.dialects.semantics import kernels, ranked_shape, shape_rules
+from xtac.dialects.semantics import Unknown, kernels, ranked_shape, shape_rules
 from xtac.dialects.tensors import DYNAMIC, Array, Shape
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.elementwise import activate
