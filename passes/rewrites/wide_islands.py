@@ -125,6 +125,8 @@ def quotient_in_16_bits(op: tfl.QuantizeOp, b: Builder) -> Value | Declined:
         left, right = right, left
     if inner.fused_activation_function != "NONE":
         return Declined("it has a fused activation")
+    if not ranked_shape(op.output):
+        return Declined("the tensor is a scalar")
     x, formula = source(left), formula_of(right)
     reals = evaluate(inner, [every_real(x)[:, None], formula.table()])[0]
     require_rare_ties(reals, op.output)

@@ -24,6 +24,7 @@ from xtac.compiler.tac_pipeline import TacPipeline
 from xtac.compiler.tflite.importer import import_tflite
 from xtac.compiler.verification import tolerance
 from xtac.compiler.verification.worker import invoke
+from xtac.dialects import tfl
 from xtac.dialects.construction import all_ops, clone_op
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import functions_of, main_function
@@ -46,9 +47,8 @@ _MOST_FORCED = 12
 _CLEANUP = PassManager.parse("cleanup", REGISTRY)
 
 
-def outputs(model, calls):
+def outputs(model, calls, resolver=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
     """Return the outputs of every call, in one list, from LiteRT's own kernels."""
-    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = Interpreter(model_content=model, experimental_op_resolver_type=resolver)
     return [y for inputs in calls for y in invoke(interpreter, None, inputs).values()]
 
@@ -96,10 +96,20 @@ class Graph:
                 return f"an output is {b.dtype}, not {a.dtype}"
             if excess := tolerance.deviation(a, b, self._share).excess:
                 b = conditioning.excused(a, b, [other[i] for other in self._shaken_outputs()])
-                if tolerance.deviation(a, b, self._share).excess:
+                if tolerance.deviation(a, b, self._share).excess and not self._same_sums(model):
                     return f"output {i % (len(got) // len(self.calls))} {excess}"
                 self.was_excused = True
         return ""
+
+    def _same_sums(self, model):
+        """The fast integer kernels of TRANSPOSE_CONV and CONV_2D round a near tie differently.
+
+        The reference kernels, and an NPU, round both alike. There the bits must be the same.
+        """
+        if not self.is_quantized or tfl.TransposeConvOp not in map(type, all_ops(self.module)):
+            return False
+        both = (outputs(one, self.calls, OpResolverType.BUILTIN_REF) for one in (self.model, model))
+        return all(map(np.array_equal, *both))
 
     def _shaken_outputs(self):
         for seed in range(len(self._shaken), conditioning.SHAKES):

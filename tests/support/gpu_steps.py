@@ -156,7 +156,10 @@ def strided_slice(m, x):
         if free and m.pick(0, 0, 1):
             masks[name] = masks.get(name, 0) | 1 << free.pop()
     masks["begin_mask"] &= ~masks.get("shrink_axis_mask", 0)
-    return m.op(tfl.StridedSliceOp, x, *map(m.ints, (begin, end, strides)), **masks)
+    y = m.op(tfl.StridedSliceOp, x, *map(m.ints, (begin, end, strides)), **masks)
+    entries = [entry for entry in y.owner.constant_subscript() if entry is not None]
+    need(not any(n < 0 and i in (1, -2) for n, i in zip(dims(x), entries, strict=False)))
+    return y  # A dynamic length may be 1, and LiteRT does not check an index.
 
 
 @step
