@@ -195,7 +195,7 @@ class Builder:
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
         """Transpose `x`. Two transposes are one, and moving only unit axes is a reshape."""
-        source = x.owner
+        source, perm = x.owner, [axis + len(perm) * (axis < 0) for axis in perm]
         if isinstance(source, tfl.TransposeOp) and _passes_through(source):
             first = constant_ints(source.perm)
             if first is not None:

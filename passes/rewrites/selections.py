@@ -101,6 +101,8 @@ def slice_of_joined_is_part(op: tfl.SliceOp, b: Builder) -> Value | Declined:
     joined = op.input.owner
     if not isinstance(joined, tfl.ConcatenationOp) or joined.fused_activation_function != "NONE":
         return Declined("the operand is not a plain concatenation")
+    if not facts(op.output).is_static:  # Two dynamic lengths may differ.
+        return Declined("the shape is not static")
     begin, start = known_ints(op.begin), 0
     for part in joined.values:
         if part.type == op.output.type and begin[joined.axis] == start and not is_mutable(part):
@@ -118,7 +120,7 @@ def _in_parts(b: Builder, value: Value, axis: int, count: int) -> list[Value]:
             raise Unknown("the layer's result has other readers")
         moves.append((move, axis))
         before, value = prod(fixed_shape(value)[:axis]), move.input
-        shape = fixed_shape(value)
+        shape = fixed_shape(value) or (1,)
         if isinstance(move, tfl.TransposeOp):
             axis = known_ints(move.perm)[axis] % len(shape)
         else:
@@ -139,7 +141,7 @@ def _in_parts(b: Builder, value: Value, axis: int, count: int) -> list[Value]:
         x: Value = b.like(layer, layer.input, *map(b.constant, held))[0]
         for move, at in reversed(moves):
             if isinstance(move, tfl.TransposeOp):
-                x = b.transpose(x, [i % len(fixed_shape(x)) for i in known_ints(move.perm)])
+                x = b.transpose(x, known_ints(move.perm))
             else:
                 whole = fixed_shape(move.output)
                 x = b.reshape(x, (*whole[:at], whole[at] // count, *whole[at + 1 :]))

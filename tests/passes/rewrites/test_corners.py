@@ -1,0 +1,65 @@
+"""Corners that random graphs found: each rule is right there, or declines."""
+
+import numpy as np
+import pytest
+
+from support.graphs import build, quantized, run, tensor
+from support.rules import REGISTRY, apply_rule, assert_same
+from xtac.dialects import tfl
+
+I8, I16 = quantized(0.0231, -3), quantized(1e-4, bits=16)
+
+
+def whole_of_a_dynamic_join(b, x):
+    return b.op(tfl.NegOp, b.op(tfl.SliceOp, b.concatenation([x, x], 0), b.ints([0]), b.ints([-1])))
+
+
+def split_of_a_scalar(b, x):
+    return list(b.ops(tfl.SplitOp, b.ints(0), b.op(tfl.ExpandDimsOp, x, b.ints(0)), num_splits=1))
+
+
+def scalar_quotient(b, x):
+    divisor = b.op(tfl.ExpOp, b.dequantize(x))
+    return b.quantize(b.op(tfl.DivOp, b.dequantize(x), divisor), quantized(0.0613))
+
+
+def layer(b, shape):
+    filter = b.constant(np.ones(shape), quantized(0.01))
+    return filter, b.constant(np.ones(shape[0]), "int64")
+
+
+def transposed(b, x):
+    filter, bias = layer(b, (1, 2, 2, 1))
+    options = {"fused_activation_function": "RELU_N1_TO_1", "element": I16}
+    return b.op(tfl.TransposeConvOp, b.ints([1, 4, 4, 1]), filter, x, bias, **options)
+
+
+def strided(b, x):
+    return b.op(tfl.Conv2DOp, x, *layer(b, (1, 2, 2, 1)), stride_h=2, stride_w=2)
+
+
+IMAGE = tensor(1, 4, 4, 1, of=I16)
+DECLINES = [
+    ("slice-of-joined-is-part", whole_of_a_dynamic_join, tensor(-1), "not static"),
+    ("split-layer-is-layers", split_of_a_scalar, tensor(), "not channels of a layer"),
+    ("quotient-in-16-bits", scalar_quotient, tensor(of=I8), "a scalar"),
+    ("activation-is-separate", transposed, IMAGE, "no 16-bit kernel"),
+    ("run-in-float", transposed, IMAGE, "the bias has no scale"),
+    ("stride-is-space-to-depth", strided, IMAGE, "no 16-bit kernel"),
+]
+
+
+@pytest.mark.parametrize(("rule", "body", "type", "reason"), DECLINES, ids=[d[0] for d in DECLINES])
+def test_a_rule_declines(rule, body, type, reason):
+    assert reason in apply_rule(REGISTRY.rewrites[rule], build(body, type))
+
+
+def test_a_negative_axis_in_a_permutation_of_weights():
+    def body(b, x):
+        weights = b.dequantize(b.constant(np.arange(6).reshape(2, 3, 1), "float16"))
+        return b.op(tfl.MulOp, x, b.op(tfl.TransposeOp, weights, b.ints([-2, 0, 2])))
+
+    module = build(body, tensor(3, 2, 1))
+    before = run(module)
+    assert apply_rule(REGISTRY.rewrites["weights-move-before-widening"], module) is None
+    assert_same(before, run(module))
