@@ -1,7 +1,7 @@
 // One step of gradient descent on two TPUs. Each has half of the batch and its own copy of the
 // weights; they add up their gradients.
 //
-// RUN: xtac-opt %s --tf-clustering --tfrt-lower-cluster-to-runtime-ops-tpu | FileCheck %s
+// RUN: xtac-opt %s --tf-clustering --tfrt-lower-cluster-to-runtime-ops-tpu | filecheck %s
 // CHECK: "tf._TPUCompileMlir"
 // CHECK: tf_device.replicate
 // CHECK: "tf.TPUExecuteAndUpdateVariables"

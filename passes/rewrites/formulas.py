@@ -16,6 +16,7 @@ from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
 from xtac.passes.rewrites.views import fixed_shape, is_weights
 
 _ACTIVATIONS = {"RELU": tfl.ReluOp, "RELU6": tfl.Relu6Op, "RELU_N1_TO_1": tfl.Relu1Op}
+_LIMITS = {"RELU": (0,), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _HIGHEST_POWER = 16
 
 
@@ -66,6 +67,21 @@ def activation_is_separate(op: tfl.TransposeConvOp, b: Builder) -> Value | Decli
     shapes = [facts(op.output).shape]
     (plain,) = b.like(op, *op.operands, fused_activation_function="NONE", shapes=shapes)
     return activated(b, plain, op.fused_activation_function)
+
+
+@rewrite(tfl.Arithmetic)
+def integer_activation_is_clamp(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
+    """f(x, y, activation) = minimum(maximum(f(x, y), low), high), for plain integers"""
+    found = facts(op.output)
+    if op.fused_activation_function not in _LIMITS:
+        return Declined("it has no fused clamp")
+    if found.kind not in ("int32", "int64") or found.quantization:
+        return Declined("it is not int32 or int64")
+    x: Value = b.like(op, *op.operands, fused_activation_function="NONE", shapes=[found.shape])[0]
+    limits = _LIMITS[op.fused_activation_function]
+    for kind, limit in zip((tfl.MaximumOp, tfl.MinimumOp), limits, strict=False):
+        x = b.op(kind, x, b.constant(limit, found.element))
+    return x
 
 
 @rewrite(tfl.Conv2DOp, tfl.DepthwiseConv2DOp, tfl.FullyConnectedOp)

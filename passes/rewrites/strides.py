@@ -76,6 +76,21 @@ def transpose_conv_is_convolutions(op: tfl.TransposeConvOp, b: Builder) -> Value
     return b.slice(b.reshape(b.concatenation(rows, 2), size), (0, *skipped, 0), result)
 
 
+@rewrite(tfl.TransposeConvOp)
+def same_transpose_conv_is_cropped(op: tfl.TransposeConvOp, b: Builder) -> Value | Declined:
+    """transpose_conv(x, w, SAME) = slice(transpose_conv(x, w, VALID))"""
+    if op.padding != "SAME":
+        return Declined("it is not padded SAME")
+    source, sizes, result = (fixed_shape(x) for x in (op.input, op.weights, op.output))
+    whole, begin = list(result), [0] * 4
+    for axis, stride in ((1, op.stride_h), (2, op.stride_w)):
+        whole[axis] = (source[axis] - 1) * stride + sizes[axis]
+        begin[axis] = -same_start(result[axis], sizes[axis], stride, 1)
+        if begin[axis] + result[axis] > whole[axis]:
+            return Declined("the filter is smaller than the stride")
+    return b.slice(b.like(op, b.ints(whole), *op.operands[1:], padding="VALID")[0], begin, result)
+
+
 def _bias(b: Builder, op: tfl.TransposeConvOp, stored: Array | None, times: int) -> Value:
     """CONV_2D needs a bias even where TRANSPOSE_CONV has none."""
     if stored is not None:

@@ -42,6 +42,8 @@ def winograd_rows(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
         return Declined("there are too few channels to pay for mixing the rows")
     if weights.nbytes > _MOST_GROWTH:
         return Declined(f"it would add {weights.nbytes} bytes to the model")
+    if not np.isfinite(weights).all():
+        return Declined("a weight is not finite")
     if op.fused_activation_function not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
         return Declined("the fused activation is not a clamp")
     x, rows, columns = window_axes(op)

@@ -86,6 +86,18 @@ def dequantized_constant_lines_up(op: tfl.DequantizeOp) -> str | None:
     )
 
 
+@_or_fails("TOPK_V2 ranks more than one element", tfl.TopKV2Op)
+def ranks_several(op: tfl.TopKV2Op) -> str | None:
+    return f"its input is {shown(op.input)}" if dims(op.input)[-1:] == (1,) else None
+
+
+@_or_miscomputes("integer arithmetic has no fused activation", tfl.Arithmetic)
+@by_form
+def integers_are_not_clamped(op: tfl.Arithmetic) -> str | None:
+    activation = op.fused_activation_function
+    return None if activation == "NONE" or is_real(op.output) else f"it has {activation}"
+
+
 @_or_fails("an embedding table is a matrix", tfl.EmbeddingLookupOp)
 def table_is_a_matrix(op: tfl.EmbeddingLookupOp) -> str | None:
     return None if rank(op.value) == 2 else f"it is {shown(op.value)}"
@@ -208,12 +220,14 @@ def point_filter_is_plain(op: tfl.DepthwiseConv2DOp) -> str | None:
     return f"it is {op.depth_multiplier}" if multiplies else None
 
 
-@_or_miscomputes("TRANSPOSE_CONV crops as it would for a whole multiple", tfl.TransposeConvOp)
-def output_is_a_multiple(op: tfl.TransposeConvOp) -> str | None:
+@_or_miscomputes(
+    "a SAME TRANSPOSE_CONV crops what a convolution of its input would pad", tfl.TransposeConvOp
+)
+def crops_as_it_would_pad(op: tfl.TransposeConvOp) -> str | None:
     sides = (dims(x)[1:3] for x in (op.input, op.weights, op.output))
     for n, window, made, stride in zip(*sides, (op.stride_h, op.stride_w), strict=False):
         cropped = max((n - 1) * stride + window - made, 0) // 2
-        if op.padding == "SAME" and cropped != max(window - stride, 0) // 2:
+        if op.padding == "SAME" and cropped != max(window - (n - 1) % stride - 1, 0) // 2:
             return f"it makes {shown(op.output)} from {shown(op.input)}"
     return None
 

@@ -170,3 +170,19 @@ def is_image(op: Operation) -> str | None:
         if rank(value) != 4 or 0 in shape(value):
             return f"one is {describe_shape(facts(value).shape)}"
     return None
+
+
+@xnnpack.requires(
+    "no row of a strided average is padded at both ends",
+    tfl.AveragePool2DOp,
+    otherwise=Answer.MISCOMPUTES,
+)
+def padded_rows_are_apart(op: tfl.AveragePool2DOp) -> str | None:
+    height, window, stride = shape(op.input)[1], op.filter_height, op.stride_h
+    rows = -(-height // stride)
+    padding = max((rows - 1) * stride + window - height, 0) * (op.padding == "SAME")
+    top, bottom = padding // 2, padding - padding // 2
+    are_all_alike = window - top >= height and (rows - 1) * stride <= top
+    if stride > 1 and -(-top // stride) - (-bottom // stride) > rows and not are_all_alike:
+        return f"the window has {window} rows, and the input {height}"
+    return None

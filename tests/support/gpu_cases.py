@@ -291,7 +291,14 @@ def cases():
         "depth_is_last_axis": (dense(x(1, 2, 3, 4), c(5, 24), c(5)), plain_dense),
         "groups_are_constant": tuple(conv(k(6, 3, 3, 2), c(6)) for k in (x, c)),
         "point_filter_is_plain": (depthwise(c(1, 1, 1, 6), 2), depthwise(c(1, 1, 1, 3), 1)),
-        "output_is_a_multiple": (upsample(7), upsample(8)),
+        "crops_as_it_would_pad": (upsample(7), upsample(8)),
+        "ranks_several": tuple(
+            one(tfl.TopKV2Op, x(2, n), 1, element=["float32", "int32"]) for n in (1, 4)
+        ),
+        "integers_are_not_clamped": tuple(
+            one(tfl.AddOp, *[x(1, 4, 4, of="int32")] * 2, fused_activation_function=activation)
+            for activation in ("RELU", "NONE")
+        ),
         "sums_plainly": tuple(one(tfl.CumsumOp, x(1, 4, 6), 1, exclusive=e) for e in (True, False)),
         "channels_fill_their_slices": tuple(one(tfl.ReverseV2Op, x(2, n), [1]) for n in (6, 8)),
         "update_lines_up": (update(x(2, 4, 6), x(1, 3, 5), start), plain_update),

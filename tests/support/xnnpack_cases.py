@@ -181,6 +181,9 @@ def elementwise():
         (tfl.MaxPool2DOp, tfl.AveragePool2DOp), (1, 2, 3), (1, 3)
     ):
         yield f"{kind.name} {window} by {stride}", pool(kind, F32, window, stride)
+    for window in (8, 9):
+        options = {"filter_height": window, "filter_width": 2, "stride_h": 3, "padding": "SAME"}
+        yield f"average of {window} rows of 7", one(tfl.AveragePool2DOp, (1, 7, 5, 2), **options)
 
 
 def layout():

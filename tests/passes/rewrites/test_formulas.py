@@ -13,6 +13,7 @@ from xtac.targets.partitioning import operators
 
 shapes = st.lists(st.integers(1, 5), min_size=1, max_size=4)
 clamps = st.sampled_from(["RELU", "RELU6", "RELU_N1_TO_1"])
+widths = st.sampled_from([32, 64])
 I8 = quantized()
 
 
@@ -136,6 +137,14 @@ def test_an_activation_is_separate(size, stride, activation):
     assert len(op_names(module)) == 2
 
 
+@seeded
+@given(shapes, st.sampled_from([tfl.AddOp, tfl.SubOp, tfl.MulOp]), clamps, widths)
+def test_an_integer_activation_is_a_clamp(shape, kind, activation, width):
+    module = one(kind, shape, shape, of=f"int{width}", fused_activation_function=activation)
+    inputs = [(2 * x).astype(f"int{width}") for x in wide(shape, shape)]
+    assert_preserves(rules.integer_activation_is_clamp, module, inputs)
+
+
 def biased(kind, size=3, activation="NONE", computed=True):
     filter = {tfl.Conv2DOp: (4, 2, 2, 4), tfl.DepthwiseConv2DOp: (1, 2, 2, 4)}.get(kind, (4, 4))
 
@@ -171,6 +180,7 @@ NOT_FLOAT = "a tensor is int8, not float32"
     [
         (rules.version_is_what_it_needs, one(tfl.AbsOp, (4,)), "it needs the version that it has"),
         (rules.repeated_operand_is_copy, one(tfl.AddOp, (4,), (4,)), "no operand is repeated"),
+        (rules.integer_activation_is_clamp, one(tfl.AddOp, (4,), (4,)), "it has no fused clamp"),
         (rules.activation_is_separate, upsampled(2, 2, "NONE"), "it has no fused activation"),
         (
             rules.activation_is_separate,

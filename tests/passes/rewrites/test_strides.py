@@ -32,6 +32,21 @@ def test_transpose_conv_as_convolutions(shape, size, step, padding, of, data):
 
 
 @seeded
+@given(shapes(4, 4, 4), shapes(2, 2, 4), shapes(2, 2), elements, st.data())
+def test_same_transpose_conv_as_a_crop(shape, more, step, of, data):
+    size = [s + n - 1 for s, n in zip(step, more, strict=True)]
+    short = [data.draw(st.integers(0, s - 1)) for s in step]
+    module = upsampled(shape, size, step, "SAME", of, short=short)
+    assert_exact(strides.same_transpose_conv_is_cropped, module)
+
+
+def test_a_filter_that_leaves_gaps_is_not_cropped():
+    module = upsampled((1, 2, 2, 1), (1, 1), (3, 3), "SAME", "float32")
+    reason = apply_rule(strides.same_transpose_conv_is_cropped, module)
+    assert reason == "the filter is smaller than the stride"
+
+
+@seeded
 @given(st.sampled_from(CONVOLUTIONS), images, shapes(2, 2), steps, elements, st.integers(1, 2))
 def test_same_padding_as_pad(kind, shape, size, step, of, dilation):
     module = strided(kind, shape, size, step, "SAME", of, dilation)

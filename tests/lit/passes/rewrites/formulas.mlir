@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=version-is-what-it-needs,activation-is-separate,computed-bias-is-add,add-n-is-adds,relu-0-to-1-is-clamp,prelu-is-arithmetic,whole-power-is-product,softmax-beta-is-mul,log-softmax-is-arithmetic,l2-normalization-is-arithmetic,arg-min-is-arg-max,cumsum-is-plain-cumsum,top-k-of-padded-rows' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=version-is-what-it-needs,activation-is-separate,integer-activation-is-clamp,computed-bias-is-add,add-n-is-adds,relu-0-to-1-is-clamp,prelu-is-arithmetic,whole-power-is-product,softmax-beta-is-mul,log-softmax-is-arithmetic,l2-normalization-is-arithmetic,arg-min-is-arg-max,cumsum-is-plain-cumsum,top-k-of-padded-rows' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=repeated-operand-is-copy' | FileCheck %s --check-prefix=COPY
 
 // CHECK-LABEL: @version_is_what_it_needs(
@@ -15,6 +15,16 @@ func.func @version_is_what_it_needs(%arg0: tensor<4xf32>) -> tensor<4xf32> {
 func.func @repeated_operand_is_copy(%arg0: tensor<4xf32>) -> tensor<4xf32> {
   %0 = tfl.sub %arg0, %arg0 {fused_activation_function = "NONE"} : tensor<4xf32>
   return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @integer_activation_is_clamp(
+// CHECK:       %[[SUM:[0-9]+]] = tfl.add %arg0, %arg0 {fused_activation_function = "NONE"
+// CHECK:       %[[LOW:[0-9]+]] = "tfl.maximum"(%[[SUM]],
+// CHECK:       dense<6>
+// CHECK:       "tfl.minimum"(%[[LOW]],
+func.func @integer_activation_is_clamp(%arg0: tensor<4xi32>) -> tensor<4xi32> {
+  %0 = tfl.add %arg0, %arg0 {fused_activation_function = "RELU6"} : tensor<4xi32>
+  return %0 : tensor<4xi32>
 }
 
 // CHECK-LABEL: @activation_is_separate(

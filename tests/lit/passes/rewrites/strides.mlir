@@ -1,6 +1,10 @@
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=transpose-conv-is-convolutions,same-padding-is-pad,stride-along-width,constant-gather-is-slices' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=stride-is-slice' | FileCheck %s --check-prefix=OTHER
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=same-transpose-conv-is-cropped' | FileCheck %s --check-prefix=CROP
 
+// CROP:      tfl.transpose_conv{{.*}}padding = "VALID"{{.*}} tensor<1x3x9x1xf32>
+// CROP-NEXT: dense<[0, 0, 1, 0]>
+// CROP:      tfl.slice{{.*}} tensor<1x3x6x1xf32>
 // CHECK-LABEL: @transpose_conv_is_convolutions
 // CHECK:       tfl.pad{{.*}} tensor<1x3x4x1xf32>
 // CHECK:       tfl.conv_2d{{.*}} tensor<1x3x3x3xf32>
