@@ -191,10 +191,14 @@ def _obstacle(op: Operation) -> Declined | None:
     """Return why no equation can be trusted for `op`."""
     if any(map(is_mutable, (*op._operands, *op.results))):
         return Declined("one of its tensors is written in place")
+    return Declined(why) if (why := _surplus(op)) else None
+
+
+def _surplus(op: Operation) -> str | None:
     if isinstance(op, tfl.LiteOp):
         declared = op.declaration
         if len(op._operands) > len(declared.operands) and not declared.more_operands:
-            return Declined("it has more operands than the op defines")
+            return "it has more operands than the op defines"
     return None
 
 
@@ -203,7 +207,7 @@ def _damage(op: Operation) -> Declined | None:
     near = [op]
     for _ in range(_LOOK_BACK):
         for other in near:
-            if why := contradiction(other):
+            if why := _surplus(other) or contradiction(other):
                 return Declined(f"it relies on a {tfl.builtin_name(other)}, but {why}")
         near = [*{v.op: None for o in near for v in o._operands if isinstance(v, OpResult)}]
     return None

@@ -106,6 +106,8 @@ class _Ranges:
         bounds = [found for source in sources if (found := self.of(source, depth))]
         if not bounds or len(bounds) < len(sources):
             return None
+        if formula and len(bounds) != formula.__code__.co_argcount:  # The model is damaged.
+            return None
         return formula(*bounds) if formula else _hull(*(n for pair in bounds for n in pair))
 
 
