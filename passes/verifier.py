@@ -41,6 +41,8 @@ def _verify_op(op: Operation, visible: set[Value], valid: set[Hashable]) -> None
         op.verify_()
     except DiagnosticException as error:
         raise op_error(op, " ".join(str(error).split())) from None
+    except KeyError as error:  # A call is verified before a callee that follows it.
+        raise op_error(op, f"names an op that lacks the attribute {error}") from None
 
 
 def _verify_region(

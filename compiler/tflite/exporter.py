@@ -28,6 +28,7 @@ from xtac.passes.diagnostics import CompileError, op_error
 _SCHEMA_VERSION = 3
 _LAST_DEPRECATED_CODE = BUILTIN_CODES["PLACEHOLDER_FOR_GREATER_OP_CODES"]
 _SMALL_BUFFER = 256
+_MISFITS = ValueError, TypeError, LookupError, AttributeError, NotImplementedError, struct.error
 
 
 def export_tflite(module: ModuleOp, stream: IO[bytes]) -> None:
@@ -56,7 +57,7 @@ def _checked_attributes() -> Iterator[None]:
     """Attributes from text can hold anything; each reader of one would otherwise check it."""
     try:
         yield
-    except (ValueError, TypeError, LookupError, AttributeError, struct.error) as error:
+    except _MISFITS as error:
         raise CompileError(f"an attribute does not fit a .tflite file: {error!r}") from None
 
 

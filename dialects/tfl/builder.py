@@ -32,6 +32,7 @@ from xtac.dialects.tfl.options import Presence
 Element: TypeAlias = Attribute | str
 """An element type, or the name of a kind such as "float32"."""
 
+_MOST_PADDED_AXES = 5
 # Options that the flatbuffer defaults to 0, where the neutral value is 1.
 _NEUTRAL = {"stride_h": 1, "stride_w": 1, "stride_d": 1, "depth_multiplier": 1, "beta": 1.0}
 
@@ -225,6 +226,8 @@ class Builder:
 
     def pad(self, x: Value, amounts: Sequence[Sequence[int]]) -> Value:
         """Pad with real zeros; `amounts` has (before, after) for each axis."""
+        if len(amounts) > _MOST_PADDED_AXES and np.any(amounts):
+            raise Unknown(f"LiteRT pads a rank of at most {_MOST_PADDED_AXES}")
         return self.op(tfl.PadOp, x, self.ints(amounts)) if np.any(amounts) else x
 
     def cast(self, x: Value, element: Element) -> Value:

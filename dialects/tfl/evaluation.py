@@ -24,6 +24,9 @@ def evaluate(
     is only done `approximately`: on the real values, with the results rounded once.
     """
     kernel = kernels[op]
+    gives, takes = ("string" in (facts(x).kind for x in xs) for xs in (op.results, op.operands))
+    if gives and not takes and not isinstance(op, tfl.Stateful) and op.operands:
+        raise Unknown("it has no strings to make its result of")
     quantizations = {facts(value).quantization for value in (*op.operands, *op.results)} - {None}
     only_moves = isinstance(op, tfl.Movement) and len(quantizations) == 1
     if getattr(op, "fused_activation_function", "NONE") != "NONE":

@@ -199,7 +199,9 @@ def _in_range(indices: Array, lengths: int | Shape) -> Array:
 @shape_rules.register(GatherOp)
 def _gather_shape(op: GatherOp) -> Shape:
     indices = ranked_shape(op.indices)
-    return with_length(ranked_shape(op.params), op.axis, *indices[_batch_dims(op, len(indices)) :])
+    if not 0 <= (batch := _batch_dims(op, len(indices))) <= len(indices):
+        raise Unknown(f"batch_dims is {op.batch_dims}, and the indices have rank {len(indices)}")
+    return with_length(ranked_shape(op.params), op.axis, *indices[batch:])
 
 
 @kernels.register(GatherOp)

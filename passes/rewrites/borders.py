@@ -9,6 +9,7 @@ from xtac.dialects.constants import constant_array, known_int, known_ints
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
+from xtac.passes.rewrites.folding import MOST_GROWTH
 from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
 from xtac.passes.rewrites.views import fixed_shape, is_weights, require_same_elements
 
@@ -68,6 +69,8 @@ def _with_more_columns(b: Builder, x: Value, more: int) -> Value:
     shape = ranked_shape(x)
     if not shape or shape[-1] < 1:
         raise Unknown("the last axis has no static length")
+    if shape[-1] > MOST_GROWTH // 4:
+        raise Unknown("the last axis is too long to list")
     picks = np.minimum(np.arange(shape[-1] + more), shape[-1] - 1)
     return b.op(tfl.GatherOp, x, b.ints(picks), axis=len(shape) - 1)
 

@@ -204,6 +204,10 @@ def _surplus(op: Operation) -> str | None:
 
 def _damage(op: Operation) -> Declined | None:
     """Rules take for granted that an op, and those shortly before it, obey their shape rules."""
+    if isinstance(op, tfl.Elementwise) and not isinstance(op, tfl.QuantizeOp):
+        is_quantized = {bool(facts(x).quantization) for x in op._operands}
+        if is_quantized == {False} and facts(op.output).quantization:
+            return Declined("its result is quantized, and no operand is")
     near = [op]
     for _ in range(_LOOK_BACK):
         for other in near:

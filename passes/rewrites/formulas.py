@@ -92,7 +92,8 @@ def computed_bias_is_add(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
     _require_float(op.output, op.bias)
     zeros = b.constant(np.zeros(fixed_shape(op.bias), np.float32))
     (plain,) = b.like(op, op.input, op.filter, zeros, fused_activation_function="NONE")
-    return b.op(tfl.AddOp, plain, op.bias, fused_activation_function=op.fused_activation_function)
+    bias = b.reshape(op.bias, [-1])
+    return b.op(tfl.AddOp, plain, bias, fused_activation_function=op.fused_activation_function)
 
 
 @rewrite(tfl.AddNOp)

@@ -42,7 +42,8 @@ def bias_is_separate(op: tfl.FullyConnectedOp, b: Builder) -> Value | Declined:
     if facts(op.output).kind != "float32":
         return Declined("the product would be rounded before the bias is added")
     (product,) = b.like(op, op.input, op.filter, fused_activation_function="NONE")
-    return b.op(tfl.AddOp, product, op.bias, fused_activation_function=op.fused_activation_function)
+    bias = b.reshape(op.bias, [-1]) if len(facts(op.bias).shape or ()) > 1 else op.bias
+    return b.op(tfl.AddOp, product, bias, fused_activation_function=op.fused_activation_function)
 
 
 @rewrite(tfl.FullyConnectedOp)

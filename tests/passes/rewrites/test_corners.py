@@ -38,11 +38,16 @@ def strided(b, x):
     return b.op(tfl.Conv2DOp, x, *layer(b, (1, 2, 2, 1)), stride_h=2, stride_w=2)
 
 
+def exclusive_sums(b, x):
+    return b.op(tfl.CumsumOp, x, b.ints(2), exclusive=True)
+
+
 IMAGE = tensor(1, 4, 4, 1, of=I16)
 DECLINES = [
     ("slice-of-joined-is-part", whole_of_a_dynamic_join, tensor(-1), "not static"),
     ("split-layer-is-layers", split_of_a_scalar, tensor(), "not channels of a layer"),
     ("quotient-in-16-bits", scalar_quotient, tensor(of=I8), "a scalar"),
+    ("cumsum-is-plain-cumsum", exclusive_sums, tensor(*[2] * 6), "a rank of at most 5"),
     ("activation-is-separate", transposed, IMAGE, "no 16-bit kernel"),
     ("run-in-float", transposed, IMAGE, "the bias has no scale"),
     ("stride-is-space-to-depth", strided, IMAGE, "no 16-bit kernel"),
