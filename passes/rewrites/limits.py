@@ -122,6 +122,18 @@ def _extent(shape: Shape) -> int:
     return max(shape) if len(shape) <= 3 else math.prod(sorted(shape)[2:])
 
 
+def _batch_last(b: Builder, x: Value, shape: Shape, perm: Sequence[int], step: int) -> Value:
+    """Transpose all axes but a long first one. Vela would repeat an op for each of its rows."""
+    (count, *rest), pieces = shape, []
+    rows, inner = b.reshape(x, (count, -1)), [*(axis - 1 for axis in perm[1:]), len(rest)]
+    for start in range(0, count, step):
+        n = min(step, count - start)
+        columns = b.transpose(b.slice(rows, (start, 0), (n, math.prod(rest))), (1, 0))
+        moved = _transposed(b, columns, (*rest, n), inner)
+        pieces.append(b.transpose(b.reshape(moved, (-1, n)), (1, 0)))
+    return b.concatenation(pieces, 0)
+
+
 @rewrite(tfl.TransposeOp)
 def transpose_in_pieces(op: tfl.TransposeOp, b: Builder) -> Value | Declined:
     """transpose(x) = concat([transpose(piece) for piece in x]), cut along the longest axis"""
@@ -134,6 +146,8 @@ def transpose_in_pieces(op: tfl.TransposeOp, b: Builder) -> Value | Declined:
     step = next((n for n in lengths if _extent(tfl.with_length(shape, axis, n)) <= _LONGEST), 0)
     if not step:
         return Declined(f"it would take over {_MOST_PIECES} pieces")
+    if len(shape) > 3 and axis == perm[0] == 0:
+        return b.reshape(_batch_last(b, op.input, shape, perm, step), fixed_shape(op.output))
     x, pieces = b.reshape(op.input, shape), []
     for start in range(0, shape[axis], step):
         begin = tfl.with_length((0,) * len(shape), axis, start)

@@ -67,8 +67,8 @@ class EthosU(Target):
         return "the NPU has no floating point, so this part of the model has to be quantized"
 
     def merit(self, placement: Placement) -> tuple[float, ...]:
-        """A partition is one more op for the host, so a lone op is not always worth one."""
-        calls = placement.left_on_host + len(placement.partitions)
+        """A partition is one more op for the host, so only the last op is always worth one."""
+        calls = placement.left_on_host and placement.left_on_host + len(placement.partitions)
         return len(placement.hazards), calls, placement.cost
 
     def op_cost(self, op: Operation) -> float:

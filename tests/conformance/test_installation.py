@@ -35,5 +35,6 @@ def test_the_face_detector_reaches_the_gpu(source, tmp_path):
     run(commands / "xtac", "compile", FACES, "-t", "litert-gpu", "-o", "out.tflite", cwd=tmp_path)
     found = judge("gpu", tmp_path / "out.tflite")
     assert found["accepted"] == found["ops"] > 300
-    installed = {path.name for path in (tmp_path / "env").glob("lib/*/site-packages/*")}
-    assert not installed & {"tools", "passes", "tests"}
+    (record,) = (tmp_path / "env").glob("lib/*/site-packages/xtac-*.dist-info/RECORD")
+    installed = {line.partition("/")[0] for line in record.read_text().splitlines()}
+    assert installed == {"xtac", record.parent.name, ".."}  # The last has the commands.
