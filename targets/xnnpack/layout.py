@@ -33,9 +33,6 @@ def parameters_are_constant(op: Operation) -> str | None:
     for value in _parameters(op):
         if constant_elements(value) is None:
             return "one is computed at run time"
-        # A file holds no data for an empty constant, so the runtime does not see one.
-        if not facts(value).size:
-            return "one is empty"
     return None
 
 
