@@ -33,6 +33,8 @@ def parameters_are_constant(op: Operation) -> str | None:
     for value in _parameters(op):
         if constant_elements(value) is None:
             return "one is computed at run time"
+        if not facts(value).size and not isinstance(op, tfl.ReshapeOp):
+            return "one is empty"
     return None
 
 
