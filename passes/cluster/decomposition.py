@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import Attribute, Operation
 
-from xtac.dialects.tensors import DYNAMIC, Value, facts, tensor_type
+from xtac.dialects.tensors import DYNAMIC, Value, facts, tensor_type, type_facts
 from xtac.dialects.tf.attributes import OUTSIDE_COMPILATION, flag, integer
 from xtac.dialects.tf.op import is_resource
-from xtac.dialects.tf.variables import VariableOp, held_type
-from xtac.passes.cluster.calls import Functions, is_cluster
+from xtac.dialects.tf.variables import VariableOp, VariableShapeOp, held_type
+from xtac.passes.cluster.aliases import Aliases
+from xtac.passes.cluster.calls import CALLERS, Functions, arguments_of, is_cluster
 from xtac.passes.cluster.editing import Inserter, ops_in, refined, replace_op
 from xtac.passes.context import Pass, PassContext
 
@@ -44,8 +45,36 @@ class DecomposeResourceOpsInCluster(Pass):
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         clusters = list(filter(is_cluster, module.walk()))
-        for root in (*clusters, *Functions(module).reachable(clusters)):
+        functions = Functions(module)
+        roots = (*clusters, *functions.reachable(clusters))
+        queries = (op for root in roots for op in ops_in(root, VariableShapeOp))
+        if untyped := [op for op in queries if not held_type(op.operands[0])]:
+            _read_shapes(functions, untyped)
+        for root in roots:
             _decompose(ctx, root)
+
+
+def _read_shapes(functions: Functions, queries: Sequence[Operation]) -> None:
+    """An imported graph types a handle only where it enters, so its element is traced to there."""
+    aliases = Aliases(functions)
+    passed: dict[Value, set[Attribute | None]] = {}
+
+    def element(handle: Value) -> Attribute | None:
+        held = held_type(handle) or held_type(aliases.origin(handle))
+        found = {type_facts(held).element} if held else passed.get(aliases.origin(handle), {None})
+        return next(iter(found)) if len(found) == 1 else None
+
+    for function in reversed(functions.callees_first):
+        for call in (op for op in function.walk() if isinstance(op, CALLERS)):
+            for callee in (f for f in functions.called_by(call) if f.body.blocks):
+                for given, argument in zip(arguments_of(call), callee.args, strict=False):
+                    if is_resource(given):
+                        passed.setdefault(argument, set()).add(element(given))
+    for op in queries:
+        if OUTSIDE_COMPILATION not in op.attributes and (found := element(op.operands[0])):
+            new = Inserter(op)
+            value = new.read(op.operands[0], tensor_type(found, None))
+            replace_op(op, [new.value("Shape", [value], op.results[0].type)])
 
 
 def _decompose(ctx: PassContext, root: Operation) -> None:

@@ -63,7 +63,7 @@ def fake_param(*, result_type: TensorFacts, dtype: DType) -> Tensor:
 
 @defines("Shape ShapeN")
 def shapes_of(*xs: Tensor, dtype: DType) -> list[Tensor]:
-    return [constant(x.shape, dtype) for x in xs]
+    return [constant(x.shape if isinstance(x, Tensor) else (), dtype) for x in xs]  # Or a list.
 
 
 @defines("Size")
