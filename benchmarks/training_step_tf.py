@@ -21,6 +21,7 @@ import numpy as np
 tf: Any = import_module("tensorflow")
 random = np.random.default_rng(0)
 weights: list[Any] = []
+slots: list[Any] = []
 
 Model: TypeAlias = tuple[Callable[[Any], Any], Any, Any]
 """What gives the logits, then a batch of inputs and of labels."""
@@ -96,6 +97,7 @@ def transformer() -> Model:
 def adam_step(logits: Callable[[Any], Any]) -> Any:
     moments = [[tf.Variable(tf.zeros_like(w)) for _ in range(2)] for w in weights]
     count = tf.Variable(0.0)
+    slots.extend(slot for pair in moments for slot in pair)
 
     def step(x: Any, labels: Any) -> Any:
         with tf.GradientTape() as tape:
@@ -117,7 +119,7 @@ def main(model: str, mode: str, stem: str) -> None:
     if mode == "trace":
         sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
         tracing = import_module("tf_tracing")
-        tracing.write_case(stem, tracing.Case(step, inputs))
+        tracing.write_case(stem, tracing.Case(step, inputs, variables=tuple(slots)))
         return
     print(float(step(*inputs)), flush=True)
     for line in sys.stdin if mode == "serve" else ():

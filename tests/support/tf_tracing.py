@@ -28,6 +28,8 @@ class Case:
     """What computes the results on a CPU, if `function` is for TPUs."""
     replicas: int = 0
     signature: Any = None
+    variables: tuple = ()
+    """Those that it uses only through their handles, which tracing does not notice."""
 
 
 def numbers(*shape, low=None, high=None, dtype=np.float32):
@@ -69,7 +71,9 @@ def write_case(stem, case):
         return [tf.convert_to_tensor(y) for y in tf.nest.flatten(case.function(*xs))]
 
     concrete = entry.get_concrete_function(*specs)
-    variables = {id(variable.handle): variable for variable in concrete.variables}
+    variables = {
+        id(variable.handle): variable for variable in (*concrete.variables, *case.variables)
+    }
     arguments = [*case.inputs, *(variables.get(id(x), x) for x in concrete.captured_inputs)]
     for ending, pipeline in ((".mlir", FUNCTIONAL), (".executor.mlir", "")):
         Path(f"{stem}{ending}").write_text(as_mlir(concrete, arguments, pipeline, case.replicas))
