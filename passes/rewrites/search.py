@@ -150,10 +150,16 @@ class Search:
         samples = dict(zip(kinds, regions, strict=True))
         if len(regions) < _MANY_REPEATS * len(samples):
             return regions
-        curable = {tuple(map(type, region)) for region, _ in self._cure([*samples.values()])}
+        self._cure([*samples.values()])
+        lasting = {kind: [*map(self._is_troubled, region)] for kind, region in samples.items()}
         self._editor.undo(0)
-        hoped = (region for region, kind in zip(regions, kinds, strict=True) if kind in curable)
-        placed = self._placement({op: TAKEN for region in hoped for op in region}).partition_of
+        hoped = {
+            op: TAKEN
+            for region, kind in zip(regions, kinds, strict=True)
+            for op, stays_troubled in zip(region, lasting[kind], strict=True)
+            if not stays_troubled
+        }
+        placed = self._placement(hoped).partition_of
         return sorted(regions, key=lambda region: placed.keys().isdisjoint(region))
 
     def _cure(self, regions: list[list[Operation]]) -> list[tuple[list[Operation], list[Step]]]:
