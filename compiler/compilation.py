@@ -23,6 +23,7 @@ from xtac.dialects.tensors import Array
 from xtac.passes.context import PassContext
 from xtac.passes.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.tac.attributes import AppliedRewrite, applied_rewrites
+from xtac.passes.tac.placements import keep_placements
 from xtac.passes.tac.use_profile import UseProfile, profiled
 from xtac.targets.placement import Placement
 from xtac.targets.xla import XlaTarget
@@ -99,7 +100,7 @@ class Candidate:
     pipeline: TacPipeline
     text: str
     module: ModuleOp
-    diagnostics: tuple[Diagnostic, ...]
+    ctx: PassContext
 
     @property
     def rewrites(self) -> tuple[AppliedRewrite, ...]:
@@ -149,7 +150,8 @@ class CompileJob:
         tune: bool,
     ) -> Compilation:
         module = self._import()
-        before = self._coverage("before", module, annotated=False)
+        placed = place_main(module, self._target)
+        before = self._coverage("before", placed)
 
         def verified(candidate: Candidate) -> tuple[Candidate, Verification | None]:
             return self._verified(candidate, inputs) if verify else (candidate, None)
@@ -160,7 +162,7 @@ class CompileJob:
                 stack.enter_context(modules.exporting(self._exporter(path), path))
                 for path in dict.fromkeys(os.fspath(output) for output in outputs)
             ]
-            candidate, verification = verified(self._candidate(self._pipeline, module))
+            candidate, verification = verified(self._candidate(self._pipeline, module, placed))
             tuning = None
             if tune:
                 candidate, verification, tuning = self._tuned(
@@ -173,13 +175,13 @@ class CompileJob:
                 write(ctx, candidate.module)
         return Compilation(
             before,
-            self._coverage("after", candidate.module, annotated=True),
+            self._coverage("after", place_main(candidate.module, self._target, candidate.ctx)),
             len(self._contents),
             self._size,
             candidate.rewrites,
             verification,
             candidate.text,
-            (*candidate.diagnostics, *self._notices),
+            (*candidate.ctx.diagnostics, *self._notices),
             tuning,
         )
 
@@ -187,16 +189,18 @@ class CompileJob:
         ctx = self._registry.context()
         return modules.import_contents(self._registry, ctx, self._contents, self._name)
 
-    def _coverage(self, stage: str, module: ModuleOp, *, annotated: bool) -> Coverage:
-        placement = place_main(module, self._target, annotated=annotated)
+    def _coverage(self, stage: str, placement: Placement) -> Coverage:
         self.observe(stage, placement)
         return coverage_of(placement, self._registry.rewrites)
 
-    def _candidate(self, pipeline: TacPipeline, module: ModuleOp | None = None) -> Candidate:
+    def _candidate(
+        self, pipeline: TacPipeline, module: ModuleOp | None = None, *placed: Placement
+    ) -> Candidate:
         module, ctx = module or self._import(), self._registry.context()
+        keep_placements(ctx, *(placed if pipeline.starts_by_annotating else ()))
         manager = pipeline.manager(self._registry)
         manager.run(ctx, module, reload=self._import)
-        return Candidate(pipeline, str(manager), module, tuple(ctx.diagnostics))
+        return Candidate(pipeline, str(manager), module, ctx)
 
     def _exporter(self, path: str) -> formats.Exporter:
         exporter = modules.exporter_for(self._registry, path, "tflite")

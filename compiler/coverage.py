@@ -18,8 +18,10 @@ from xtac.compiler.registry import DialectRegistry
 from xtac.dialects import tfl
 from xtac.dialects.notes import op_label
 from xtac.dialects.symbols import main_function
+from xtac.passes.context import PassContext
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac import placements
 from xtac.passes.tac.use_profile import profiled
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target
@@ -95,11 +97,12 @@ def check(
     return coverage_of(place_main(module, chosen))
 
 
-def place_main(module: ModuleOp, target: Target, *, annotated: bool = False) -> Placement:
+def place_main(module: ModuleOp, target: Target, annotator: PassContext | None = None) -> Placement:
+    """`annotator` is the context of the passes that annotated the module, if any did."""
     main = main_function(module)
     if main is None or not main.body.blocks:
         raise CompileError("the module has no function with a body", module)
-    return Placement(target, main, tac.annotated_verdicts(target, main) if annotated else None)
+    return placements.annotated(annotator, target, main) if annotator else Placement(target, main)
 
 
 def coverage_of(placement: Placement, rules: Mapping[str, Rule] | None = None) -> Coverage:

@@ -28,6 +28,11 @@ class TacPipeline:
     force: tuple[str, ...] = ()
     """Rewrites to apply first, wherever they hold: tuning measured that they pay."""
 
+    @property
+    def starts_by_annotating(self) -> bool:
+        """Whether the first placement is that of the input as it is."""
+        return not (self.input_shapes or self.profile or self.pins or self.filter or self.force)
+
     def manager(self, registry: DialectRegistry) -> PassManager:
         # To the passes, a short name such as `gpu` would mean one of TAC's generic devices.
         target = format_value(SHORT_NAMES.get(self.target.lower(), self.target))

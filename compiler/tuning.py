@@ -139,7 +139,7 @@ class Tuner:
         return best, Tuning(detail, input_us, result_us, tuple(self._trials), best.pipeline.force)
 
     def _hazards(self, candidate: Candidate) -> int:
-        return len(place_main(candidate.module, self._target, annotated=True).hazards)
+        return len(place_main(candidate.module, self._target, candidate.ctx).hazards)
 
 
 def applicable_rules(

@@ -79,6 +79,22 @@ def append_op(block: Block, op: Operation) -> None:
         last._next_op = op
 
 
+def insert_before(following: Operation, op: Operation) -> None:
+    """Put an op that is in no block, and does not hold `following`, before that."""
+    block = op.parent = following.parent
+    previous = op._prev_op = following._prev_op
+    op._next_op, following._prev_op = following, op
+    if previous is not None:
+        previous._next_op = op
+    elif block is not None:
+        block._first_op = op
+
+
+def set_results(op: Operation, types: Iterable[Attribute]) -> None:
+    """Give results to an op that was made with none."""
+    op.results = SSAValues([OpResult(type, op, i) for i, type in enumerate(types)])
+
+
 def ops_in(block: Block) -> list[Operation]:
     ops, op = [], block._first_op
     while op is not None:

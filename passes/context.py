@@ -19,6 +19,7 @@ from xtac.passes.diagnostics import Diagnostic, Place, Severity
 
 if TYPE_CHECKING:
     from xtac.passes.rewrites.rule import Rule
+    from xtac.targets.placement import Placement
     from xtac.targets.target import Target
 
 
@@ -48,6 +49,7 @@ class PassContext(Context):
     """Reads MLIR text, given this context, the text and a name for messages."""
     keeps_rewrite: Callable[[str, Operation], bool] | None = None
     """For bisecting: it hears of each greedy rewrite, and ends the rewriting before one."""
+    _placements: dict[Operation, Placement] | None = None
 
     def parse_module(self, text: str) -> ModuleOp:
         """Read a module that an attribute holds as text."""

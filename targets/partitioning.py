@@ -16,6 +16,8 @@ from xtac.dialects.tfl.op import Among
 
 Partition: TypeAlias = list[Operation]
 
+_DECLARED = Among(tfl.LiteOp)
+_NO_OPERATORS = Among(tfl.Constant, tfl.NoValueOp, tfl.StatsOp)
 _CONTROL = Among(tfl.WhileOp, tfl.IfOp, tfl.CallOnceOp)
 _MAY_HOLD_VARIABLES = Among(tfl.Stateful, tfl.Opaque)
 
@@ -26,7 +28,7 @@ def operators(function: FuncOp) -> list[Operation]:
         op
         for block in function.body.blocks
         for op in ops_in(block)[:-1]
-        if not is_tensor_source(op) and type(op) is not tfl.StatsOp
+        if (not _NO_OPERATORS[type(op)] if _DECLARED[type(op)] else not is_tensor_source(op))
     ]
 
 

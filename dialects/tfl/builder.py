@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from xdsl.ir import Attribute, Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_elements, constant_ints, is_mutable
+from xtac.dialects.construction import set_results
 from xtac.dialects.elements import Elements, from_array, from_buffer, to_buffer
 from xtac.dialects.quant import QuantizedType, Uniform
 from xtac.dialects.semantics import Unknown, infer_shapes
@@ -33,6 +35,8 @@ Element: TypeAlias = Attribute | str
 """An element type, or the name of a kind such as "float32"."""
 
 _MOST_PADDED_AXES = 5
+_LONGEST_SHARED = 8
+_INT = {int}
 # Options that the flatbuffer defaults to 0, where the neutral value is 1.
 _NEUTRAL = {"stride_h": 1, "stride_w": 1, "stride_d": 1, "depth_multiplier": 1, "beta": 1.0}
 
@@ -43,10 +47,20 @@ def _as_type(element: Element) -> Attribute:
 
 def _data_operand(op: tfl.LiteOp) -> Value:
     """Return the operand whose element type the results have, unless told otherwise."""
-    names = [slot.name for slot in op.declaration.operands]
+    return op._operands[_data_index(type(op))]
+
+
+@cache
+def _data_index(kind: type[tfl.LiteOp]) -> int:
+    names = [slot.name for slot in kind.declaration.operands]
     usual = ("input", "x", "value", "on_value", "updates", "sparse_values")
-    index = next((names.index(n) for n in usual if n in names), 0)
-    return op.operands[index]
+    return next((names.index(n) for n in usual if n in names), 0)
+
+
+@lru_cache(maxsize=1 << 12)
+def _int_vector(values: tuple[int, ...]) -> Elements:
+    """Layers repeat, and so do their shapes and axes."""
+    return from_array(np.asarray(values).astype(np.int32), "int32")
 
 
 def constant_op(elements: Elements, type: Attribute) -> tfl.Constant:
@@ -95,15 +109,16 @@ class Builder:
         if unknown := options.keys() - declared.options.keys():
             raise TypeError(f"{kind.name} has no option {', '.join(sorted(unknown))}")
         absent = [self.none() for _ in declared.operands[len(operands) :]]
-        draft = kind.create(operands=[*operands, *absent])
+        op = kind.create(operands=[*operands, *absent])
         try:
             for name, option in declared.options.items():
                 if option.presence is not Presence.EXTRA:
-                    setattr(draft, name, options.get(name, _NEUTRAL.get(name, option.default)))
-            types = self._result_types(draft, element, shapes)
-        finally:
-            draft.drop_all_references()
-        op = kind.create(operands=draft.operands, result_types=types, properties=draft.properties)
+                    setattr(op, name, options.get(name, _NEUTRAL.get(name, option.default)))
+            types = self._result_types(op, element, shapes)
+        except BaseException:
+            op.drop_all_references()
+            raise
+        set_results(op, types)
         for name, value in options.items():
             option = declared.options[name]
             if option.presence is Presence.EXTRA and not option.derive:
@@ -169,6 +184,13 @@ class Builder:
 
     def ints(self, values: ArrayLike) -> Value:
         """Return an int32 constant: a shape, axes, a permutation."""
+        if (
+            type(values) is tuple
+            and len(values) <= _LONGEST_SHARED
+            and {*map(type, values)} == _INT
+        ):
+            elements = _int_vector(values)
+            return self.insert(constant_op(elements, elements.type))[0]
         return self.constant(values, "int32")
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable, is_tensor_source
+from xtac.dialects.construction import insert_before
 from xtac.dialects.effects import is_dead
 from xtac.dialects.limits import MOST_EXPANSION
 from xtac.dialects.notes import notes, set_notes
@@ -115,8 +116,9 @@ class Editor:
         return declined
 
     def _insert(self, op: Operation) -> None:
-        assert self._before.parent is not None
-        self._before.parent.insert_op_before(op, self._before)
+        if op.parent:
+            raise ValueError(f"it inserts a {op.name} that is in a block already")
+        insert_before(self._before, op)
         self._change.created.append(op)
         self.on_undo(partial(_discard, op))
 
@@ -181,8 +183,7 @@ def _discard(op: Operation) -> None:
 def _restore(
     op: Operation, following: Operation, uses: Sequence[tuple[Operation, Sequence[Value]]]
 ) -> None:
-    assert following.parent is not None
-    following.parent.insert_op_before(op, following)
+    insert_before(following, op)
     for user, operands in uses:
         user.operands = operands
 

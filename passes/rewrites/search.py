@@ -103,6 +103,8 @@ class Search:
         self.steps: list[Step] = []
         self.tried: dict[Operation, dict[str, str]] = {}
         """For each op that is still in trouble, why each rule did not help."""
+        self.surely_taken: set[Operation] = set()
+        """Ops that the target has been seen to take since the last change to the function."""
 
     def run(self) -> None:
         if cured := self._cure(self._stranded_last(self._troubled_regions())):
@@ -111,13 +113,16 @@ class Search:
         pending = ops_in(self._function.body.block)[::-1]
         while pending:  # Each step gains and uses an attempt, so this ends.
             pending = self._sweep(pending, lenient=False)
-        if self.steps:
+        if steps := len(self.steps):
             self._sweep(self._newly_troubled(), lenient=False)
+            if len(self.steps) > steps:
+                self.surely_taken.clear()
 
     def keep_only(self, count: int) -> None:
         """Undo all but the first `count` steps."""
         if count < len(self.steps):
             self._editor.undo(self.steps[count].mark)
+            self.surely_taken.clear()
 
     def _troubled_regions(self) -> list[list[Operation]]:
         """Return the connected groups of ops that the target does not take, each in order.
@@ -203,10 +208,12 @@ class Search:
         """Judge the taken ops again: a verdict may depend on more than the op's neighbours."""
         found = []
         for op in ops_in(self._function.body.block):
-            if op in self._judged and not self._is_troubled(op):
+            if (judged := self._judged.get(op)) and judged.verdict.answer is Answer.TAKES:
                 verdict = self._target.verdict(op)
-                if verdict.answer is not Answer.TAKES:
-                    self._record(op, verdict, self._judged[op].site)
+                if verdict.answer is Answer.TAKES:
+                    self.surely_taken.add(op)
+                else:
+                    self._record(op, verdict, judged.site)
                     found.append(op)
         return found
 

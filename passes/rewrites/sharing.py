@@ -23,8 +23,9 @@ _VIEWS = Among(tfl.Reshaping, tfl.BitcastOp)
 _IN_PLACE = Among(tfl.Arithmetic, tfl.SoftmaxOp, tfl.DynamicUpdateSliceOp)
 
 
-def protect_shared_tensors(root: Operation) -> None:
-    """Put a copy before each view that would let a tensor with other readers be overwritten."""
+def protect_shared_tensors(root: Operation) -> int:
+    """Copy each tensor that a view would let be overwritten, and return how many there were."""
+    copies = 0
     for op in all_ops(root):
         for value in tuple(op._operands)[:2] if _IN_PLACE[type(op)] else ():
             view = None
@@ -34,6 +35,8 @@ def protect_shared_tensors(root: Operation) -> None:
             if view and view.parent and is_at_risk and _could_hold_result(value, op):
                 b = Builder(partial(view.parent.insert_op_before, existing_op=view), view.location)
                 view.operands[0] = _copy(b, value)
+                copies += 1
+    return copies
 
 
 def _view_that_gives(value: Value) -> Operation | None:

@@ -13,10 +13,12 @@ from xtac.passes.diagnostics import CompileError
 from xtac.passes.rewrites.rule import Rule
 from xtac.passes.rewrites.sharing import protect_shared_tensors
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac import placements
 from xtac.passes.tac.devices import Devices, rules_of
 from xtac.passes.tac.fitting import fit
+from xtac.targets.partitioning import operators
 from xtac.targets.placement import Placement
-from xtac.targets.target import Target
+from xtac.targets.target import TAKEN, Target
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,7 @@ class GetAlternativeSubgraph(Pass):
         raised = tac.views_of(module)
         for number, function in enumerate(raised[: None if last is None else last + 1]):
             limit = steps if number == last else None
-            if view := self._view(ctx, target, function, number, rules, limit):
-                module.body.block.add_op(view)  # First: a verdict may look into other functions.
-                tac.annotate(Placement(target, view))
+            self._add_view(ctx, module, target, function, number, rules, limit)
 
     def _add_device_views(self, ctx: PassContext, module: ModuleOp) -> None:
         from xtac.passes.tac.device_views import DeviceViews
@@ -74,15 +74,16 @@ class GetAlternativeSubgraph(Pass):
             raise CompileError(f"stop-after must be like 0.12; it is '{self.stop_after}'")
         return (int(function), int(steps)) if self.stop_after else (None, 0)
 
-    def _view(
+    def _add_view(
         self,
         ctx: PassContext,
+        module: ModuleOp,
         target: Target,
         function: FuncOp,
         number: int,
         rules: list[Rule],
         limit: int | None,
-    ) -> FuncOp | None:
+    ) -> None:
         """Search in place and copy the outcome, so that finding nothing costs no copy."""
         verdicts = tac.annotated_verdicts(target, function)
         skipped = set(self.skip)
@@ -97,9 +98,12 @@ class GetAlternativeSubgraph(Pass):
             if reasons:
                 op.attributes[tac.TRIED] = tac.strings(*map(": ".join, reasons.items()))
         if not search.steps:
-            return None
+            return
         view = clone_op(function)
-        protect_shared_tensors(view)
+        twins = zip(operators(function), operators(view), strict=True)
+        known = {twin: TAKEN for op, twin in twins if op in search.surely_taken}
+        if protect_shared_tensors(view):
+            known.clear()
         view.sym_name = StringAttr(f"{tac.string_of(function, tac.INTERFACE_NAME)}_rewritten")
         view.attributes[tac.REWRITES] = ArrayAttr(
             tac.strings(step.rule, f"{number}.{step.site}", step.label) for step in search.steps
@@ -109,4 +113,5 @@ class GetAlternativeSubgraph(Pass):
         for step in search.steps:
             ctx.count(step.rule)
         search.keep_only(0)
-        return view
+        module.body.block.add_op(view)  # First: a verdict may look into other functions.
+        placements.annotate(ctx, Placement(target, view, known))

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ArrayAttr, FloatAttr, ModuleOp, f32, f64
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import op_error
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac import placements
 from xtac.passes.tac.devices import Devices, placeable_ops
-from xtac.targets.placement import Placement
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ComputeCost(Pass):
             _add_up(Devices(ctx, module), module)
             return
         for function in tac.views_of(module):
-            placement = Placement(target, function, tac.annotated_verdicts(target, function))
+            placement = placements.annotated(ctx, target, function)
             merit = ArrayAttr(FloatAttr(float(x), f64) for x in target.merit(placement))
             function.attributes |= {tac.COST: FloatAttr(placement.cost, f32), tac.MERIT: merit}
 

@@ -13,6 +13,7 @@ from xtac.dialects.effects import is_pure
 from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac import placements
 from xtac.targets.placement import Placement
 from xtac.targets.target import Answer, Target
 
@@ -32,21 +33,21 @@ class HoistHostOps(Pass):
         for function in functions_of(module).values():
             is_view = {tac.INTERFACE_NAME, tac.REWRITES} <= function.attributes.keys()
             if target is not None and is_view:
-                _hoist(target, function)
+                _hoist(ctx, target, function)
 
 
 def _sources(op: Operation) -> list[Operation]:
     return list(dict.fromkeys(x.op for x in op._operands if isinstance(x, OpResult)))
 
 
-def _hoist(target: Target, function: FuncOp) -> None:
-    verdicts = tac.annotated_verdicts(target, function)
+def _hoist(ctx: PassContext, target: Target, function: FuncOp) -> None:
+    placement = placements.annotated(ctx, target, function)
+    verdicts, before = placement.verdicts, placement.partitions
     refused = (op for op, verdict in verdicts.items() if verdict.answer is Answer.REFUSES)
     ready = (op for op in refused if is_pure(op) and all(map(is_tensor_source, _sources(op))))
     op, first = next(ready, None), next(iter(verdicts), None)
-    if op is None or op is first or op.regions:
+    if len(before) < 2 or op is None or op is first or op.regions:
         return
-    before = target.partition(function, verdicts)
     after = target.partition(function, {op: verdicts[op], **verdicts})
     if len(after) < len(before) and sum(map(len, after)) >= sum(map(len, before)):
         block = function.body.block
@@ -54,4 +55,4 @@ def _hoist(target: Target, function: FuncOp) -> None:
             block.detach_op(moved)
             assert block.first_op is not None
             block.insert_op_before(moved, block.first_op)
-        tac.annotate(Placement(target, function, verdicts))
+        placements.annotate(ctx, Placement(target, function, verdicts))

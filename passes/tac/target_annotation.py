@@ -10,6 +10,7 @@ from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac import placements
 from xtac.passes.tac.devices import Devices, lone_target, placeable_ops
 from xtac.targets.placement import Placement
 
@@ -40,7 +41,8 @@ class TargetAnnotation(Pass):
         target = ctx.targets[spec]
         module.attributes[tac.TARGET] = StringAttr(spec)
         for function in functions_of(module).values():
-            tac.annotate(Placement(target, function))
+            known = placements.kept(ctx, target, function)
+            placements.annotate(ctx, known or Placement(target, function))
 
 
 def _annotate_among(devices: Devices, module: ModuleOp) -> None:
