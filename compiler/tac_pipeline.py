@@ -48,7 +48,7 @@ class TacPipeline:
             *(f"tfl-apply-rewrites{{rules={format_value(rule)}}}" for rule in self.force),
             f"tfl-target-annotation{{device-specs={target}}}",
             "tfl-raise-target-subgraphs",
-            f"tfl-get-alternative-subgraph{{{alternatives}}}",
+            f"tfl-get-alternative-subgraph{{{alternatives} replace-input}}",
             "tfl-hoist-host-ops",
             "tfl-compute-cost",
             "tfl-pick-subgraphs",

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Operation, OpResult
 
 from xtac.dialects.elements import ELEMENTS, Elements, expanded, to_array
+from xtac.dialects.limits import MOST_RANK
 from xtac.dialects.notes import RESULT_NOTES, notes
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import Unknown
@@ -22,6 +23,8 @@ _TENSOR_SOURCES = _DENSE_CONSTANTS | {
 }
 
 _UNDECLARED = UnregisteredOp.name
+_UNREAD: tuple[str, tuple[int, ...] | None] = ("", None)
+_MAYBE_DENSE = _DENSE_CONSTANTS | {_UNDECLARED}
 
 IS_VARIABLE = "tfl.is_variable"
 """Marks a constant op that stands for a tensor in which an op such as LSTM keeps its state."""
@@ -47,7 +50,9 @@ def is_mutable(value: Value) -> bool:
 
 def constant_elements(value: Value) -> Elements | None:
     """Return the attribute that holds `value`, if it is a dense constant."""
-    if type(value) is not OpResult or op_name(value.op) not in _DENSE_CONSTANTS:
+    if type(value) is not OpResult or value.op.name not in _MAYBE_DENSE:
+        return None
+    if value.op.name == _UNDECLARED and op_name(value.op) not in _DENSE_CONSTANTS:
         return None
     elements = value.op.get_attr_or_prop("value")
     if NO_DATA in value.op.attributes or is_mutable(value):
@@ -68,10 +73,19 @@ def constant_array(value: Value) -> Array | None:
 
 def constant_ints(value: Value) -> tuple[int, ...] | None:
     """Return a constant of integers, such as a shape or a permutation, flattened."""
-    array = constant_array(value)
-    if array is None or array.dtype.kind not in "iu":
+    elements, found = constant_elements(value), facts(value)
+    if elements is None:
         return None
-    return tuple(array.ravel().tolist())
+    # Kept on the attribute, which is immutable: shape rules and rewrites ask again and again.
+    kind, ints = elements.__dict__.get("_ints", _UNREAD)
+    if kind != found.kind:
+        array = constant_array(value)
+        ints = None
+        if array is not None and array.dtype.kind in "iu":
+            ints = tuple(array.ravel().tolist())
+        if found.size <= MOST_RANK:
+            elements.__dict__["_ints"] = found.kind, ints
+    return ints
 
 
 def known_ints(value: Value) -> tuple[int, ...]:

@@ -66,11 +66,12 @@ def supported_regions(
     for op in ops:
         earliest = 0
         for value in used_values(op) if op.regions else op._operands:
-            source: object = value.op if type(value) is OpResult else None
-            while type(source) is tfl.StatsOp:
-                source = source.input.owner
-            if (number := rounds.get(source, 0)) > earliest:
-                earliest = number
+            if type(value) is OpResult:
+                source: object = value.op
+                while type(source) is tfl.StatsOp:
+                    source = source.input.owner
+                if (number := rounds.get(source, 0)) > earliest:
+                    earliest = number
         if keeps_order(op):
             earliest, last_ordered = max(earliest, rounds.get(last_ordered, 0)), op
         is_accepted = op in accepted

@@ -174,7 +174,7 @@ class Target:
     def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
         """Return the groups of ops that the runtime gives to the device.
 
-        `verdicts` has every op of `operators(function)`.
+        `verdicts` has every op of `operators(function)`, in the order in which they run.
         """
         if self.placed_by_compiler:
             from xtac.targets.op_placement import cheapest_partitions

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -35,3 +36,8 @@ def defer_dataclass_methods() -> None:
             return _Deferred(name, partial(create, name, *parts, **options))
 
         vars(dataclasses)["_create_fn"] = deferring
+
+
+def start_no_numpy_threads() -> None:
+    """Importing NumPy takes half as long again if its BLAS starts a thread for each core."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -168,7 +168,11 @@ def main() -> NoReturn:
     flags = flag_parser().parse_args()
 
     def run(console: Console) -> int:
+        from xtac.tools.start_up import start_no_numpy_threads
+
         module, _, name = flags.function.partition(":")
+        if name in ("compile", "check"):  # Others compute with NumPy, or run the user's commands.
+            start_no_numpy_threads()
         status: int = getattr(import_module(f"xtac.tools.{module}"), name)(flags, console)
         return status
 

@@ -35,8 +35,6 @@ Element: TypeAlias = Attribute | str
 """An element type, or the name of a kind such as "float32"."""
 
 _MOST_PADDED_AXES = 5
-_LONGEST_SHARED = 8
-_INT = {int}
 # Options that the flatbuffer defaults to 0, where the neutral value is 1.
 _NEUTRAL = {"stride_h": 1, "stride_w": 1, "stride_d": 1, "depth_multiplier": 1, "beta": 1.0}
 
@@ -184,11 +182,7 @@ class Builder:
 
     def ints(self, values: ArrayLike) -> Value:
         """Return an int32 constant: a shape, axes, a permutation."""
-        if (
-            type(values) is tuple
-            and len(values) <= _LONGEST_SHARED
-            and {*map(type, values)} == _INT
-        ):
+        if type(values) is tuple and len(values) < 8 and all(type(n) is int for n in values):
             elements = _int_vector(values)
             return self.insert(constant_op(elements, elements.type))[0]
         return self.constant(values, "int32")

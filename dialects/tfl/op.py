@@ -10,6 +10,7 @@ from __future__ import annotations
 from abc import ABCMeta
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, ClassVar, Self, overload
 
 from xdsl.dialects.builtin import LocationAttr, NoneType, TensorType, UnrankedTensorType
@@ -26,6 +27,7 @@ INPUT_COUNT = "xtac.input_count"
 
 declared_ops: list[type[LiteOp]] = []
 _item = tuple.__getitem__  # xDSL's tuples of values override this in Python.
+_type_of = attrgetter("_type")
 
 
 class _Slot:
@@ -182,7 +184,7 @@ class LiteOp(Operation, metaclass=_PlainInheritance):
         form = (
             type(self),
             len(self.results),
-            *[id(value._type) for value in self._operands + self.results],
+            *map(id, map(_type_of, self._operands + self.results)),
             *properties,
             *map(id, properties.values()),
         )

@@ -101,8 +101,9 @@ def _operand(op: Operation, value: Value) -> Array | None:
 
 def _fold(op: tfl.LiteOp, b: Builder, most_growth: int) -> list[Value] | Declined:
     is_query = isinstance(op, tfl.ShapeQuery) and facts(op.input).is_static
-    if not is_query and not all(is_weights(x) or is_absent(x) for x in op._operands):
-        return Declined("an operand is not constant")
+    for x in () if is_query else op._operands:
+        if not (is_weights(x) or is_absent(x)):
+            return Declined("an operand is not constant")
     if not is_pure(op) or kernels.find(type(op)) is None:
         return Declined("there is no kernel for it")
     elements = [facts(result).element for result in op.results]

@@ -13,6 +13,7 @@ from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, Use, rewrite
+from xtac.passes.rewrites.views import is_weights
 
 _CLAMPS = {tfl.ReluOp: "RELU", tfl.Relu6Op: "RELU6", tfl.Relu1Op: "RELU_N1_TO_1"}
 _TAKE_ACTIVATIONS = (
@@ -29,6 +30,8 @@ Polynomial: TypeAlias = dict[tuple[int, int], float]
 _GELU: Polynomial = {(1, 0): 0.5, (1, 1): 0.5}
 _CURVE: Polynomial = {(1, 0): math.sqrt(2 / math.pi), (3, 0): 0.044715 * math.sqrt(2 / math.pi)}
 _DEEPEST_GELU = 9
+_CURVES = (tfl.TanhOp, tfl.LogisticOp)
+_POLYNOMIAL = (tfl.Arithmetic, tfl.PowOp, tfl.SquareOp)
 
 
 def _real_constant(value: Value) -> Array | None:
@@ -59,9 +62,10 @@ def drop_neutral_operand(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
     """x + 0 = x - 0 = x * 1 = x"""
     if op.fused_activation_function != "NONE":
         return Declined("it has an activation")
-    orders = [(op.lhs, op.rhs), (op.rhs, op.lhs)][: 1 if isinstance(op, tfl.SubOp) else 2]
-    for x, other in orders:
-        if x.type == op.output.type and facts(other).size <= 4096 and _fits_within(other, x):
+    lhs, rhs = op.lhs, op.rhs
+    for x, other in [(lhs, rhs)] if isinstance(op, tfl.SubOp) else [(lhs, rhs), (rhs, lhs)]:
+        is_small = is_weights(other) and facts(other).size <= 4096
+        if is_small and x.type == op.output.type and _fits_within(other, x):
             real = _real_constant(other)
             if real is not None and (real == isinstance(op, tfl.MulOp)).all():
                 return x
@@ -80,7 +84,7 @@ def _fits_within(value: Value, x: Value) -> bool:
 def fuse_gelu(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
     """x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) = gelu(x), however it is grouped"""
     curves = (v.owner for v in _sources(op.output, 4))
-    curve = next((c for c in curves if isinstance(c, tfl.TanhOp | tfl.LogisticOp)), None)
+    curve = next((c for c in curves if isinstance(c, _CURVES)), None)
     if curve is None or facts(op.output).kind != "float32":
         return Declined("it is not float32 arithmetic on a tanh")
     for x in dict.fromkeys(_sources(curve.input, 4)):
@@ -95,8 +99,8 @@ def fuse_gelu(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
 def _sources(value: Value, depth: int) -> Iterator[Value]:
     """Yield `value`, and what arithmetic computes it from."""
     yield value
-    if depth and isinstance(value.owner, tfl.Arithmetic | tfl.PowOp | tfl.SquareOp):
-        for operand in value.owner.operands:
+    if depth and isinstance(op := value.owner, _POLYNOMIAL):
+        for operand in op._operands:
             yield from _sources(operand, depth - 1)
 
 

@@ -21,11 +21,14 @@ _MOST_OPERANDS = 4
 _MOST_BROADCASTS = 6
 _BROADCASTING = (tfl.Arithmetic, tfl.MaximumOp, tfl.MinimumOp, tfl.SquaredDifferenceOp)
 _BROADCASTING_TOO = (tfl.PowOp, tfl.FloorDivOp, tfl.FloorModOp, tfl.Comparison, tfl.SelectV2Op)
+_MAY_BROADCAST = {tfl.BroadcastToOp, tfl.TileOp, tfl.MulOp, tfl.LogicalAndOp, tfl.ConcatenationOp}
 
 
 def _before_broadcast(value: Value, depth: int = _MOST_BROADCASTS) -> Value:
     """Return what `value` repeats, if all that its ops do is to broadcast."""
     op = value.owner if depth else None
+    if type(op) not in _MAY_BROADCAST:
+        return value
     source = value
     if isinstance(op, tfl.BroadcastToOp):
         source = op.input
@@ -33,8 +36,8 @@ def _before_broadcast(value: Value, depth: int = _MOST_BROADCASTS) -> Value:
         pairs = zip(facts(op.input).shape or (0,), counts, strict=False)
         source = op.input if all(1 in pair for pair in pairs) else value
     elif isinstance(op, tfl.MulOp) and op.fused_activation_function == "NONE":
-        ones, quantization = constant_array(op.rhs), facts(op.rhs).quantization
-        if ones is not None and facts(op.lhs).shape != facts(value).shape:
+        grows, quantization = facts(op.lhs).shape != facts(value).shape, facts(op.rhs).quantization
+        if grows and (ones := constant_array(op.rhs)) is not None:
             is_neutral = ((tfl.dequantize(ones, quantization) if quantization else ones) == 1).all()
             source = op.lhs if is_neutral else value
     elif isinstance(op, tfl.LogicalAndOp) and (truths := constant_array(op.rhs)) is not None:
@@ -44,8 +47,9 @@ def _before_broadcast(value: Value, depth: int = _MOST_BROADCASTS) -> Value:
         lengths = facts(part).shape or ()
         is_unit = len(lengths) == len(ranked_shape(value)) and lengths[op.axis] == 1
         source = part if is_unit and not others else value
-    is_usable = facts(source).element == facts(value).element and not is_mutable(source)
-    if source is value or not is_usable or facts(source).shape is None:
+    if source is value or facts(source).shape is None:
+        return value
+    if facts(source).element != facts(value).element or is_mutable(source):
         return value
     return _before_broadcast(source, depth - 1)
 
@@ -53,8 +57,8 @@ def _before_broadcast(value: Value, depth: int = _MOST_BROADCASTS) -> Value:
 @rewrite(*_BROADCASTING, *_BROADCASTING_TOO, use=Use.SPEED)
 def broadcast_is_implicit(op: tfl.Elementwise, b: Builder) -> Value | Declined:
     """f(x, broadcast_to(y)) = f(x, y), for an elementwise f, if x has the lengths that y lacks"""
-    sources = [_before_broadcast(value) for value in op.operands]
-    if sources == list(op.operands):
+    sources = [_before_broadcast(value) for value in op._operands]
+    if sources == list(op._operands):
         return Declined("no operand is broadcast")
     shape = static_shape(op.output)
     # LiteRT's own kernels broadcast no more than this, and some abort if they are asked to.

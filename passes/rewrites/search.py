@@ -103,26 +103,46 @@ class Search:
         self.steps: list[Step] = []
         self.tried: dict[Operation, dict[str, str]] = {}
         """For each op that is still in trouble, why each rule did not help."""
-        self.surely_taken: set[Operation] = set()
+        self._surely_taken: set[Operation] = set()
         """Ops that the target has been seen to take since the last change to the function."""
+        self._last_placement: tuple[Step, Placement] | None = None
+        """With the last step before it."""
 
     def run(self) -> None:
-        if cured := self._cure(self._stranded_last(self._troubled_regions())):
-            self._drop_idle(cured)
+        cured = self._cure(self._stranded_last(self._troubled_regions()))
+        idle = self._drop_idle(cured) if cured else set()
         # Readers first, or a rule would be credited with what its readers could gain without it.
-        pending = ops_in(self._function.body.block)[::-1]
-        while pending:  # Each step gains and uses an attempt, so this ends.
-            pending = self._sweep(pending, lenient=False)
+        ops = [op for op in ops_in(self._function.body.block)[::-1] if op in self._judged]
+        troubled = [op for op in ops if self._is_troubled(op)] if idle else []
+        busy = (op for op in idle if self._editor.not_declining(self._anywhere[op], op))
+        idle -= set(busy)
+        self._settle([op for op in ops if op not in idle])
+        if not all(map(self._is_troubled, troubled)):  # What stranded them may have gone.
+            self._settle([op for op in ops if op in idle])
         if steps := len(self.steps):
             self._sweep(self._newly_troubled(), lenient=False)
             if len(self.steps) > steps:
-                self.surely_taken.clear()
+                self._surely_taken.clear()
+
+    def _settle(self, pending: list[Operation]) -> None:
+        while pending:  # Each step gains and uses an attempt, so this ends.
+            pending = self._sweep(pending, lenient=False)
+
+    def placement(self, target: Target) -> Placement:
+        """Return the placement of the function as it is now, on a target with the same rules."""
+        step, last = self._last_placement or (None, None)
+        taken = dict.fromkeys(self._surely_taken, TAKEN)
+        if last and last.target is target and self.steps and step is self.steps[-1]:
+            verdicts = {op: taken.get(op) or target.verdict(op) for op in last.verdicts}
+            if verdicts == last.verdicts:
+                return last
+        return Placement(target, self._function, taken)
 
     def keep_only(self, count: int) -> None:
         """Undo all but the first `count` steps."""
         if count < len(self.steps):
             self._editor.undo(self.steps[count].mark)
-            self.surely_taken.clear()
+            self._surely_taken.clear()
 
     def _troubled_regions(self) -> list[list[Operation]]:
         """Return the connected groups of ops that the target does not take, each in order.
@@ -182,8 +202,8 @@ class Search:
                 self._editor.undo(mark)
         return cured
 
-    def _drop_idle(self, cured: list[tuple[list[Operation], list[Step]]]) -> None:
-        """Leave a region alone if the runtime would keep it on the host even so."""
+    def _drop_idle(self, cured: list[tuple[list[Operation], list[Step]]]) -> set[Operation]:
+        """Undo each region that the runtime would keep on the host even so. Returns their ops."""
         placed = self._placement()
 
         def reaches_device(steps: list[Step]) -> bool:
@@ -192,7 +212,7 @@ class Search:
 
         idle = [(region, steps) for region, steps in cured if not reaches_device(steps)]
         if not idle:
-            return
+            return set()
         merit, mark = self._target.merit(placed), idle[0][1][0].mark
         later = [(region, steps) for region, steps in cured if steps[0].mark >= mark]
         self._editor.undo(mark)
@@ -200,9 +220,10 @@ class Search:
         if self._target.merit(self._placement()) <= merit:
             for _, steps in idle:
                 self._abandon(steps, "other refused ops would keep it off the device")
-        else:
-            self._editor.undo(mark)
-            self._cure([region for region, _ in later])
+            return {op for region, _ in idle for op in region if op.parent}
+        self._editor.undo(mark)
+        self._cure([region for region, _ in later])
+        return set()
 
     def _newly_troubled(self) -> list[Operation]:
         """Judge the taken ops again: a verdict may depend on more than the op's neighbours."""
@@ -211,7 +232,7 @@ class Search:
             if (judged := self._judged.get(op)) and judged.verdict.answer is Answer.TAKES:
                 verdict = self._target.verdict(op)
                 if verdict.answer is Answer.TAKES:
-                    self.surely_taken.add(op)
+                    self._surely_taken.add(op)
                 else:
                     self._record(op, verdict, judged.site)
                     found.append(op)
@@ -223,7 +244,9 @@ class Search:
 
     def _placement(self, assumed: Mapping[Operation, Verdict] = {}) -> Placement:
         known = {op: judged.verdict for op, judged in self._judged.items()}
-        return Placement(self._target, self._function, {**known, **assumed})
+        placement = Placement(self._target, self._function, {**known, **assumed})
+        self._last_placement = (self.steps[-1], placement) if self.steps else None
+        return placement
 
     def _sweep(self, ops: Iterable[Operation], *, lenient: bool) -> list[Operation]:
         """Improve each op, and return those near what changed."""

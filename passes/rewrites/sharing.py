@@ -8,13 +8,14 @@ Whatever adds reshapes or readers to a graph can make that pattern, and ends by 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
 from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
-from xtac.dialects.construction import all_ops
+from xtac.dialects.construction import all_ops, insert_before
 from xtac.dialects.tensors import DYNAMIC, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.op import Among
@@ -23,20 +24,22 @@ _VIEWS = Among(tfl.Reshaping, tfl.BitcastOp)
 _IN_PLACE = Among(tfl.Arithmetic, tfl.SoftmaxOp, tfl.DynamicUpdateSliceOp)
 
 
-def protect_shared_tensors(root: Operation) -> int:
-    """Copy each tensor that a view would let be overwritten, and return how many there were."""
-    copies = 0
+def protect_shared_tensors(root: Operation) -> None:
+    """Put a copy before each view that would let a tensor with other readers be overwritten."""
+    for view in views_at_risk(root):
+        b = Builder(partial(insert_before, view), view.location)
+        view.operands[0] = _copy(b, view._operands[0])
+
+
+def views_at_risk(root: Operation) -> Iterator[Operation]:
     for op in all_ops(root):
         for value in tuple(op._operands)[:2] if _IN_PLACE[type(op)] else ():
             view = None
             while (source := _view_that_gives(value)) and value.has_one_use():
                 view, value = source, source._operands[0]
             is_at_risk = view and not value.has_one_use() and _borrows_its_buffer(value)
-            if view and view.parent and is_at_risk and _could_hold_result(value, op):
-                b = Builder(partial(view.parent.insert_op_before, existing_op=view), view.location)
-                view.operands[0] = _copy(b, value)
-                copies += 1
-    return copies
+            if view and is_at_risk and _could_hold_result(value, op):
+                yield view
 
 
 def _view_that_gives(value: Value) -> Operation | None:

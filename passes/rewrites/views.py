@@ -46,8 +46,9 @@ def fixed_shape(value: Value) -> Shape:
 
 def is_weights(value: Value) -> bool:
     """Say whether `value` is a constant, or the DEQUANTIZE of one."""
-    source = value.owner
-    stored = source.input if isinstance(source, tfl.DequantizeOp) else value
+    if type(value) is not OpResult:
+        return False
+    stored = value.op.input if type(value.op) is tfl.DequantizeOp else value
     return constant_elements(stored) is not None
 
 

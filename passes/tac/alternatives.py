@@ -11,14 +11,14 @@ from xtac.dialects.construction import clone_op
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError
 from xtac.passes.rewrites.rule import Rule
-from xtac.passes.rewrites.sharing import protect_shared_tensors
+from xtac.passes.rewrites.sharing import protect_shared_tensors, views_at_risk
 from xtac.passes.tac import attributes as tac
 from xtac.passes.tac import placements
 from xtac.passes.tac.devices import Devices, rules_of
 from xtac.passes.tac.fitting import fit
-from xtac.targets.partitioning import operators
+from xtac.passes.tac.pick_subgraphs import standing
 from xtac.targets.placement import Placement
-from xtac.targets.target import TAKEN, Target
+from xtac.targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class GetAlternativeSubgraph(Pass):
     """Rewrites to leave out: `RULE` everywhere, or `RULE@F.N` for op N of raised function F."""
     stop_after: str = ""
     """`F.N`: make only the first N steps in raised function F, and none later. For bisecting."""
+    replace_input: bool = False
+    """For one target: rewrite the raised function itself, where the copy would be picked anyway."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         target = tac.runtime_target(ctx, module)
@@ -85,13 +87,14 @@ class GetAlternativeSubgraph(Pass):
         limit: int | None,
     ) -> None:
         """Search in place and copy the outcome, so that finding nothing costs no copy."""
-        verdicts = tac.annotated_verdicts(target, function)
+        given = placements.annotated(ctx, target, function)
+        to_beat = standing(target.merit(given), is_rewritten=False)
         skipped = set(self.skip)
 
         def is_barred(rule: str, site: int) -> bool:
             return rule in skipped or f"{rule}@{number}.{site}" in skipped
 
-        search = fit(ctx, target, function, verdicts, rules, is_barred)
+        search = fit(ctx, target, function, given.verdicts, rules, is_barred)
         if limit is not None:
             search.keep_only(limit)
         for op, reasons in search.tried.items():
@@ -99,19 +102,21 @@ class GetAlternativeSubgraph(Pass):
                 op.attributes[tac.TRIED] = tac.strings(*map(": ".join, reasons.items()))
         if not search.steps:
             return
-        view = clone_op(function)
-        twins = zip(operators(function), operators(view), strict=True)
-        known = {twin: TAKEN for op, twin in twins if op in search.surely_taken}
-        if protect_shared_tensors(view):
-            known.clear()
-        view.sym_name = StringAttr(f"{tac.string_of(function, tac.INTERFACE_NAME)}_rewritten")
-        view.attributes[tac.REWRITES] = ArrayAttr(
-            tac.strings(step.rule, f"{number}.{step.site}", step.label) for step in search.steps
-        )
-        if limit is not None:
-            view.attributes[tac.FORCED] = UnitAttr()
         for step in search.steps:
             ctx.count(step.rule)
+        steps = ArrayAttr(tac.strings(s.rule, f"{number}.{s.site}", s.label) for s in search.steps)
+        if self.replace_input and limit is None and not any(views_at_risk(function)):
+            placement = search.placement(target)
+            if standing(target.merit(placement), is_rewritten=True) < to_beat:
+                function.attributes[tac.REWRITES] = steps
+                placements.annotate(ctx, placement)
+                return
+        view = clone_op(function)
+        protect_shared_tensors(view)
+        view.sym_name = StringAttr(f"{tac.string_of(function, tac.INTERFACE_NAME)}_rewritten")
+        view.attributes[tac.REWRITES] = steps
+        if limit is not None:
+            view.attributes[tac.FORCED] = UnitAttr()
         search.keep_only(0)
         module.body.block.add_op(view)  # First: a verdict may look into other functions.
-        placements.annotate(ctx, Placement(target, view, known))
+        placements.annotate(ctx, Placement(target, view))

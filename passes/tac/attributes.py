@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -79,13 +80,14 @@ def report_gap(ctx: PassContext, gap: float, function: FuncOp) -> None:
 def annotate(placement: Placement) -> None:
     """Write a placement onto the ops of its function."""
     device, host = StringAttr(placement.target.name), StringAttr(HOST)
+    written = cache(lambda verdict: strings(verdict.answer.value, verdict.rule, verdict.actual))
     for op, verdict in placement.verdicts.items():
         op.attributes[DEVICE] = device if op in placement.partition_of else host
         if verdict.answer is Answer.TAKES:
             op.attributes.pop(VERDICT, None)
             op.attributes.pop(TRIED, None)
         else:
-            op.attributes[VERDICT] = strings(verdict.answer.value, verdict.rule, verdict.actual)
+            op.attributes[VERDICT] = written(verdict)
 
 
 def annotated_verdicts(target: Target, function: FuncOp) -> dict[Operation, Verdict]:

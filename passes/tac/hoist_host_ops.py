@@ -20,10 +20,11 @@ from xtac.targets.target import Answer, Target
 
 @dataclass(frozen=True)
 class HoistHostOps(Pass):
-    """Start a rewritten view with a refused op that reads only inputs, if that saves a partition.
+    """Start a rewritten view with a refused op that reads only inputs, if that partitions better.
 
     LiteRT begins on the side of the first op. If that is the device, an op such as the one that
-    expands an attention mask runs after the first partition, and cuts the model in two.
+    expands an attention mask runs after the first partition, and cuts the model in two. A runtime
+    that takes only one partition then leaves the other part on the host.
     """
 
     name = "tfl-hoist-host-ops"
@@ -46,10 +47,13 @@ def _hoist(ctx: PassContext, target: Target, function: FuncOp) -> None:
     refused = (op for op, verdict in verdicts.items() if verdict.answer is Answer.REFUSES)
     ready = (op for op in refused if is_pure(op) and all(map(is_tensor_source, _sources(op))))
     op, first = next(ready, None), next(iter(verdicts), None)
-    if len(before) < 2 or op is None or op is first or op.regions:
+    if op is None or op is first or op.regions:
         return
     after = target.partition(function, {op: verdicts[op], **verdicts})
-    if len(after) < len(before) and sum(map(len, after)) >= sum(map(len, before)):
+    gained = [other for group in after for other in group if other not in placement.partition_of]
+    savings = len(before) - len(after), sum(map(len, after)) - sum(map(len, before))
+    is_safe = all(verdicts[other].answer is Answer.TAKES for other in gained)
+    if is_safe and min(savings) >= 0 and any(savings):
         block = function.body.block
         for moved in (op, *_sources(op)):
             block.detach_op(moved)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ArrayAttr, FloatAttr, ModuleOp, SymbolRefAttr
@@ -69,6 +70,12 @@ def _merit(view: FuncOp) -> tuple[float, ...]:
     figures = view.attributes.get(tac.MERIT)
     if not isinstance(figures, ArrayAttr) or not figures.data:
         raise op_error(view, f"has no {tac.MERIT}; run tfl-compute-cost first")
-    *first, cost = (x.value.data for x in figures.data if isinstance(x, FloatAttr))
-    handicap = 1 + _LEAST_SAVING * (tac.REWRITES in view.attributes)
-    return (tac.FORCED not in view.attributes, *first, cost * handicap)
+    merit = [x.value.data for x in figures.data if isinstance(x, FloatAttr)]
+    is_rewritten = tac.REWRITES in view.attributes
+    return tac.FORCED not in view.attributes, *standing(merit, is_rewritten=is_rewritten)
+
+
+def standing(merit: Sequence[float], *, is_rewritten: bool) -> tuple[float, ...]:
+    """Return what is least for the view to pick, given what `Target.merit` says of it."""
+    *first, cost = merit
+    return *first, cost * (1 + _LEAST_SAVING * is_rewritten)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult
 from xdsl.traits import SymbolTable
 
 from xtac.dialects import tfl
@@ -44,9 +44,9 @@ _known_flags: WeakKeyDictionary[FuncOp, tuple[object, str]] = WeakKeyDictionary(
 
 
 def is_known_on_loading(value: Value, depth: int = 0) -> bool:
-    op = value.owner
-    if not isinstance(op, Operation) or depth > _LONGEST_CHAIN:
+    if type(value) is not OpResult or depth > _LONGEST_CHAIN:
         return False
+    op = value.op
     if is_tensor_source(op) or isinstance(op, tfl.ShapeQuery):
         return True
     return isinstance(op, _EAGER) and all(is_known_on_loading(x, depth + 1) for x in op._operands)

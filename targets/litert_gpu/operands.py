@@ -16,20 +16,16 @@ def is_half_weight(op: object) -> bool:
 
 
 def _is_data(value: Value) -> bool:
-    op = value.owner
-    return (
-        isinstance(op, Operation)
-        and is_tensor_source(op)
-        and not is_absent(value)
-        and IS_VARIABLE not in op.attributes
-        and NO_DATA not in op.attributes
-    )
+    return type(value) is OpResult and is_tensor_source(value.op) and is_constant(value)
 
 
 def is_constant(value: Value) -> bool:
     if type(value) is not OpResult:
         return False
-    return _is_data(value) if is_tensor_source(value.op) else is_half_weight(value.op)
+    op = value.op
+    if not is_tensor_source(op):
+        return type(op) is tfl.DequantizeOp and is_half_weight(op)
+    return not (IS_VARIABLE in op.attributes or NO_DATA in op.attributes or is_absent(value))
 
 
 def is_runtime(value: Value) -> bool:

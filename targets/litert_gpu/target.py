@@ -19,7 +19,7 @@ from xtac.targets.costs import Costs
 from xtac.targets.litert_gpu.dynamic import input_shape_flags
 from xtac.targets.litert_gpu.operands import is_half_weight
 from xtac.targets.litert_gpu.repeats import Repeats
-from xtac.targets.partitioning import Partition, operators, supported_regions
+from xtac.targets.partitioning import Partition, supported_regions
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
 
@@ -54,7 +54,7 @@ class LiteRTGpu(Target):
         return verdict
 
     def partition(self, function: FuncOp, verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
-        return _largest_region([op for op in operators(function) if op in verdicts], verdicts)
+        return _largest_region(list(verdicts), verdicts)
 
     def count_partitions(self, main: Placement) -> int:
         """Count over all subgraphs.
@@ -77,10 +77,10 @@ class LiteRTGpu(Target):
         return count
 
     def op_cost(self, op: Operation) -> float:
-        return 0.0 if is_half_weight(op) else super().op_cost(op)
+        return 0.0 if is_half_weight(op) else self.costs.of_op(op)
 
     def host_cost(self, op: Operation) -> float:
-        return 0.0 if is_half_weight(op) else super().host_cost(op)
+        return 0.0 if is_half_weight(op) else self.host_costs.of_op(op)
 
     def transfer_cost(self, value: Value) -> float:
         return 0.0 if is_half_weight(value.owner) else super().transfer_cost(value)

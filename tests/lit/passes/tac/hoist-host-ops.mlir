@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-hoist-host-ops | FileCheck %s
+// RUN: xtac-opt %s --split-input-file --tfl-hoist-host-ops | FileCheck %s
 
 // XNNPACK refuses SIGN.
 module attributes {tac.target = "xnnpack"} {
@@ -25,6 +25,22 @@ module attributes {tac.target = "xnnpack"} {
   func.func @not_rewritten(%arg0: tensor<4xf32>, %arg1: tensor<4xf32>) -> tensor<4xf32> attributes {tac.interface_name = "c"} {
     %0 = "tfl.abs"(%arg0) : (tensor<4xf32>) -> tensor<4xf32>
     %1 = "tfl.sign"(%arg1) : (tensor<4xf32>) -> tensor<4xf32>
+    %2 = "tfl.maximum"(%0, %1) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+    return %2 : tensor<4xf32>
+  }
+}
+
+// -----
+
+// The GPU takes one partition, and refuses ZEROS_LIKE.
+module attributes {tac.target = "litert-gpu"} {
+  // CHECK-LABEL: @half_stranded(
+  // CHECK-NEXT:  "tfl.zeros_like"(%arg1) {tac.device = "CPU"
+  // CHECK-NEXT:  "tfl.abs"(%arg0) {tac.device = "litert-gpu"}
+  // CHECK-NEXT:  "tfl.maximum"({{.*}}) {tac.device = "litert-gpu"}
+  func.func @half_stranded(%arg0: tensor<4xf32>, %arg1: tensor<4xf32>) -> tensor<4xf32> attributes {tac.interface_name = "a", tac.rewrites = []} {
+    %0 = "tfl.abs"(%arg0) : (tensor<4xf32>) -> tensor<4xf32>
+    %1 = "tfl.zeros_like"(%arg1) : (tensor<4xf32>) -> tensor<4xf32>
     %2 = "tfl.maximum"(%0, %1) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
     return %2 : tensor<4xf32>
   }
