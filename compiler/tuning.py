@@ -96,7 +96,7 @@ class Tuner:
             tried.add(label)
             self._progress(f"timing {len(tried)} of {total}: {label}")
             other = self._build(pipeline)
-            is_sound = len(other.diagnostics) <= len(best.diagnostics)
+            is_sound = len(other.ctx.diagnostics) <= len(best.ctx.diagnostics)
             if not is_sound or self._hazards(other) > self._hazards(best):
                 continue
             try:

@@ -23,7 +23,6 @@ _TENSOR_SOURCES = _DENSE_CONSTANTS | {
 }
 
 _UNDECLARED = UnregisteredOp.name
-_UNREAD: tuple[str, tuple[int, ...] | None] = ("", None)
 _MAYBE_DENSE = _DENSE_CONSTANTS | {_UNDECLARED}
 
 IS_VARIABLE = "tfl.is_variable"
@@ -77,7 +76,8 @@ def constant_ints(value: Value) -> tuple[int, ...] | None:
     if elements is None:
         return None
     # Kept on the attribute, which is immutable: shape rules and rewrites ask again and again.
-    kind, ints = elements.__dict__.get("_ints", _UNREAD)
+    ints: tuple[int, ...] | None
+    kind, ints = elements.__dict__.get("_ints", ("", None))
     if kind != found.kind:
         array = constant_array(value)
         ints = None

@@ -182,7 +182,7 @@ class Builder:
 
     def ints(self, values: ArrayLike) -> Value:
         """Return an int32 constant: a shape, axes, a permutation."""
-        if type(values) is tuple and len(values) < 8 and all(type(n) is int for n in values):
+        if isinstance(values, tuple) and len(values) < 8 and all(type(n) is int for n in values):
             elements = _int_vector(values)
             return self.insert(constant_op(elements, elements.type))[0]
         return self.constant(values, "int32")

@@ -129,10 +129,11 @@ class Editor:
             if new is old:
                 return Declined("it would change nothing")
             is_new = new.owner in created
-            if new.type != old.type and not _differ_in_precision(old, new):
-                raise TypeError(f"it replaces {old.type} by {new.type}")
-            if new.type != old.type and not is_new:
-                return Declined("the tensor that equals its result has a type of its own")
+            if new.type is not old.type and new.type != old.type:
+                if not _differ_in_precision(old, new):
+                    raise TypeError(f"it replaces {old.type} by {new.type}")
+                if not is_new:
+                    return Declined("the tensor that equals its result has a type of its own")
             if _is_output(old) and not _can_be_output(new):
                 return Declined("the result is an output, and needs an op of its own")
             if is_new and isinstance(new, OpResult):

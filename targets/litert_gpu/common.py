@@ -7,11 +7,11 @@ from functools import cache
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.tensors import facts
+from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.versions import op_version
 from xtac.targets.litert_gpu.dynamic import MAY_SIZE_LATE, is_known_on_loading, late_size
 from xtac.targets.litert_gpu.operands import has_many_scales, is_runtime, rank, shown
-from xtac.targets.litert_gpu.repeats import by_form
+from xtac.targets.litert_gpu.repeats import by_form, by_form_unless
 from xtac.targets.litert_gpu.target import STATIC_SIZES, TARGET
 
 _ANY = 1 << 30
@@ -95,15 +95,18 @@ def rank_at_most_4(op: Operation) -> str | None:
     return None
 
 
-@TARGET.requires("tensors computed at run time have a type that the op's kernel has", tfl.LiteOp)
-def kinds_have_kernels(op: tfl.LiteOp) -> str | None:
+def _of_other_kinds(op: tfl.LiteOp) -> list[Value]:
     operand_kinds, result_kinds = _kinds(op.declaration.builtin)
-    for values, kinds in ((op._operands, operand_kinds), (op.results, result_kinds)):
-        for value in values:
-            kind = facts(value).kind
-            if kind not in kinds and is_runtime(value) and not is_known_on_loading(value):
-                return f"one is {kind}"
-    return None
+    others = [value for value in op._operands if facts(value).kind not in operand_kinds]
+    others += [value for value in op.results if facts(value).kind not in result_kinds]
+    return [value for value in others if is_runtime(value)]
+
+
+@TARGET.requires("tensors computed at run time have a type that the op's kernel has", tfl.LiteOp)
+@by_form_unless(_of_other_kinds)
+def kinds_have_kernels(op: tfl.LiteOp) -> str | None:
+    late = (value for value in _of_other_kinds(op) if not is_known_on_loading(value))
+    return next((f"one is {facts(value).kind}" for value in late), None)
 
 
 @TARGET.requires("the op's version is no newer than its GPU kernel", tfl.LiteOp)

@@ -71,12 +71,15 @@ def late_size(op: tfl.LiteOp) -> str | None:
 
 def _ops_within(op: Operation) -> Iterator[tfl.LiteOp]:
     """Yield the ops that may size a tensor late, in the regions of `op` and what they call."""
-    for region in op.regions:
+    regions = list(op.regions)
+    for region in regions:
         for inner in region.ops:
             callee = SymbolTable.lookup_symbol(op, inner.callee) if type(inner) is CallOp else None
-            for found in callee.body.ops if isinstance(callee, FuncOp) else (inner,):
-                if isinstance(found, tfl.LiteOp) and isinstance(found, MAY_SIZE_LATE):
-                    yield found
+            # A function that has been raised calls another, which holds its ops.
+            if isinstance(callee, FuncOp) and not any(callee.body is seen for seen in regions):
+                regions.append(callee.body)
+            elif isinstance(inner, tfl.LiteOp) and isinstance(inner, MAY_SIZE_LATE):
+                yield inner
 
 
 def input_shape_flags(op: Operation) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from xdsl.ir import Operation
 
@@ -14,19 +14,28 @@ from xtac.targets.target import TAKEN, Check, SupportRule, Verdict
 
 _MOST_FORMS = 4096
 _Check = TypeVar("_Check", bound=Check)
-_by_form: set[Check] = set()
+_looks_further: dict[Check, Callable[[Any], object]] = {}
+
+
+def by_form_unless(looks_further: Callable[[Any], object]) -> Callable[[_Check], _Check]:
+    """Mark a rule as `by_form` for the ops of which this, itself going by form, is false."""
+
+    def mark(check: _Check) -> _Check:
+        _looks_further[check] = looks_further
+        return check
+
+    return mark
 
 
 def by_form(check: _Check) -> _Check:
     """Mark a rule that reads only options, version and types, and which operands are constant."""
-    _by_form.add(check)
-    return check
+    return by_form_unless(lambda op: False)(check)
 
 
 class Repeats:
     def __init__(self) -> None:
         self._others: dict[Hashable, tuple[list[SupportRule], object]] = {}
-        """For each form that was taken: the unmarked rules, and what keeps its ids in use."""
+        """For each form that was taken: the rules to ask again, and what keeps its ids in use."""
 
     def judge(
         self,
@@ -46,5 +55,6 @@ class Repeats:
                 self._others.clear()
             types = [value._type for value in op._operands + op.results]
             held = rules, types, [*op.properties.values(), *op.attributes.values()]
-            self._others[key] = [rule for rule in rules if rule.check not in _by_form], held
+            others = [rule for rule in rules if _looks_further.get(rule.check, bool)(op)]
+            self._others[key] = others, held
         return verdict

@@ -3,12 +3,23 @@
 from xdsl.dialects import builtin
 from xdsl.ir import Block, Operation
 
+from support.graphs import quantized
 from xtac.compiler import load
 from xtac.compiler.mlir.printer import PrintOptions, to_mlir
 from xtac.dialects import tfl
-from xtac.dialects.construction import all_ops, append_op, clone_op, data_attribute, make_op
+from xtac.dialects.constants import constant_elements, constant_ints
+from xtac.dialects.construction import (
+    all_ops,
+    append_op,
+    clone_op,
+    data_attribute,
+    insert_before,
+    make_op,
+    set_results,
+)
 from xtac.dialects.elements import dense
 from xtac.dialects.tensors import tensor_type
+from xtac.dialects.tfl.builder import Builder, constant_op
 
 TYPE = tensor_type("float32", [2])
 PROGRAM = b"""
@@ -53,6 +64,31 @@ def test_an_op_is_linked_as_xdsl_links_it():
         block.erase_op(block.first_op)
         assert uses(block.args[0]) == [("tfl.mul", 1), ("tfl.mul", 0)]
         assert list(reversed(block.ops)) == [block.first_op]
+
+
+def test_an_op_is_inserted_as_xdsl_inserts_it():
+    ours, theirs = Block(arg_types=[TYPE]), Block(arg_types=[TYPE])
+    for block in (ours, theirs):
+        block.add_op(make_op(tfl.AbsOp, block.args, [TYPE], {}, {}))
+    for kind in (tfl.NegOp, tfl.SinOp):
+        set_results(op := make_op(kind, ours.args, [], {}, {}), [TYPE])
+        insert_before(ours.last_op, op)
+        theirs.insert_op_before(make_op(kind, theirs.args, [TYPE], {}, {}), theirs.last_op)
+    assert ours.is_structurally_equivalent(theirs)
+    assert [op.name for op in reversed(ours.ops)] == ["tfl.abs", "tfl.sin", "tfl.neg"]
+    assert all(op.parent is ours and op.results[0].op is op for op in ours.ops)
+
+
+def test_shared_integers_read_as_any_others():
+    b = Builder(Block().add_op)
+    shared, own = b.ints((2, -1)), b.ints([2, -1])
+    assert (shared.type, shared.owner.properties) == (own.type, own.owner.properties)
+    assert constant_ints(shared) == constant_ints(shared) == (2, -1)
+    # One attribute may hold the data of a signed and of an unsigned tensor.
+    signed = b.constant([-1], "int8")
+    type = tensor_type(quantized(signed=False), [1])
+    (unsigned,) = b.insert(constant_op(constant_elements(signed), type))
+    assert [constant_ints(x) for x in (signed, unsigned, signed)] == [(-1,), (255,), (-1,)]
 
 
 def test_a_clone_is_equal_and_apart():

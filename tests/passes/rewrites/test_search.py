@@ -69,6 +69,17 @@ def test_no_rule_leads_into_a_wrong_result():
     ]
 
 
+def test_an_op_that_would_stay_on_the_host_anyway_is_left_as_it_is():
+    target = target_without(tfl.NegOp, tfl.SinOp)
+    regions = target.partition
+    target.partition = lambda *given: [max(regions(*given), key=len)]
+    module = in_a_row(tfl.AbsOp, tfl.NegOp, tfl.AbsOp, tfl.SinOp, tfl.AbsOp, tfl.NegOp)
+    search, _ = searched(module, target, swap(tfl.NegOp, tfl.CosOp))
+    assert op_names(module) == ["abs", "cos", "abs", "sin", "abs", "neg"]
+    why = search.tried[main_function(module).body.block.last_op.prev_op]
+    assert why == {"neg-to-cos": "other refused ops would keep it off the device"}
+
+
 def test_a_wrong_result_is_worse_than_a_refusal():
     module = in_a_row(tfl.CosOp)
     searched(module, target_without(tfl.SinOp, wrong=[tfl.CosOp]), swap(tfl.CosOp, tfl.SinOp))

@@ -1,0 +1,68 @@
+"""Keeping placements and rewriting in place give what the plain pipeline and a fresh check give."""
+
+from contextlib import suppress
+
+import pytest
+
+from fuzz.campaign import Unfit
+from fuzz.graphs import Graph
+from support.graphs import to_tflite
+from support.rules import REGISTRY
+from xtac.compiler import PassManager, check, compile, load
+from xtac.dialects import tfl
+
+LOOP = """
+func.func @main(%x: tensor<1x4xf32>, %i: tensor<1xi32>) -> (tensor<?xf32>, tensor<1x4xf32>) {
+  %0:2 = "tfl.while"(%i, %x) ({
+  ^bb0(%n: tensor<1xi32>, %y: tensor<1x4xf32>):
+    %more = "tfl.less"(%n, %n) : (tensor<1xi32>, tensor<1xi32>) -> tensor<1xi1>
+    "tfl.yield"(%more) : (tensor<1xi1>) -> ()
+  }, {
+  ^bb0(%n: tensor<1xi32>, %y: tensor<1x4xf32>):
+    %one = arith.constant dense<1.0> : tensor<f32>
+    %ones = "tfl.fill"(%n, %one) : (tensor<1xi32>, tensor<f32>) -> tensor<?xf32>
+    %z = tfl.add(%y, %ones) {fused_activation_function = "NONE"}
+      : (tensor<1x4xf32>, tensor<?xf32>) -> tensor<1x4xf32>
+    "tfl.yield"(%n, %z) : (tensor<1xi32>, tensor<1x4xf32>) -> ()
+  }) : (tensor<1xi32>, tensor<1x4xf32>) -> (tensor<1xi32>, tensor<1x4xf32>)
+  %1 = "tfl.squeeze"(%0#1) {squeeze_dims = [0]} : (tensor<1x4xf32>) -> tensor<?xf32>
+  %2 = "tfl.abs"(%0#1) : (tensor<1x4xf32>) -> tensor<1x4xf32>
+  return %1, %2 : tensor<?xf32>, tensor<1x4xf32>
+}
+"""
+
+
+def figures(coverage):
+    causes = sorted((cause.rule, len(cause.findings), cause.strands) for cause in coverage.causes)
+    return coverage.ops, coverage.accepted, coverage.partitions, round(coverage.cost, 3), causes
+
+
+def checked(model, target, folder):
+    given, result = folder / "in.tflite", folder / "out.tflite"
+    given.write_bytes(model)
+    done = compile(given, target, result, verify=False)
+    assert figures(done.before) == figures(check(given, target))
+    assert figures(done.after) == figures(check(result, target))
+    plain, module = done.pipeline.replace("replace-input=true", ""), load(model)
+    assert plain != done.pipeline
+    PassManager.parse(plain, REGISTRY).run(REGISTRY.context(), module)
+    assert to_tflite(module) == result.read_bytes()
+    return done
+
+
+@pytest.mark.parametrize("target", ["litert-gpu", "xnnpack", "ethos-u55"])
+def test_on_random_graphs(target, tmp_path):
+    results = []
+    for seed in range(100):
+        with suppress(Unfit):
+            results.append(checked(Graph(seed, 0).model, target, tmp_path))
+    assert any(done.rewrites for done in results)
+
+
+def test_a_tensor_that_a_loop_sizes_late_counts_while_its_body_is_raised():
+    module = load(to_tflite(load(LOOP.encode())))
+    annotating = "tfl-target-annotation{device-specs=litert-gpu}"
+    pipeline = f"{annotating},tfl-raise-target-subgraphs,{annotating}"
+    PassManager.parse(pipeline, REGISTRY).run(REGISTRY.context(), module)
+    (loop,) = (op for op in module.walk() if isinstance(op, tfl.WhileOp))
+    assert "a FILL in it has no fixed size" in str(loop.attributes["tac.verdict"])
