@@ -136,7 +136,8 @@ _UPDATES = {
         ResourceScatterUpdate""",
     4: "ResourceApplyAdagrad",
     5: """ResourceApplyAdagradV2 ResourceApplyKerasMomentum ResourceApplyMomentum
-        ResourceStridedSliceAssign""",
+        ResourceApplyProximalGradientDescent ResourceStridedSliceAssign""",
+    6: "ResourceApplyProximalAdagrad",
     7: "ResourceApplyAdadelta",
     8: "ResourceApplyFtrl ResourceApplyRMSProp",
     9: "ResourceApplyAdaMax ResourceApplyCenteredRMSProp ResourceApplyFtrlV2",

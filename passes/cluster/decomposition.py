@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import Attribute, Operation
 
 from xtac.dialects.tensors import DYNAMIC, Value, facts, tensor_type, type_facts
-from xtac.dialects.tf.attributes import OUTSIDE_COMPILATION, flag, integer
+from xtac.dialects.tf.attributes import OUTSIDE_COMPILATION, integer
 from xtac.dialects.tf.op import is_resource
 from xtac.dialects.tf.variables import VariableOp, VariableShapeOp, held_type
+from xtac.passes.cluster import optimizers  # noqa: F401  (It adds its rules.)
 from xtac.passes.cluster.aliases import Aliases
 from xtac.passes.cluster.calls import CALLERS, Functions, arguments_of, is_cluster
-from xtac.passes.cluster.editing import Inserter, ops_in, refined, replace_op
+from xtac.passes.cluster.editing import Inserter, ops_in, replace_op
+from xtac.passes.cluster.terms import RULES, Term, Variable, decomposes, value_type
 from xtac.passes.context import Pass, PassContext
 
-_Rule = TypeVar("_Rule", bound=Callable[..., Any])
-_rules: dict[str, Callable[..., Value | None]] = {}
 _MASKS = ("begin_mask", "ellipsis_mask", "end_mask", "new_axis_mask", "shrink_axis_mask")
 
 
@@ -79,8 +79,8 @@ def _read_shapes(functions: Functions, queries: Sequence[Operation]) -> None:
 
 def _decompose(ctx: PassContext, root: Operation) -> None:
     for op in ops_in(root, VariableOp):
-        rule = _rules.get(op.name)
-        if rule is None or OUTSIDE_COMPILATION in op.attributes or not _type(op.operands[0], op):
+        rule = RULES.get(op.name)
+        if not rule or OUTSIDE_COMPILATION in op.attributes or not value_type(op.operands[0], op):
             continue
         new = Inserter(op)
         terms = [Variable(new, v, op) if is_resource(v) else Term(new, v) for v in op._operands]
@@ -89,91 +89,22 @@ def _decompose(ctx: PassContext, root: Operation) -> None:
         ctx.count("decomposed")
 
 
-def _type(handle: Value, op: Operation) -> Attribute | None:
-    """Return the type of a variable's value. Failing the handle, `op` may tell the element."""
-    if held := held_type(handle):
-        return held
-    if op.name == "tf.VariableShape":
-        return None
-    return tensor_type(facts((*op._operands, *op.results)[-1]).element, None)
-
-
-class Term:
-    """A value in a formula."""
-
-    def __init__(self, new: Inserter, value: Value) -> None:
-        self.new, self.value = new, value
-
-    def set(self, term: Term) -> None:
-        raise self.new.error(f"requires a resource for what it updates; it has {self.value.type}")
-
-    def apply(self, name: str, other: Term | None = None) -> Term:
-        """The operands are scalars, or have the shape of the variable."""
-        values = [self.value, other.value] if other else [self.value]
-        types = [value.type for value in values if facts(value).shape != ()]
-        return Term(self.new, self.new.value(name, values, refined(types or [self.value.type])))
-
-    def __add__(self, other: Term) -> Term:
-        return self.apply("AddV2", other)
-
-    def __sub__(self, other: Term) -> Term:
-        return self.apply("Sub", other)
-
-    def __rsub__(self, number: int) -> Term:
-        return Term(self.new, self.new.constant(number, facts(self.value).kind)) - self
-
-    def __mul__(self, other: Term) -> Term:
-        return self.apply("Mul", other)
-
-    def __truediv__(self, other: Term) -> Term:
-        return self.apply("RealDiv", other)
-
-    def sqrt(self) -> Term:
-        return self.apply("Sqrt")
-
-
-class Variable(Term):
-    """Stands for the variable's latest value."""
-
-    def __init__(self, new: Inserter, handle: Value, op: Operation) -> None:
-        type = _type(handle, op)
-        assert type is not None
-        super().__init__(new, new.read(handle, type))
-        self._handle = handle
-
-    def set(self, term: Term) -> None:
-        self.value = term.value
-        self.new.assign(self._handle, term.value)
-
-    def update(self, name: str, *operands: Value, **options: Attribute) -> None:
-        value = self.new.value(name, [self.value, *operands], self.value.type, **options)
-        self.set(Term(self.new, value))
-
-
-def _decomposes(names: str) -> Callable[[_Rule], _Rule]:
-    def add(rule: _Rule) -> _Rule:
-        _rules.update({f"tf.{name}": rule for name in names.split()})
-        return rule
-
-    return add
-
-
-@_decomposes("AssignAddVariableOp")
+@decomposes("AssignAddVariableOp")
 def _add(op: Operation, var: Variable, delta: Term) -> None:
     var.set(var + delta)
 
 
-@_decomposes("AssignSubVariableOp")
+@decomposes("AssignSubVariableOp")
 def _subtract(op: Operation, var: Variable, delta: Term) -> None:
     var.set(var - delta)
 
 
-@_decomposes("VariableShape")
+@decomposes("VariableShape")
 def _shape(op: Operation, var: Variable) -> Value:
     return var.new.value("Shape", [var.value], op.results[0].type)
 
 
-@_decomposes("ResourceGather")
+@decomposes("ResourceGather")
 def _gather(op: Operation, var: Variable, indices: Term) -> Value:
     axis = integer(op, "batch_dims", 0)
     operands = [var.value, indices.value, var.new.constant(axis, "int64")]
@@ -182,12 +113,12 @@ def _gather(op: Operation, var: Variable, indices: Term) -> Value:
     )
 
 
-@_decomposes("ResourceGatherNd")
+@decomposes("ResourceGatherNd")
 def _gather_nd(op: Operation, var: Variable, indices: Term) -> Value:
     return var.new.value("GatherNd", [var.value, indices.value], op.results[0].type)
 
 
-@_decomposes(
+@decomposes(
     "ResourceScatterAdd ResourceScatterSub ResourceScatterMax ResourceScatterMin "
     "ResourceScatterUpdate"
 )
@@ -203,7 +134,7 @@ def _scatter(op: Operation, var: Variable, indices: Term, updates: Term) -> None
     var.update(op.name.replace("tf.Resource", "Tensor"), positions, values)
 
 
-@_decomposes(
+@decomposes(
     "ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdMax ResourceScatterNdMin "
     "ResourceScatterNdUpdate"
 )
@@ -212,76 +143,7 @@ def _scatter_nd(op: Operation, var: Variable, indices: Term, updates: Term) -> N
     var.update(name, indices.value, updates.value)
 
 
-@_decomposes("ResourceStridedSliceAssign")
+@decomposes("ResourceStridedSliceAssign")
 def _slice_assign(op: Operation, var: Variable, *rest: Term) -> None:
     masks = {name: IntegerAttr(integer(op, name, 0), i64) for name in _MASKS}
     var.update("TensorStridedSliceUpdate", *(term.value for term in rest), **masks)
-
-
-@_decomposes("ResourceApplyGradientDescent")
-def _gradient_descent(op: Operation, var: Variable, rate: Term, grad: Term) -> None:
-    var.set(var - grad * rate)
-
-
-@_decomposes("ResourceApplyMomentum")
-def _momentum(op: Operation, var: Variable, accum: Variable, *terms: Term) -> None:
-    rate, grad, momentum = terms
-    accum.set(accum * momentum + grad)
-    var.set(var - (grad + accum * momentum if flag(op, "use_nesterov") else accum) * rate)
-
-
-@_decomposes("ResourceApplyKerasMomentum")
-def _keras_momentum(op: Operation, var: Variable, accum: Variable, *terms: Term) -> None:
-    rate, grad, momentum = terms
-    step = grad * rate
-    accum.set(accum * momentum - step)
-    var.set(var + (accum * momentum - step if flag(op, "use_nesterov") else accum))
-
-
-@_decomposes("ResourceApplyAdagrad ResourceApplyAdagradV2")
-def _adagrad(op: Operation, var: Variable, accum: Variable, *terms: Term) -> None:
-    rate, *epsilon, grad = terms
-    if flag(op, "update_slots", True):
-        accum.set(accum + grad * grad)
-    var.set(var - grad * rate / sum(epsilon, accum.sqrt()))
-
-
-@_decomposes("ResourceApplyAdadelta")
-def _adadelta(op: Operation, var: Variable, accum: Variable, moved: Variable, *terms: Term) -> None:
-    rate, rho, epsilon, grad = terms
-    accum.set(accum * rho + grad * grad * (1 - rho))
-    step = (moved + epsilon).sqrt() / (accum + epsilon).sqrt() * grad
-    var.set(var - step * rate)
-    moved.set(moved * rho + step * step * (1 - rho))
-
-
-@_decomposes("ResourceApplyRMSProp ResourceApplyCenteredRMSProp")
-def _rms_prop(op: Operation, var: Variable, *terms: Variable) -> None:
-    *means, square, velocity, rate, rho, momentum, epsilon, grad = terms
-    square.set(square + (grad * grad - square) * (1 - rho))
-    spread: Term = square
-    for mean in means:
-        mean.set(mean + (grad - mean) * (1 - rho))
-        spread = square - mean * mean
-    velocity.set(velocity * momentum + grad * rate / (spread + epsilon).sqrt())
-    var.set(var - velocity)
-
-
-@_decomposes("ResourceApplyAdam ResourceApplyAdamWithAmsgrad")
-def _adam(op: Operation, var: Variable, m: Variable, v: Variable, *terms: Variable) -> None:
-    *peaks, beta1_power, beta2_power, rate, beta1, beta2, epsilon, grad = terms
-    alpha = rate * (1 - beta2_power).sqrt() / (1 - beta1_power)
-    m.set(m + (grad - m) * (1 - beta1))
-    v.set(v + (grad * grad - v) * (1 - beta2))
-    for peak in peaks:
-        peak.set(peak.apply("Maximum", v))
-    direction = grad * (1 - beta1) + m * beta1 if flag(op, "use_nesterov") else m
-    var.set(var - direction * alpha / ((peaks[0] if peaks else v).sqrt() + epsilon))
-
-
-@_decomposes("ResourceApplyAdaMax")
-def _adamax(op: Operation, var: Variable, m: Variable, v: Variable, *terms: Term) -> None:
-    beta1_power, rate, beta1, beta2, epsilon, grad = terms
-    m.set(m + (grad - m) * (1 - beta1))
-    v.set((v * beta2).apply("Maximum", grad.apply("Abs")))
-    var.set(var - m / (v + epsilon) * (rate / (1 - beta1_power)))
