@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
@@ -127,7 +127,7 @@ def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...
     for index, (op, verdict) in enumerate(placement.verdicts.items()):
         if op in hazards or (verdict.answer is Answer.REFUSES and op not in placement.partition_of):
             groups.setdefault((verdict.answer, verdict.rule), []).append((index, op))
-    causes = []
+    causes, in_order = [], cache(partial(_in_order, rules))
     ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
     for rank, ((answer, rule), members) in enumerate(ordered):
         strands = 0
@@ -144,7 +144,7 @@ def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...
                 index,
                 op_label(op),
                 placement.verdicts[op].actual,
-                _tried(op, rules),
+                in_order(*tac.strings_of(op.attributes.get(tac.TRIED))),
             )
             for index, op in members
         )
@@ -154,7 +154,7 @@ def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...
     )
 
 
-def _tried(op: Operation, rules: Mapping[str, Rule]) -> tuple[str, ...]:
+def _in_order(rules: Mapping[str, Rule], *tried: str) -> tuple[str, ...]:
     """Put first the rules that applied and did not help, then those that are made for this op."""
 
     def rank(attempt: str) -> tuple[bool, int]:
@@ -162,7 +162,7 @@ def _tried(op: Operation, rules: Mapping[str, Rule]) -> tuple[str, ...]:
         kinds = rules[name].ops if name in rules else ()
         return not reason.startswith("it leads to"), sum(map(_family_size, kinds))
 
-    return tuple(sorted(tac.strings_of(op.attributes.get(tac.TRIED)), key=rank))
+    return tuple(sorted(tried, key=rank))
 
 
 @cache

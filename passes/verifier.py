@@ -7,9 +7,13 @@ defined before it is used.
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
+from functools import cache
 
 from xdsl.dialects.builtin import UnregisteredOp
-from xdsl.ir import Operation, Region
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpTraits, Region
+from xdsl.irdl import OpDef
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import DiagnosticException
 
@@ -38,11 +42,28 @@ def _verify_op(op: Operation, visible: set[Value], valid: set[Hashable]) -> None
         for region in op.regions:
             _verify_region(op, region, set() if isolated else visible, valid)
     try:
-        op.verify_()
+        if type(op) is FuncOp:
+            _verify_function(op)
+        else:
+            op.verify_()
     except DiagnosticException as error:
         raise op_error(op, " ".join(str(error).split())) from None
     except KeyError as error:  # A call is verified before a callee that follows it.
         raise op_error(op, f"names an op that lacks the attribute {error}") from None
+
+
+def _verify_function(function: FuncOp) -> None:
+    """As its `verify_`, less the slow search for outside values, which dominance rules out."""
+    _function_definition().verify(function)
+    entry = function.body.first_block
+    if entry and tuple(entry.arg_types) != function.function_type.inputs.data:
+        function.verify_()
+
+
+@cache
+def _function_definition() -> OpDef:
+    traits = tuple(trait for trait in FuncOp.traits if not isinstance(trait, IsolatedFromAbove))
+    return replace(FuncOp.get_irdl_definition(), traits=OpTraits(lambda: traits))
 
 
 def _verify_region(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import os
 from collections.abc import Callable
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 
@@ -30,6 +32,9 @@ def defer_dataclass_methods() -> None:
 
     Python 3.13 compiles all the methods of a class at once, and has nothing to defer.
     """
+    # A class with no docstring gets its signature for one, which would compile its `__init__`.
+    unsigned = vars(inspect) | {"signature": lambda _: "(...)"}
+    vars(dataclasses)["inspect"] = SimpleNamespace(**unsigned)
     if create := vars(dataclasses).get("_create_fn"):
 
         def deferring(name: str, *parts: Any, **options: Any) -> _Deferred:

@@ -50,6 +50,8 @@ _LEAST_SPEED_UP = 0.1
 _ADAPTERS = (tfl.Reshaping, tfl.CastOp, tfl.QuantizeOp, tfl.DequantizeOp)
 
 Chain: TypeAlias = tuple[tuple[object, ...], ...]
+_LAST_LINK: Chain = ((),) * _DEEPEST_CHAIN
+"""A chain that no rule may follow."""
 _Gain: TypeAlias = tuple[int, int]
 """The weight that a rule saves if its adapters vanish, and the weight that it saves now."""
 
@@ -95,6 +97,8 @@ class Search:
         self._judged = {op: self._weigh(op, verdicts[op], i) for i, op in enumerate(verdicts)}
         self._weight = self._excused = 0
         self._chosen: dict[object, tuple[_Gain, Rule]] = {}
+        self._lone: set[object] = set()
+        """The settings whose best rule was followed by no other."""
         self._dead_ends: dict[object, int] = {}
         """Many chains from one op make the same op. These had no cure, from so deep in a chain."""
         self._budget = _ATTEMPTS_PER_OP * (len(verdicts) + 100)
@@ -291,12 +295,13 @@ class Search:
 
         # Models repeat their layers, and the best rule is applied again after the others were
         # tried. A rule that gains just what it did in the same setting is taken to be best again.
+        first = len(self.steps)
         if known := self._chosen.get(setting):
-            if self._gain(known[1], op, (*chain, (known[1], form)), lenient) == known[0]:
+            onward = _LAST_LINK if setting in self._lone else (*chain, (known[1], form))
+            if self._gain(known[1], op, onward, lenient) == known[0]:
                 return
             self._editor.undo(mark)
 
-        first = len(self.steps)
         best: tuple[_Gain, Rule] | None = None
         reasons: dict[str, str] = {}
         for rule in rules:
@@ -318,6 +323,8 @@ class Search:
         elif troubled and not best:
             self.tried.setdefault(op, {}).update(reasons)
             self._dead_ends[likeness] = len(chain)
+        if best and setting:
+            (self._lone.add if len(self.steps) == first + 1 else self._lone.discard)(setting)
 
     def _gain(self, rule: Rule, op: Operation, chain: Chain, lenient: bool) -> _Gain | Declined:
         """Attempt `rule`, and leave it to the caller to undo that."""
@@ -413,7 +420,7 @@ def _is_wide(op: Operation) -> bool:
 
 
 def _constant_bytes(ops: Iterable[Operation]) -> int:
-    return sum(facts(op.results[0]).byte_size for op in ops if is_tensor_source(op))
+    return sum(facts(x).byte_size for op in ops if is_tensor_source(op) for x in op.results)
 
 
 def _details(op: Operation) -> object:

@@ -9,7 +9,6 @@ from dataclasses import FrozenInstanceError, dataclass, field, replace
 
 @dataclass(frozen=True, order=True)
 class Point:
-    "Documented, so that nothing asks for its signature at once."
     x: int
     y: tuple = field(default_factory=tuple)
 
