@@ -43,6 +43,14 @@ def defer_dataclass_methods() -> None:
         vars(dataclasses)["_create_fn"] = deferring
 
 
+def hash_values_natively() -> None:
+    """xDSL's values go by identity, in methods that it writes in Python. Call before making any."""
+    from xdsl.ir import SSAValue
+
+    for name in ("__hash__", "__eq__"):
+        setattr(SSAValue, name, getattr(object, name))
+
+
 def start_no_numpy_threads() -> None:
     """Importing NumPy takes half as long again if its BLAS starts a thread for each core."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

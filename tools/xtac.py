@@ -168,11 +168,12 @@ def main() -> NoReturn:
     flags = flag_parser().parse_args()
 
     def run(console: Console) -> int:
-        from xtac.tools.start_up import start_no_numpy_threads
+        from xtac.tools.start_up import hash_values_natively, start_no_numpy_threads
 
         module, _, name = flags.function.partition(":")
         if name in ("compile", "check"):  # Others compute with NumPy, or run the user's commands.
             start_no_numpy_threads()
+            hash_values_natively()
         status: int = getattr(import_module(f"xtac.tools.{module}"), name)(flags, console)
         return status
 

@@ -192,7 +192,7 @@ class SubgraphExporter:
 
     def _define(self, value: Value, noted: Notes) -> int:
         stem = "" if "name" in noted else self._stem(value)
-        index = self._indices[value] = self._add(value.type, noted, stem)
+        index = self._indices[value] = self._add(value._type, noted, stem)
         return index
 
     def _stem(self, value: Value) -> str:

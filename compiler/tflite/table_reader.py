@@ -126,7 +126,8 @@ class TableReader:
         self._spend(width * sum([length for _, length in spans]))
         if type == "string":
             return [str(data[at + 4 : at + 4 + n], "utf-8", "surrogateescape") for at, n in spans]
-        vectors = [_vector_of(letter, n)(data, at) for at, n in spans]
+        unpack = {n: _vector_of(letter, n) for n in {n for _, n in spans}}
+        vectors = [unpack[n](data, at) for at, n in spans]
         if not isinstance(type, Tables):
             return vectors
         count = sum(map(len, vectors))

@@ -154,12 +154,11 @@ class _TableWriter:
         alignment = 8 if type == "[q" else 4
         if type == "string":
             texts = [value.encode("utf-8", "surrogateescape") for value in values]
-            packed = [_packer("s", len(text), alignment)(len(text), text) for text in texts]
+            pack = {n: partial(_packer("s", n, alignment), n) for n in set(map(len, texts))}
+            packed = [pack[len(text)](text) for text in texts]
         else:
-            letter = type[1]
-            packed = [
-                _packer(letter, len(value), alignment)(len(value), *value) for value in values
-            ]
+            pack = {n: partial(_packer(type[1], n, alignment), n) for n in set(map(len, values))}
+            packed = [pack[len(value)](*value) for value in values]
         self.out += bytes(-(len(self.out) + 4) % alignment)
         positions = list(accumulate(map(len, packed), initial=len(self.out)))
         self.out += b"".join(packed)

@@ -64,6 +64,10 @@ class Editor:
     def mark(self) -> int:
         return len(self._journal)
 
+    def state(self) -> object:
+        """Return an object that is the same one only while the same edits stand."""
+        return self._journal[-1] if self._journal else self
+
     def on_undo(self, action: Callable[[], object]) -> None:
         self._journal.append(action)
 

@@ -1,8 +1,7 @@
 """Choosing the rewrites that fit a function to a target.
 
-Each op has a weight: its cost where it will run, plus a penalty if the target refuses it or gets
-it wrong. A rule is tried together with whatever rules its result needs in turn, and the lightest
-outcome stays. Every step is an equation, so the function is right after any number of them.
+A rule is tried together with whatever rules its result needs in turn, and the outcome that weighs
+least in the ledger stays. Every step is an equation, so the function is right after any number.
 """
 
 from __future__ import annotations
@@ -23,18 +22,16 @@ from xtac.dialects.notes import op_label
 from xtac.dialects.tensors import facts
 from xtac.passes.context import PassContext
 from xtac.passes.rewrites.editor import Change, Editor
+from xtac.passes.rewrites.ledger import ADAPTERS, UNITS, Ledger
 from xtac.passes.rewrites.rule import Declined, Rule, RuleIndex, Use
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
 
+_STRANDED = "other refused ops would keep it off the device"
 _DEEPEST_CHAIN = 6
 _MOST_SWEEPS = 4
 _ATTEMPTS_PER_OP = 100
-_HAZARD_PENALTY = 1e8
-_UNITS = 1_000_000
-"""Weights are whole numbers, this many to a microsecond, so that their sums are exact."""
-_HEAVIEST = 1e15
-_LEAST_GAIN = _UNITS // 1000
+_LEAST_GAIN = UNITS // 1000
 _MOST_NEIGHBOURS = 8
 _WIDEST = 64
 _MANY_REPEATS = 50
@@ -44,10 +41,6 @@ _MOST_GROWTH_FACTOR = 4
 """Constants may grow to this many times their bytes, as int8 does to float32, plus the above."""
 _LEAST_SPEED_UP = 0.1
 """The share of a taken op's cost that a rule must save: less may be the cost model's error."""
-
-# A rule that moves one op of a region to another rank or type puts these around it. The target may
-# refuse them, but they vanish once the neighbours move too, so they do not count against the rule.
-_ADAPTERS = (tfl.Reshaping, tfl.CastOp, tfl.QuantizeOp, tfl.DequantizeOp)
 
 Chain: TypeAlias = tuple[tuple[object, ...], ...]
 _LAST_LINK: Chain = ((),) * _DEEPEST_CHAIN
@@ -67,13 +60,8 @@ class Step:
     change: Change
 
 
-@dataclass(slots=True)
-class _Judged:
-    verdict: Verdict
-    weight: int
-    excused: int
-    """The part of the weight that is only the penalty on an adapter."""
-    site: int
+_Tried: TypeAlias = dict[Operation, dict[str, str]]
+_Cured: TypeAlias = list[tuple[list[Operation], list[Step]]]
 
 
 class Search:
@@ -93,9 +81,8 @@ class Search:
         self._all = RuleIndex(rules)
         self._anywhere = RuleIndex(rule for rule in rules if rule.use is not Use.CURE)
         self._input = list(verdicts)
-        self._original = set(verdicts)
-        self._judged = {op: self._weigh(op, verdicts[op], i) for i, op in enumerate(verdicts)}
-        self._weight = self._excused = 0
+        self._ledger = Ledger(target, function, verdicts, self._editor)
+        self._judged, self._is_troubled = self._ledger.entries, self._ledger.is_troubled
         self._chosen: dict[object, tuple[_Gain, Rule]] = {}
         self._lone: set[object] = set()
         """The settings whose best rule was followed by no other."""
@@ -105,16 +92,11 @@ class Search:
         stored = _constant_bytes(ops_in(function.body.block))
         self._room = _FREE_GROWTH + (_MOST_GROWTH_FACTOR - 1) * stored
         self.steps: list[Step] = []
-        self.tried: dict[Operation, dict[str, str]] = {}
+        self.tried: _Tried = {}
         """For each op that is still in trouble, why each rule did not help."""
-        self._surely_taken: set[Operation] = set()
-        """Ops that the target has been seen to take since the last change to the function."""
-        self._last_placement: tuple[Step, Placement] | None = None
-        """With the last step before it."""
 
     def run(self) -> None:
-        cured = self._cure(self._stranded_last(self._troubled_regions()))
-        idle = self._drop_idle(cured) if cured else set()
+        idle = self._cure_regions()
         # Readers first, or a rule would be credited with what its readers could gain without it.
         ops = [op for op in ops_in(self._function.body.block)[::-1] if op in self._judged]
         troubled = [op for op in ops if self._is_troubled(op)] if idle else []
@@ -123,10 +105,8 @@ class Search:
         self._settle([op for op in ops if op not in idle])
         if not all(map(self._is_troubled, troubled)):  # What stranded them may have gone.
             self._settle([op for op in ops if op in idle])
-        if steps := len(self.steps):
-            self._sweep(self._newly_troubled(), lenient=False)
-            if len(self.steps) > steps:
-                self._surely_taken.clear()
+        if self.steps:
+            self._sweep(self._ledger.newly_troubled(), lenient=False)
 
     def _settle(self, pending: list[Operation]) -> None:
         while pending:  # Each step gains and uses an attempt, so this ends.
@@ -134,19 +114,12 @@ class Search:
 
     def placement(self, target: Target) -> Placement:
         """Return the placement of the function as it is now, on a target with the same rules."""
-        step, last = self._last_placement or (None, None)
-        taken = dict.fromkeys(self._surely_taken, TAKEN)
-        if last and last.target is target and self.steps and step is self.steps[-1]:
-            verdicts = {op: taken.get(op) or target.verdict(op) for op in last.verdicts}
-            if verdicts == last.verdicts:
-                return last
-        return Placement(target, self._function, taken)
+        return self._ledger.true_placement(target)
 
     def keep_only(self, count: int) -> None:
         """Undo all but the first `count` steps."""
         if count < len(self.steps):
             self._editor.undo(self.steps[count].mark)
-            self._surely_taken.clear()
 
     def _troubled_regions(self) -> list[list[Operation]]:
         """Return the connected groups of ops that the target does not take, each in order.
@@ -170,45 +143,64 @@ class Search:
             regions.setdefault(leader(op), []).append(op)
         return list(reversed(regions.values()))
 
-    def _stranded_last(self, regions: list[list[Operation]]) -> list[list[Operation]]:
-        """Put last the groups that will likely be undone, since that undoes all after them.
+    def _cure_regions(self) -> set[Operation]:
+        """Return the ops that are left as they are because they would not reach the device."""
+        regions = self._troubled_regions()
+        stranded, fewest_left = self._forecast(regions)
+        cured = self._cure([region for region in regions if region[0] not in stranded])
+        if not (cured or stranded):
+            return set()
+        placed = self._ledger.placement()
+        if stranded and placed.left_on_host > fewest_left:
+            cured += self._cure([region for region in regions if region[0] in stranded])
+            placed, stranded = self._ledger.placement(), {}
+        self.tried |= stranded
+        return {op for op in (*stranded, *self._drop_idle(cured, placed)) if op.parent}
 
-        One group of each kind is tried, and the others are expected to fare alike.
+    def _forecast(self, regions: list[list[Operation]]) -> tuple[_Tried, int]:
+        """Where groups repeat, try one of each kind, and expect the others to fare alike.
+
+        Returns the ops of the groups that would be cured in vain, with what was tried, and
+        how many ops the host would keep if every group were cured.
         """
-        kinds = [tuple(map(type, region)) for region in regions]
+        kinds = [tuple((_form(op), self._judged[op].verdict.rule) for op in r) for r in regions]
         samples = dict(zip(kinds, regions, strict=True))
-        if len(regions) < _MANY_REPEATS * len(samples):
-            return regions
+        if len(regions) < _MANY_REPEATS * len(samples) or not regions:
+            return {}, 0
         self._cure([*samples.values()])
-        lasting = {kind: [*map(self._is_troubled, region)] for kind, region in samples.items()}
+        tried = {op: dict(reasons) for op, reasons in self.tried.items()}
+        for step in self.steps:
+            tried.setdefault(self._input[step.site], {})[step.rule] = _STRANDED
+        gone = {op for sample in samples.values() for op in sample if not self._is_troubled(op)}
         self._editor.undo(0)
-        hoped = {
-            op: TAKEN
-            for region, kind in zip(regions, kinds, strict=True)
-            for op, stays_troubled in zip(region, lasting[kind], strict=True)
-            if not stays_troubled
+        twins = [dict(zip(r, samples[k], strict=True)) for r, k in zip(regions, kinds, strict=True)]
+        hoped = {op: TAKEN for pairs in twins for op, twin in pairs.items() if twin in gone}
+        placed = self._ledger.placement(hoped)
+        stranded = {
+            op: dict(tried.get(twin, {}))
+            for pairs in twins
+            if not gone.isdisjoint(pairs.values()) and placed.partition_of.keys().isdisjoint(pairs)
+            for op, twin in pairs.items()
         }
-        placed = self._placement(hoped).partition_of
-        return sorted(regions, key=lambda region: placed.keys().isdisjoint(region))
+        return stranded, placed.left_on_host
 
-    def _cure(self, regions: list[list[Operation]]) -> list[tuple[list[Operation], list[Step]]]:
+    def _cure(self, regions: list[list[Operation]]) -> _Cured:
         """Rewrite each region that ends up lighter as a whole. Returns those, with their steps."""
         cured = []
         for region in regions:
-            mark, weight, first = self._editor.mark(), self._weight, len(self.steps)
+            mark, weight, first = self._editor.mark(), self._ledger.weight, len(self.steps)
             pending = region
             for _ in range(_MOST_SWEEPS):
                 pending = [op for op in self._sweep(pending, lenient=True) if self._is_troubled(op)]
-            if self._weight < weight - _LEAST_GAIN:
+            if self._ledger.weight < weight - _LEAST_GAIN:
                 cured.append((region, self.steps[first:]))
             else:
                 self._abandon(self.steps[first:], "the ops around it would still be refused")
                 self._editor.undo(mark)
         return cured
 
-    def _drop_idle(self, cured: list[tuple[list[Operation], list[Step]]]) -> set[Operation]:
+    def _drop_idle(self, cured: _Cured, placed: Placement) -> list[Operation]:
         """Undo each region that the runtime would keep on the host even so. Returns their ops."""
-        placed = self._placement()
 
         def reaches_device(steps: list[Step]) -> bool:
             touched = (op for s in steps for op in (*s.change.created, *s.change.readers))
@@ -216,41 +208,22 @@ class Search:
 
         idle = [(region, steps) for region, steps in cured if not reaches_device(steps)]
         if not idle:
-            return set()
+            return []
         merit, mark = self._target.merit(placed), idle[0][1][0].mark
         later = [(region, steps) for region, steps in cured if steps[0].mark >= mark]
         self._editor.undo(mark)
         self._cure([region for region, steps in later if reaches_device(steps)])
-        if self._target.merit(self._placement()) <= merit:
+        if self._target.merit(self._ledger.placement()) <= merit:
             for _, steps in idle:
-                self._abandon(steps, "other refused ops would keep it off the device")
-            return {op for region, _ in idle for op in region if op.parent}
+                self._abandon(steps, _STRANDED)
+            return [op for region, _ in idle for op in region]
         self._editor.undo(mark)
         self._cure([region for region, _ in later])
-        return set()
-
-    def _newly_troubled(self) -> list[Operation]:
-        """Judge the taken ops again: a verdict may depend on more than the op's neighbours."""
-        found = []
-        for op in ops_in(self._function.body.block):
-            if (judged := self._judged.get(op)) and judged.verdict.answer is Answer.TAKES:
-                verdict = self._target.verdict(op)
-                if verdict.answer is Answer.TAKES:
-                    self._surely_taken.add(op)
-                else:
-                    self._record(op, verdict, judged.site)
-                    found.append(op)
-        return found
+        return []
 
     def _abandon(self, steps: Iterable[Step], why: str) -> None:
         for step in steps:
             self.tried.setdefault(self._input[step.site], {})[step.rule] = why
-
-    def _placement(self, assumed: Mapping[Operation, Verdict] = {}) -> Placement:
-        known = {op: judged.verdict for op, judged in self._judged.items()}
-        placement = Placement(self._target, self._function, {**known, **assumed})
-        self._last_placement = (self.steps[-1], placement) if self.steps else None
-        return placement
 
     def _sweep(self, ops: Iterable[Operation], *, lenient: bool) -> list[Operation]:
         """Improve each op, and return those near what changed."""
@@ -263,9 +236,6 @@ class Search:
         lone = (x.get_unique_use() for c in changes for op in c.sources for x in op.results)
         near += [use.operation for use in lone if use]
         return [op for op in dict.fromkeys(near) if op.parent]
-
-    def _is_troubled(self, op: Operation) -> bool:
-        return op in self._judged and self._judged[op].verdict.answer is not Answer.TAKES
 
     def _improve(self, op: Operation, chain: Chain, lenient: bool) -> None:
         """Apply the best rule for `op`, if any makes the function lighter."""
@@ -280,7 +250,7 @@ class Search:
             self.tried[op] = {"no rewrite": why}
             return
         mark = self._editor.mark()
-        form = (type(op), *[facts(value).outline for value in op._operands + op.results])
+        form = _form(op)
         setting = likeness = None
         if not chain:
             self._dead_ends.clear()
@@ -333,15 +303,15 @@ class Search:
             return Declined("the search ran out of attempts")
         if self._is_barred(rule.name, judged.site):
             return Declined("it is switched off here")
-        weight, excused = self._weight, self._excused
+        weight, excused = self._ledger.weight, self._ledger.excused
         if declined := self._attempt(rule, op, chain, lenient):
             return declined
-        gain = hoped = weight - self._weight
+        gain = hoped = weight - self._ledger.weight
         least = _LEAST_GAIN
         if judged.verdict.answer is Answer.TAKES:
             least += round(_LEAST_SPEED_UP * judged.weight) * (rule.use is Use.SPEED)
-        elif lenient and not isinstance(op, _ADAPTERS):
-            hoped += max(self._excused - excused, 0)
+        elif lenient and not isinstance(op, ADAPTERS):
+            hoped += max(self._ledger.excused - excused, 0)
         return (hoped + gain // 1000, gain) if hoped >= least else Declined(self._no_gain(first))
 
     def _no_gain(self, first: int) -> str:
@@ -368,10 +338,10 @@ class Search:
         self._editor.on_undo(self.steps.pop)
         for gone in change.erased:
             if gone in self._judged:
-                self._record(gone, None, self._judged[gone].site)
+                self._ledger.record(gone, None, self._judged[gone].site)
         made = [new for new in change.created if not is_tensor_source(new)]
         for new in made:
-            self._record(new, self._target.verdict(new), site)
+            self._ledger.record(new, self._target.verdict(new), site)
         readers = [near for near in change.readers if not _is_wide(near)]
         fine_before = [near for near in readers if not self._is_troubled(near)]
         # Runtimes read a constant through its DEQUANTIZE, so verdicts change beyond that op too.
@@ -379,39 +349,10 @@ class Search:
         beyond = [use.operation for near in widenings for use in near.output.uses]
         for near in (*readers, *beyond, *change.sources):
             if near in self._judged and not _is_wide(near):
-                self._record(near, self._target.verdict(near), self._judged[near].site)
+                self._ledger.record(near, self._target.verdict(near), self._judged[near].site)
         for near in (*made, *fine_before):
             self._improve(near, chain, lenient)
         return None
-
-    def _weigh(self, op: Operation, verdict: Verdict, site: int) -> _Judged:
-        if verdict.answer is Answer.TAKES:
-            return _Judged(verdict, _units(self._target.op_cost(op)), 0, site)
-        refused = verdict.answer is Answer.REFUSES
-        penalty = _units(self._target.refusal_penalty(op) if refused else _HAZARD_PENALTY)
-        is_adapter = refused and isinstance(op, _ADAPTERS) and op not in self._original
-        weight = _units(self._target.host_cost(op)) + penalty
-        return _Judged(verdict, weight, penalty * is_adapter, site)
-
-    def _record(self, op: Operation, verdict: Verdict | None, site: int) -> None:
-        """Set the verdict on `op`, which is None once it is erased."""
-        old = self._judged.get(op)
-        new = self._weigh(op, verdict, site) if verdict else None
-        self._editor.on_undo(partial(self._restore, op, old, self._weight, self._excused))
-        weight = self._weight + (new.weight if new else 0) - (old.weight if old else 0)
-        excused = self._excused + (new.excused if new else 0) - (old.excused if old else 0)
-        self._restore(op, new, weight, excused)
-
-    def _restore(self, op: Operation, state: _Judged | None, weight: int, excused: int) -> None:
-        self._weight, self._excused = weight, excused
-        if state:
-            self._judged[op] = state
-        else:
-            del self._judged[op]
-
-
-def _units(microseconds: float) -> int:
-    return round(min(microseconds, _HEAVIEST) * _UNITS)
 
 
 def _is_wide(op: Operation) -> bool:
@@ -421,6 +362,10 @@ def _is_wide(op: Operation) -> bool:
 
 def _constant_bytes(ops: Iterable[Operation]) -> int:
     return sum(facts(x).byte_size for op in ops if is_tensor_source(op) for x in op.results)
+
+
+def _form(op: Operation) -> object:
+    return type(op), *[facts(value).outline for value in op._operands + op.results]
 
 
 def _details(op: Operation) -> object:

@@ -9,7 +9,12 @@ from xdsl.ir import Operation
 from xtac.dialects import tfl
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.versions import op_version
-from xtac.targets.litert_gpu.dynamic import MAY_SIZE_LATE, is_known_on_loading, late_size
+from xtac.targets.litert_gpu.dynamic import (
+    MAY_SIZE_LATE,
+    has_computed_size,
+    is_known_on_loading,
+    late_size,
+)
 from xtac.targets.litert_gpu.operands import has_many_scales, is_runtime, rank, shown
 from xtac.targets.litert_gpu.repeats import by_form, by_form_unless
 from xtac.targets.litert_gpu.target import STATIC_SIZES, TARGET
@@ -76,7 +81,7 @@ def _kinds(builtin: str) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(operands.split()), frozenset(results.split())
 
 
-TARGET.requires(STATIC_SIZES, *MAY_SIZE_LATE)(late_size)
+TARGET.requires(STATIC_SIZES, *MAY_SIZE_LATE)(by_form_unless(has_computed_size)(late_size))
 
 
 @TARGET.requires("the op has a GPU kernel")

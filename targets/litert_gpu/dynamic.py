@@ -13,6 +13,7 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.notes import interface_notes
 from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.targets.litert_gpu.operands import is_constant
 
 # The operands whose values decide the shape of the result.
 _SIZING: dict[type[Operation], tuple[int, ...]] = {
@@ -50,6 +51,12 @@ def is_known_on_loading(value: Value, depth: int = 0) -> bool:
     if is_tensor_source(op) or isinstance(op, tfl.ShapeQuery):
         return True
     return isinstance(op, _EAGER) and all(is_known_on_loading(x, depth + 1) for x in op._operands)
+
+
+def has_computed_size(op: tfl.LiteOp) -> bool:
+    """Say whether more than constants decides the shape. Those of int32 are never dequantized."""
+    sizing = [x for index, x in enumerate(op._operands) if index in _SIZING.get(type(op), ())]
+    return not sizing or not all(is_constant(x) and facts(x).kind == "int32" for x in sizing)
 
 
 def late_size(op: tfl.LiteOp) -> str | None:

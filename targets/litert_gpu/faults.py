@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, constant_ints
@@ -112,7 +112,7 @@ def full_slope_has_no_batch(op: tfl.PReluOp) -> str | None:
 @_or_miscomputes("no operand comes from DENSIFY")
 def reads_nothing_densified(op: Operation) -> str | None:
     for value in op._operands:
-        source = value.owner
+        source: object = value.op if type(value) is OpResult else None
         if type(source) is tfl.DequantizeOp:
             source = source.input.owner
         if type(source) is tfl.DensifyOp:

@@ -43,7 +43,7 @@ class LiteRTGpu(Target):
     _repeats = Repeats()
 
     def verdict(self, op: Operation) -> Verdict:
-        if is_half_weight(op):
+        if type(op) is tfl.DequantizeOp and is_half_weight(op):
             return TAKEN
         verdict = self._repeats.judge(op, self._rules_for(op), self._first_breach)
         if verdict is TAKEN:
@@ -106,7 +106,8 @@ def _largest_region(ops: list[Operation], verdicts: Mapping[Operation, Verdict])
     if any(verdicts[op].rule == STATIC_SIZES for op in refused):
         return []
     # Unless it can take everything, it leaves the widening of float16 weights to the CPU.
-    accepted = {op for op in ops if op not in refused and not is_half_weight(op)}
+    accepted = {op for op in ops if op not in refused}
+    accepted -= {op for op in ops if type(op) is tfl.DequantizeOp and is_half_weight(op)}
     regions = supported_regions(ops, accepted)
     return [max(regions, key=len)] if regions else []
 
