@@ -28,19 +28,21 @@ _Op = TypeVar("_Op", bound=Operation)
 _Data = TypeVar("_Data", bound=Data[Any])
 _Parametrized = TypeVar("_Parametrized", bound=ParametrizedAttribute)
 _new = object.__new__
+_set = object.__setattr__  # Asking for an object's `__dict__` would make one, and double its size.
 
 
 def data_attribute(kind: type[_Data], data: object) -> _Data:
     """Return `kind(data)`, for data that is already in the form that `kind` holds."""
     attribute = _new(kind)
-    attribute.__dict__["data"] = data
+    _set(attribute, "data", data)
     return attribute
 
 
 def parametrized_attribute(kind: type[_Parametrized], **parameters: Attribute) -> _Parametrized:
     """Return an attribute whose parameters are known to fit."""
     attribute = _new(kind)
-    attribute.__dict__.update(parameters)
+    for name, parameter in parameters.items():
+        _set(attribute, name, parameter)
     return attribute
 
 
@@ -88,6 +90,14 @@ def insert_before(following: Operation, op: Operation) -> None:
         previous._next_op = op
     elif block is not None:
         block._first_op = op
+
+
+def set_operand(op: Operation, index: int, value: SSAValue[Any]) -> None:
+    operands, use = list(op._operands), op._operand_uses[index]
+    operands[index].remove_use(use)
+    value.add_use(use)
+    operands[index] = value
+    op._operands = SSAValues(operands)
 
 
 def set_results(op: Operation, types: Iterable[Attribute]) -> None:

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable, is_tensor_source
-from xtac.dialects.construction import insert_before
+from xtac.dialects.construction import insert_before, set_operand
 from xtac.dialects.effects import is_dead
 from xtac.dialects.limits import MOST_EXPANSION
 from xtac.dialects.notes import notes, set_notes
@@ -144,8 +144,8 @@ class Editor:
                 _take_over(old, new)
             for use in list(old.uses):
                 reader, index = use.operation, use.index
-                reader.operands[index] = new
-                self.on_undo(partial(reader.operands.__setitem__, index, old))
+                set_operand(reader, index, new)
+                self.on_undo(partial(set_operand, reader, index, old))
                 change.readers.append(reader)
         for made in change.created:
             made.verify_()

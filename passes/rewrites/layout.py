@@ -125,7 +125,7 @@ def transpose_of_unit_axes_joins_reshape(op: tfl.TransposeOp, b: Builder) -> Val
 @rewrite(*_ANY_LAYOUT, use=Use.SPEED)
 def sink_transpose(op: tfl.LiteOp, b: Builder) -> Outcome:
     """f(transpose(x, p), transpose(y, p)) = transpose(f(x, y), p), for an op of any layout"""
-    if not any(type(value.owner) is tfl.TransposeOp for value in op._operands):
+    if tfl.TransposeOp not in [type(value.owner) for value in op._operands]:
         return Declined("no operand is transposed")
     rank = len(
         facts(op.results[0] if isinstance(op, tfl.Elementwise) else _data(op)[0]).shape or ()

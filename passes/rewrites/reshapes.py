@@ -14,14 +14,14 @@ from xtac.passes.rewrites.views import fixed_shape, is_weights, known_shape, req
 @rewrite(tfl.Reshaping, use=Use.CANONICAL)
 def merge_reshapes(op: tfl.Reshaping, b: Builder) -> Value | Declined:
     """reshape(reshape(x, a), b) = reshape(x, b), and reshape(x, shape(x)) = x"""
-    shape, source = known_shape(op.output), op.input.owner
-    require_same_elements(op, op.input)
-    follows_reshape = isinstance(source, tfl.Reshaping) and (
-        facts(source.input).element == facts(op.input).element
+    shape, x = known_shape(op.output), op.input
+    follows_reshape = isinstance(source := x.owner, tfl.Reshaping) and (
+        facts(source.input).element == facts(x).element
     )
-    if not follows_reshape and facts(op.input).shape != shape:
+    if not follows_reshape and facts(x).shape != shape:
         return Declined("the operand is not reshaped")
-    return b.reshape(op.input, shape)
+    require_same_elements(op, x)
+    return b.reshape(x, shape)
 
 
 @rewrite(tfl.ReshapeOp)

@@ -191,7 +191,9 @@ class Search:
             mark, weight, first = self._editor.mark(), self._ledger.weight, len(self.steps)
             pending = region
             for _ in range(_MOST_SWEEPS):
-                pending = [op for op in self._sweep(pending, lenient=True) if self._is_troubled(op)]
+                near = self._sweep(pending, lenient=True)
+                if not (pending := [op for op in near if self._is_troubled(op)]):
+                    break
             if self._ledger.weight < weight - _LEAST_GAIN:
                 cured.append((region, self.steps[first:]))
             else:

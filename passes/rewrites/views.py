@@ -48,13 +48,15 @@ def is_weights(value: Value) -> bool:
     """Say whether `value` is a constant, or the DEQUANTIZE of one."""
     if type(value) is not OpResult:
         return False
-    stored = value.op.input if type(value.op) is tfl.DequantizeOp else value
-    return constant_elements(stored) is not None
+    if type(value.op) is tfl.DequantizeOp:
+        return constant_elements(value.op.input) is not None
+    return not value.op._operands and constant_elements(value) is not None
 
 
 def require_same_elements(op: Operation, *operands: Value) -> None:
     """An op that only moves elements may still rescale them, which its replacement would not."""
-    if len({facts(value).element for value in (*operands, *op.results)}) > 1:
+    elements = [facts(value).element for value in (*operands, *op.results)]
+    if elements and elements.count(elements[0]) < len(elements):
         raise Unknown("the quantization changes")
 
 

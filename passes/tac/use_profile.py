@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import CompileError, Place
-from xtac.targets.profiles import Profile, ProfiledTarget, ProfileError
 from xtac.targets.target import Target
 
 
@@ -18,6 +17,8 @@ def profiled(target: Target, file: str) -> Target:
     """Return `target` with the costs in `file`, if one is named. Raises `CompileError`."""
     if not file:
         return target
+    from xtac.targets.profiles import Profile, ProfiledTarget, ProfileError
+
     if not isinstance(target, ProfiledTarget):
         raise CompileError(
             f"{target.name} takes no profile; only xnnpack is calibrated", Place(file)

@@ -15,6 +15,7 @@ from xtac.dialects.construction import (
     data_attribute,
     insert_before,
     make_op,
+    set_operand,
     set_results,
 )
 from xtac.dialects.elements import dense
@@ -77,6 +78,11 @@ def test_an_op_is_inserted_as_xdsl_inserts_it():
     assert ours.is_structurally_equivalent(theirs)
     assert [op.name for op in reversed(ours.ops)] == ["tfl.abs", "tfl.sin", "tfl.neg"]
     assert all(op.parent is ours and op.results[0].op is op for op in ours.ops)
+    set_operand(ours.last_op, 0, ours.first_op.results[0])
+    theirs.last_op.operands[0] = theirs.first_op.results[0]
+    assert ours.is_structurally_equivalent(theirs)
+    assert uses(ours.args[0]) == uses(theirs.args[0]) == [("tfl.sin", 0), ("tfl.neg", 0)]
+    assert uses(ours.first_op.results[0]) == [("tfl.abs", 0)]
 
 
 def test_shared_integers_read_as_any_others():

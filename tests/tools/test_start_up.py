@@ -27,6 +27,16 @@ except FrozenInstanceError as error:
 """
 
 
+def test_values_that_hash_natively_still_go_by_identity():
+    probe = """
+from xtac.tools.start_up import *; hash_values_natively()
+from xdsl.dialects import builtin, test
+a, b = test.TestOp(result_types=[builtin.i1] * 2).results
+assert a == a and a != b and len({a, b, a}) == 2 and type(a).__hash__ is object.__hash__
+"""
+    subprocess.run([sys.executable, "-c", probe], check=True)
+
+
 def test_deferred_methods_agree_with_plain_ones():
     deferring = "from xtac.tools.start_up import *; defer_dataclass_methods()\n"
     plain, deferred = (

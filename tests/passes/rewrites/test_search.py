@@ -80,6 +80,25 @@ def test_an_op_that_would_stay_on_the_host_anyway_is_left_as_it_is():
     assert why == {"neg-to-cos": "other refused ops would keep it off the device"}
 
 
+@pytest.mark.parametrize("tail", [1, 400], ids=["stranded", "the largest region"])
+def test_a_forecast_for_repeats_gives_what_trying_each_gives(tail, monkeypatch):
+    def outcome():
+        target = target_without(tfl.NegOp, tfl.SinOp)
+        regions = target.partition
+        target.partition = lambda *given: [max(regions(*given), key=len)]
+        layers = [tfl.AbsOp, tfl.NegOp] * 150
+        module = in_a_row(*layers, tfl.AbsOp, tfl.SinOp, *[tfl.AbsOp] * tail, *layers[:100])
+        search, _ = searched(module, target, swap(tfl.NegOp, tfl.CosOp))
+        ops = main_function(module).body.ops
+        return op_names(module), [search.tried.get(op) or None for op in ops], search._budget
+
+    *forecast, left = outcome()
+    monkeypatch.setattr("xtac.passes.rewrites.search._MANY_REPEATS", 10_000)
+    *tried, less = outcome()
+    assert forecast == tried and left > less
+    assert forecast[0].count("cos") == (150 if tail == 1 else 50)
+
+
 def test_a_wrong_result_is_worse_than_a_refusal():
     module = in_a_row(tfl.CosOp)
     searched(module, target_without(tfl.SinOp, wrong=[tfl.CosOp]), swap(tfl.CosOp, tfl.SinOp))
