@@ -43,7 +43,7 @@ def _as_type(element: Element) -> Attribute:
     return element_type(element) if isinstance(element, str) else element
 
 
-def _data_operand(op: tfl.LiteOp) -> Value:
+def data_operand(op: tfl.LiteOp) -> Value:
     """Return the operand whose element type the results have, unless told otherwise."""
     return op._operands[_data_index(type(op))]
 
@@ -135,7 +135,7 @@ class Builder:
         if not shapes:
             return []
         if element is None:
-            element = "bool" if isinstance(op, tfl.Comparison) else facts(_data_operand(op)).element
+            element = "bool" if isinstance(op, tfl.Comparison) else facts(data_operand(op)).element
         elements = [element] * len(shapes) if isinstance(element, Attribute | str) else element
         return [tensor_type(e, shape) for e, shape in zip(elements, shapes, strict=True)]
 
@@ -177,6 +177,8 @@ class Builder:
     def real_constant(self, real: ArrayLike, like: Value) -> Value:
         """Return a constant of the element type of `like`, quantizing the numbers if need be."""
         found = facts(like)
+        if _follows_an_axis(like) and np.ndim(real) != len(found.shape or ()):
+            raise Unknown("the quantization follows an axis")
         stored = tfl.quantize(np.asarray(real), found.quantization) if found.quantization else real
         return self.constant(stored, found.element)
 

@@ -16,13 +16,12 @@ from xtac.dialects.construction import insert_before, set_operand
 from xtac.dialects.effects import is_dead
 from xtac.dialects.limits import MOST_EXPANSION
 from xtac.dialects.notes import notes, set_notes
-from xtac.dialects.semantics import Unknown, contradiction
+from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import DYNAMIC, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.context import PassContext
+from xtac.passes.rewrites.damage import damage, surplus
 from xtac.passes.rewrites.rule import Declined, Rule, Use
-
-_LOOK_BACK = 4
 
 
 def _refuse(op: Operation) -> NoReturn:
@@ -106,13 +105,15 @@ class Editor:
         except Unknown as unknown:
             declined = Declined(str(unknown))
         except Exception as error:  # A rule is optional, so a fault in one only costs its benefit.
-            declined = _obstacle(op) or _damage(op) or self._report(rule, op, error)
+            declined = _obstacle(op) or self._blame(rule, op, error)
         self._change = Change()
         if declined:
             self.undo(mark)
         return declined or change
 
-    def _report(self, rule: Rule, op: Operation, error: Exception) -> Declined:
+    def _blame(self, rule: Rule, op: Operation, error: Exception) -> Declined:
+        if why := damage(op):
+            return Declined(why)
         declined = Declined(f"it failed with {error!r}")
         if rule.name not in self._broken:
             self._broken.add(rule.name)
@@ -197,30 +198,7 @@ def _obstacle(op: Operation) -> Declined | None:
     """Return why no equation can be trusted for `op`."""
     if any(map(is_mutable, (*op._operands, *op.results))):
         return Declined("one of its tensors is written in place")
-    return Declined(why) if (why := _surplus(op)) else None
-
-
-def _surplus(op: Operation) -> str | None:
-    if isinstance(op, tfl.LiteOp):
-        declared = op.declaration
-        if len(op._operands) > len(declared.operands) and not declared.more_operands:
-            return "it has more operands than the op defines"
-    return None
-
-
-def _damage(op: Operation) -> Declined | None:
-    """Rules take for granted that an op, and those shortly before it, obey their shape rules."""
-    if isinstance(op, tfl.Elementwise) and not isinstance(op, tfl.QuantizeOp):
-        is_quantized = {bool(facts(x).quantization) for x in op._operands}
-        if is_quantized == {False} and facts(op.output).quantization:
-            return Declined("its result is quantized, and no operand is")
-    near = [op]
-    for _ in range(_LOOK_BACK):
-        for other in near:
-            if why := _surplus(other) or contradiction(other):
-                return Declined(f"it relies on a {tfl.builtin_name(other)}, but {why}")
-        near = [*{v.op: None for o in near for v in o._operands if isinstance(v, OpResult)}]
-    return None
+    return Declined(why) if (why := surplus(op)) else None
 
 
 def _held_bytes(ops: Sequence[Operation]) -> int:

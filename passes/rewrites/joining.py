@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import known_int, known_ints
+from xtac.dialects.semantics import ranked_shape
 from xtac.dialects.tensors import Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.rule import Declined, Outcome, rewrite
@@ -62,6 +63,8 @@ def concatenation_drops_empty_operands(op: tfl.ConcatenationOp, b: Builder) -> V
     kept = [value for value in op.values if facts(value).size]
     if not kept or 1 < len(kept) == len(op.values):
         return Declined("there is nothing to drop")
+    if any(ranked_shape(value)[op.axis] for value in op.values if not facts(value).size):
+        return Declined("an operand is empty along another axis")
     if len(kept) > 1:
         return b.like(op, *kept)[0]
     if op.fused_activation_function != "NONE":
