@@ -15,6 +15,11 @@ from xtac.dialects.tensors import Array
 from xtac.dialects.tf.kernels.tensor import Tensor
 from xtac.passes.diagnostics import CompileError
 
+# By default XLA gives reductions to YNNPACK too, and a step with softmax and normalisation then
+# takes half as long again.
+_YNN = "xla_cpu_experimental_ynn_fusion_type"
+_FOR_YNN = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+
 
 @cache
 def jax_module(name: str) -> Any:
@@ -93,6 +98,8 @@ class Devices:
         options.device_assignment = self._xla.DeviceAssignment.create(
             np.array([[d.id] for d in devices])
         )
+        if self._client.platform == "cpu" and _YNN not in os.environ.get("XLA_FLAGS", ""):
+            options.env_option_overrides = [(_YNN, _FOR_YNN)]
         return Executable(self, self._client.compile_and_load(text, devices, options), devices)
 
     def put(self, tensor: Tensor, device: Any) -> Any:
