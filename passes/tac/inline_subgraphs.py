@@ -17,7 +17,10 @@ from xtac.passes.diagnostics import op_error
 from xtac.passes.inline import inline_call
 from xtac.passes.rewrites.sharing import protect_shared_tensors
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac import placements
 from xtac.passes.tac.devices import placeable_ops
+from xtac.targets.partitioning import operators
+from xtac.targets.placement import Placement
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,16 @@ class InlineSubgraphs(Pass):
             for block in [b for op in module.walk() for r in op.regions for b in r.blocks]:
                 _merge_copies(block)
             protect_shared_tensors(module)
+        elif len(callers) > 1 and any(tac.REWRITES in caller.attributes for caller in callers):
+            _judge_loops_again(ctx, module, callers)
+
+
+def _judge_loops_again(ctx: PassContext, module: ModuleOp, functions: Iterable[FuncOp]) -> None:
+    """The verdict on a loop or a branch may rest on an op in it that has since been rewritten."""
+    target = tac.runtime_target(ctx, module)
+    for function in functions:
+        if target and any(op.regions for op in operators(function)):
+            placements.annotate(ctx, Placement(target, function))
 
 
 def _calls_of(views: Container[str], callers: Iterable[FuncOp]) -> list[tuple[FuncOp, CallOp]]:

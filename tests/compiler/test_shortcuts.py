@@ -66,3 +66,11 @@ def test_a_tensor_that_a_loop_sizes_late_counts_while_its_body_is_raised():
     PassManager.parse(pipeline, REGISTRY).run(REGISTRY.context(), module)
     (loop,) = (op for op in module.walk() if isinstance(op, tfl.WhileOp))
     assert "a FILL in it has no fixed size" in str(loop.attributes["tac.verdict"])
+
+
+def test_the_report_knows_that_a_loop_was_cured_within(tmp_path):
+    filling = '"tfl.fill"(%n, %one) : (tensor<1xi32>, tensor<f32>) -> tensor<?xf32>'
+    reshaping = '"tfl.reshape"(%y, %n) : (tensor<1x4xf32>, tensor<1xi32>) -> tensor<?xf32>'
+    model = to_tflite(load(LOOP.replace(filling, reshaping).encode()))
+    done = checked(model, "litert-gpu", tmp_path)
+    assert done.before.accepted == 0 < done.after.accepted
