@@ -15,10 +15,10 @@ from xtac.dialects.tensors import Array
 from xtac.dialects.tf.kernels.tensor import Tensor
 from xtac.passes.diagnostics import CompileError
 
-# By default XLA gives reductions to YNNPACK too, and a step with softmax and normalisation then
-# takes half as long again.
+# By default XLA gives reductions and convolutions to YNNPACK too. A training step with many of
+# either then takes half as long again.
 _YNN = "xla_cpu_experimental_ynn_fusion_type"
-_FOR_YNN = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+_FOR_YNN = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
 
 @cache
