@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from xdsl.ir import Operation
 
 from xtac.dialects.open import op_name
-from xtac.dialects.tensors import DYNAMIC, Array, Shape, Value, describe_shape, facts
+from xtac.dialects.tensors import Array, Shape, Value, describe_shape, facts, shapes_agree
 
 if TYPE_CHECKING:
     from xtac.dialects.gradients.step import Step
@@ -154,9 +154,6 @@ def contradiction(op: Operation) -> str | None:
         return "its operands do not fit each other"
     for result, shape in pairs:
         stated = facts(result).shape
-        lengths = zip(stated or (), shape, strict=False)
-        if stated is not None and (
-            len(stated) != len(shape) or any(m != n and DYNAMIC not in (m, n) for m, n in lengths)
-        ):
+        if stated is not None and not shapes_agree(stated, shape):
             return f"its result is {describe_shape(stated)}, not {describe_shape(shape)}"
     return None

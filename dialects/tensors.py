@@ -145,6 +145,11 @@ def static_shape(value: Value) -> Shape | None:
     return found.shape if found.is_static else None
 
 
+def shapes_agree(a: Shape, b: Shape) -> bool:
+    """Say whether both could be the shape of one tensor: a dynamic length agrees with any."""
+    return len(a) == len(b) and all(m == n or DYNAMIC in (m, n) for m, n in zip(a, b, strict=True))
+
+
 def is_absent(value: Value) -> bool:
     """Say whether `value` stands for an optional operand that was left out."""
     return type(value._type) is builtin.NoneType

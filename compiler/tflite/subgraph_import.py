@@ -157,8 +157,7 @@ class SubgraphImporter:
 
     def _describe(self, index: int, *, source: bool = False) -> tuple[Attribute, Notes]:
         """Return a tensor's type and notes. A `source` is to become a constant op."""
-        tensor = self._tensor(index)
-        data = self._file.buffer(tensor.buffer)
+        tensor, data = self._linked(index)
         try:
             type, notes = self._types.read(tensor, static=source and bool(data or tensor.sparsity))
             if source and not type_facts(type).is_static and min(tensor.shape or (0,)) >= 0:

@@ -10,7 +10,7 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints
 from xtac.dialects.quant import Uniform
 from xtac.dialects.semantics import contradiction
-from xtac.dialects.tensors import DYNAMIC, Shape, describe_shape, facts, is_absent
+from xtac.dialects.tensors import DYNAMIC, Shape, describe_shape, facts, is_absent, shapes_agree
 from xtac.dialects.tfl.builder import data_operand
 
 _LOOK_BACK = 4
@@ -89,37 +89,33 @@ def _fit(op: Operation, *shapes: Shape) -> bool:
     """`shapes` are those of the operands that are there, and then of the results."""
     match op, shapes:
         case tfl.TransposeConvOp(), (_, weights, source, *biases, result):
-            is_image = _alike(weights, (*[DYNAMIC] * 3, *source[3:])) and len(result) == 4
+            is_image = shapes_agree(weights, (*[DYNAMIC] * 3, *source[3:])) and len(result) == 4
             is_filter = len(source) == 4 and 0 not in weights
             return is_image and is_filter and _have_size(biases, weights[0])
         case tfl.FullyConnectedOp(), (_, (units, _), *biases, _):
             return _have_size(biases, units)
         case tfl.SliceOp() | tfl.TileOp() | tfl.TransposeOp(), (source, *by_axis, _):
-            return all(_alike(shape, (len(source),)) for shape in by_axis)
+            return all(shapes_agree(shape, (len(source),)) for shape in by_axis)
         case tfl.SelectOp(), (_, chosen, other, result):
-            return _alike(chosen, result) and _alike(other, result)
+            return shapes_agree(chosen, result) and shapes_agree(other, result)
         case tfl.Padding(), (source, amounts, *_):
-            return _alike(amounts, (len(source), 2))
+            return shapes_agree(amounts, (len(source), 2))
         case tfl.SpaceToBatchNdOp() | tfl.BatchToSpaceNdOp(), (_, block, amounts, _):
-            return _alike(amounts, (*block, 2))
+            return shapes_agree(amounts, (*block, 2))
         case tfl.GatherOp(batch_dims=count), (table, indices, _):
-            return _alike(table[: len(indices[:count])], indices[:count])
+            return shapes_agree(table[: len(indices[:count])], indices[:count])
         case tfl.GatherNdOp(), (table, (*_, depth), _):
             return depth <= len(table)
         case tfl.ScatterNdOp(), (indices, updates, _, result):
-            return bool(indices) and _alike(updates, (*indices[:-1], *result[indices[-1] :]))
+            return bool(indices) and shapes_agree(updates, (*indices[:-1], *result[indices[-1] :]))
         case tfl.DynamicUpdateSliceOp(), (source, update, starts, _):
-            return len(update) == len(source) and _alike(starts, (len(source),))
+            return len(update) == len(source) and shapes_agree(starts, (len(source),))
         case tfl.ConcatenationOp(axis=axis), (*parts, result):
             rest = tfl.with_length(result, axis, DYNAMIC)
-            return all(_alike(part, rest) for part in parts)
+            return all(shapes_agree(part, rest) for part in parts)
         case tfl.FillOp(), (_, value, _):
             return not value
     return True
-
-
-def _alike(a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and all(m == n or DYNAMIC in (m, n) for m, n in zip(a, b, strict=True))
 
 
 def _have_size(shapes: list[Shape], size: int) -> bool:

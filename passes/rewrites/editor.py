@@ -17,7 +17,7 @@ from xtac.dialects.effects import is_dead
 from xtac.dialects.limits import MOST_EXPANSION
 from xtac.dialects.notes import notes, set_notes
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.dialects.tensors import DYNAMIC, Value, facts, shapes_agree
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.context import PassContext
 from xtac.passes.rewrites.damage import damage, surplus
@@ -210,10 +210,7 @@ def _differ_in_precision(old: Value, new: Value) -> bool:
     a, b = facts(old), facts(new)
     if a.element != b.element:
         return False
-    if a.shape is None or b.shape is None:
-        return True
-    pairs = zip(a.shape, b.shape, strict=False)
-    return len(a.shape) == len(b.shape) and all(m == n or DYNAMIC in (m, n) for m, n in pairs)
+    return a.shape is None or b.shape is None or shapes_agree(a.shape, b.shape)
 
 
 def _is_output(value: Value) -> bool:

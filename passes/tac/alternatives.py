@@ -88,7 +88,8 @@ class GetAlternativeSubgraph(Pass):
     ) -> None:
         """Search in place and copy the outcome, so that finding nothing costs no copy."""
         given = placements.annotated(ctx, target, function)
-        to_beat = standing(target.merit(given), is_rewritten=False)
+        may_replace = self.replace_input and limit is None
+        to_beat = standing(target.merit(given), is_rewritten=False) if may_replace else ()
         skipped = set(self.skip)
 
         def is_barred(rule: str, site: int) -> bool:
@@ -105,7 +106,7 @@ class GetAlternativeSubgraph(Pass):
         for step in search.steps:
             ctx.count(step.rule)
         steps = ArrayAttr(tac.strings(s.rule, f"{number}.{s.site}", s.label) for s in search.steps)
-        if self.replace_input and limit is None and not any(views_at_risk(function)):
+        if may_replace and not any(views_at_risk(function)):
             placement = search.placement(target)
             if standing(target.merit(placement), is_rewritten=True) < to_beat:
                 function.attributes[tac.REWRITES] = steps
