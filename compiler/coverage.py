@@ -125,6 +125,8 @@ def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...
     groups: dict[tuple[Answer, str], list[tuple[int, Operation]]] = {}
     hazards = set(placement.hazards)
     for index, (op, verdict) in enumerate(placement.verdicts.items()):
+        if verdict is TAKEN:
+            continue
         if op in hazards or (verdict.answer is Answer.REFUSES and op not in placement.partition_of):
             groups.setdefault((verdict.answer, verdict.rule), []).append((index, op))
     causes, in_order = [], cache(partial(_in_order, rules))
@@ -134,10 +136,7 @@ def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...
         can_strand = not placement.target.placed_by_compiler
         has_stranded = can_strand and placement.left_on_host > len(members)
         if answer is Answer.REFUSES and has_stranded and rank < _MOST_CAUSES_WEIGHED:
-            cured = placement.verdicts | {op: TAKEN for _, op in members}
-            would = Placement(placement.target, placement.function, cured).partition_of
-            others = sum(placement.verdicts[op].answer is not Answer.REFUSES for op in would)
-            strands = max(others - len(placement.partition_of), 0)
+            strands = _stranded_by([op for _, op in members], placement)
         findings = tuple(
             Finding(
                 tfl.builtin_name(op),
@@ -152,6 +151,13 @@ def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...
     return tuple(
         sorted(causes, key=lambda c: (c.answer == "refuses", -c.strands - len(c.findings)))
     )
+
+
+def _stranded_by(refused: list[Operation], placement: Placement) -> int:
+    verdicts, refuses = placement.verdicts, Answer.REFUSES
+    would = placement.target.partition(placement.function, verdicts | dict.fromkeys(refused, TAKEN))
+    others = {op for group in would for op in group if verdicts[op].answer is not refuses}
+    return max(len(others) - len(placement.partition_of), 0)
 
 
 def _in_order(rules: Mapping[str, Rule], *tried: str) -> tuple[str, ...]:

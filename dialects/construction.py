@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, NameLoc, NoneAttr, StringAttr
 from xdsl.ir import (
     Attribute,
     Block,
@@ -27,6 +27,7 @@ from xdsl.ir import (
 _Op = TypeVar("_Op", bound=Operation)
 _Data = TypeVar("_Data", bound=Data[Any])
 _Parametrized = TypeVar("_Parametrized", bound=ParametrizedAttribute)
+_NOWHERE = NoneAttr()
 _new = object.__new__
 _set = object.__setattr__  # Asking for an object's `__dict__` would make one, and double its size.
 
@@ -44,6 +45,13 @@ def parametrized_attribute(kind: type[_Parametrized], **parameters: Attribute) -
     for name, parameter in parameters.items():
         _set(attribute, name, parameter)
     return attribute
+
+
+def name_location(name: StringAttr) -> NameLoc:
+    location = _new(NameLoc)
+    _set(location, "desc", name)
+    _set(location, "location", _NOWHERE)
+    return location
 
 
 def make_op(
@@ -90,6 +98,14 @@ def insert_before(following: Operation, op: Operation) -> None:
         previous._next_op = op
     elif block is not None:
         block._first_op = op
+
+
+def move_before(following: Operation, block: Block) -> None:
+    """Move all but the last op of `block`, which does not hold `following`, before that."""
+    *ops, last = ops_in(block)
+    block._first_op, last._prev_op = last, None
+    for op in ops:
+        insert_before(following, op)
 
 
 def set_operand(op: Operation, index: int, value: SSAValue[Any]) -> None:

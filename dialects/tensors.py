@@ -139,6 +139,17 @@ def facts(value: Value) -> TensorFacts:
         return type_facts(value._type)
 
 
+def total_bytes(values: Iterable[Value]) -> int:
+    """Return the sum of their `byte_size`. Every cost asks, so this has `facts` written out."""
+    total = 0
+    for value in values:
+        try:
+            total += value._type._facts.byte_size
+        except AttributeError:
+            total += type_facts(value._type).byte_size
+    return total
+
+
 def static_shape(value: Value) -> Shape | None:
     """Return the shape of `value` if every length is known."""
     found = facts(value)

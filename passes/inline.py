@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 
-from xtac.dialects.construction import clone_op, insert_before, ops_in
+from xtac.dialects.construction import clone_op, move_before
 from xtac.dialects.limits import MOST_OPS
 from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
@@ -22,9 +22,8 @@ def inline_call(call: CallOp, callee: FuncOp, *, consume: bool = False) -> None:
     assert block is not None
     for argument, value in zip(body.args, call.operands, strict=True):
         argument.replace_all_uses_with(value)
-    *ops, terminator = ops_in(body)
-    for op in ops:
-        insert_before(call, body.detach_op(op))
+    move_before(call, body)
+    (terminator,) = body.ops
     for result, value in zip(call.results, terminator.operands, strict=True):
         result.replace_all_uses_with(value)
     body.erase_op(terminator)

@@ -9,7 +9,7 @@ from numbers import Real
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tensors import Value, facts, total_bytes
 from xtac.dialects.tfl.op import Among
 
 _MULTIPLYING = Among(
@@ -75,7 +75,5 @@ def _size_per(value: Value, axis: int) -> int:
 
 def bytes_moved(op: Operation) -> int:
     """Return the bytes that `op` reads and writes. A slice or a lookup reads what it writes."""
-    total, read = 0, op.results if _READ_WHAT_THEY_WRITE[type(op)] else op._operands
-    for value in op.results + read:
-        total += facts(value).byte_size
-    return total
+    results = op.results
+    return total_bytes(results + (results if _READ_WHAT_THEY_WRITE[type(op)] else op._operands))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from typing import TypeAlias
 
@@ -18,8 +19,8 @@ Partition: TypeAlias = list[Operation]
 
 _DECLARED = Among(tfl.LiteOp)
 _NO_OPERATORS = Among(tfl.Constant, tfl.NoValueOp, tfl.StatsOp)
-_CONTROL = Among(tfl.WhileOp, tfl.IfOp, tfl.CallOnceOp)
-_MAY_HOLD_VARIABLES = Among(tfl.Stateful, tfl.Opaque)
+_CONTROL = (tfl.WhileOp, tfl.IfOp, tfl.CallOnceOp)
+_MAY_KEEP_ORDER = Among(*_CONTROL, tfl.Stateful, tfl.Opaque)
 
 
 def operators(function: FuncOp) -> list[Operation]:
@@ -41,9 +42,9 @@ def used_values(op: Operation) -> Sequence[Value]:
 
 def _keeps_order(op: Operation) -> bool:
     """Say whether the runtime suspects `op` of side effects."""
-    if _CONTROL[type(op)]:
-        return True
-    return _MAY_HOLD_VARIABLES[type(op)] and any(
+    if not _MAY_KEEP_ORDER[type(op)]:
+        return False
+    return isinstance(op, _CONTROL) or any(
         facts(value).kind == "resource" for value in (*op.operands, *op.results)
     )
 
@@ -60,7 +61,7 @@ def supported_regions(
     that does not precede a round that it depends on.
     """
     rounds: dict[object, int] = {}
-    groups: dict[int, Partition] = {}
+    groups: dict[int, Partition] = defaultdict(list)
     last_ordered = None
     starts_accepted = bool(ops) and ops[0] in accepted
     for op in ops:
@@ -75,7 +76,7 @@ def supported_regions(
         if keeps_order(op):
             earliest, last_ordered = max(earliest, rounds.get(last_ordered, 0)), op
         is_accepted = op in accepted
-        rounds[op] = earliest + (earliest + (is_accepted != starts_accepted)) % 2
+        rounds[op] = number = earliest + (earliest + (is_accepted != starts_accepted)) % 2
         if is_accepted:
-            groups.setdefault(rounds[op], []).append(op)
+            groups[number].append(op)
     return [groups[number] for number in sorted(groups)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import repeat
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult
@@ -31,7 +32,9 @@ class Placement:
                 actual = f"{verdict.actual}, with which the device {verdict.answer.value}"
                 self.verdicts[op] = Verdict(Answer.REFUSES, verdict.rule, actual)
         self.partitions = target.partition(function, self.verdicts)
-        self.partition_of = {op: i for i, group in enumerate(self.partitions) for op in group}
+        self.partition_of: dict[Operation, int] = {}
+        for number, group in enumerate(self.partitions):
+            self.partition_of.update(zip(group, repeat(number)))
 
     @property
     def left_on_host(self) -> int:
@@ -63,10 +66,11 @@ class Placement:
             here = place.get(op)
             if op in self.verdicts:
                 total += target.host_cost(op) if here is None else target.op_cost(op)
-            for value in used_values(op):
-                source = value.op if type(value) is OpResult else None
-                there = place.get(source) if source else None
-                is_moved = there != here and not (source and is_tensor_source(source))
+            for value in used_values(op) if op.regions else op._operands:
+                if type(value) is not OpResult:
+                    is_moved = here is not None
+                else:
+                    is_moved = place.get(value.op) != here and not is_tensor_source(value.op)
                 if is_moved and (value, here) not in moves:
                     moves.add((value, here))
                     total += target.transfer_cost(value)

@@ -11,8 +11,6 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
-    NameLoc,
-    NoneAttr,
     StringAttr,
     UnitAttr,
     UnrealizedConversionCastOp,
@@ -34,7 +32,7 @@ from xtac.compiler.tflite.table_reader import damaged
 from xtac.compiler.tflite.tensor_types import Linked, TypeReader, read_sparsity
 from xtac.dialects import stablehlo, tfl
 from xtac.dialects.constants import IS_VARIABLE, NO_DATA
-from xtac.dialects.construction import append_op, data_attribute, make_op, parametrized_attribute
+from xtac.dialects.construction import append_op, data_attribute, make_op, name_location
 from xtac.dialects.elements import Bytes, from_buffer, unpack_strings
 from xtac.dialects.notes import ENTRY_FUNCTION, INTERFACE_NOTE, RESULT_NOTES, make_note
 from xtac.dialects.tensors import Value, bits, tensor_type, type_facts
@@ -46,7 +44,6 @@ from xtac.dialects.tfl.versions import VERSION, computed_version, version_attrib
 from xtac.passes.diagnostics import CompileError, Place
 
 Notes = dict[str, Attribute]
-_NO_LOCATION = NoneAttr()
 _COMMON_FIELDS = attrgetter("opcode_index", "builtin_options_type", "builtin_options")
 _RARE_FIELDS = attrgetter(
     *("custom_options", "custom_options_format", "mutating_variable_inputs", "intermediates"),
@@ -79,7 +76,7 @@ class ModelFile:
                 return b""
             raise damaged(f"there is no buffer {index}")
         found = self.buffers[index]
-        return self.span(found.offset, found.size) or found.data or b""
+        return (found.offset and self.span(found.offset, found.size)) or found.data or b""
 
 
 class SubgraphImporter:
@@ -146,13 +143,10 @@ class SubgraphImporter:
         if entry:
             self.function.attributes[ENTRY_FUNCTION] = DictionaryAttr(entry)
 
-    def _tensor(self, index: int) -> r.Tensor:
+    def _linked(self, index: int) -> Linked:
         if not 0 <= index < len(self._tensors):
             raise damaged(f"there is no tensor {index}; the subgraph has {len(self._tensors)}")
-        return self._tensors[index]
-
-    def _linked(self, index: int) -> Linked:
-        tensor = self._tensor(index)
+        tensor = self._tensors[index]
         return tensor, self._file.buffer(tensor.buffer)
 
     def _describe(self, index: int, *, source: bool = False) -> tuple[Attribute, Notes]:
@@ -247,8 +241,11 @@ class SubgraphImporter:
         values = self._values
         operands = [values.get(index) or self._operand(index) for index in operator.inputs or ()]
         outputs = operator.outputs or ()
-        described = [self._describe(index) for index in outputs]
-        types = [type for type, _ in described]
+        types, notes = [], []
+        for index in outputs:
+            type_, noted = self._describe(index)
+            types.append(type_)
+            notes.append(noted)
         form = None
         is_plain = _RARE_FIELDS(operator) == _NO_RARE_FIELDS and not self._has_sparse_tensors
         if is_plain and _is_exact(operator.builtin_options):
@@ -262,8 +259,9 @@ class SubgraphImporter:
             op = self._new_operator(operator, list(operands), types)
             if form and not op.regions and len(op._operands) == len(operands):
                 self._forms[form] = op
-        _attach_notes(op, [notes for _, notes in described])
-        values.update(zip(outputs, op.results, strict=True))
+        _attach_notes(op, notes)
+        for result in op.results:
+            values[outputs[result.index]] = result
         return op
 
     def _new_operator(
@@ -450,4 +448,4 @@ def _attach_notes(op: Operation, notes: Sequence[Mapping[str, Attribute]]) -> No
         op.attributes[RESULT_NOTES] = data_attribute(ArrayAttr, tuple(map(make_note, notes)))
         name = notes[0]["name"]
         if type(name) is StringAttr:
-            op.location = parametrized_attribute(NameLoc, desc=name, location=_NO_LOCATION)
+            op.location = name_location(name)

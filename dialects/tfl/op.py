@@ -10,7 +10,6 @@ from __future__ import annotations
 from abc import ABCMeta
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any, ClassVar, Self, overload
 
 from xdsl.dialects.builtin import LocationAttr, NoneType, TensorType, UnrankedTensorType
@@ -27,7 +26,6 @@ INPUT_COUNT = "xtac.input_count"
 
 declared_ops: list[type[LiteOp]] = []
 _item = tuple.__getitem__  # xDSL's tuples of values override this in Python.
-_type_of = attrgetter("_type")
 
 
 class _Slot:
@@ -180,17 +178,17 @@ class LiteOp(Operation, metaclass=_PlainInheritance):
 
         It goes by identity, so it is a key only for as long as the op lives unchanged.
         """
-        properties, attributes = self.properties, self.attributes
-        form = (
-            type(self),
-            len(self.results),
-            *map(id, map(_type_of, self._operands + self.results)),
-            *properties,
-            *map(id, properties.values()),
-        )
-        if attributes.keys().isdisjoint(self.declaration.attribute_names):
-            return form
-        return (form, *[id(attributes.get(name)) for name in self.declaration.attribute_names])
+        results, attributes = self.results, self.attributes
+        form: list[object] = [type(self), len(results)]
+        for value in self._operands + results:  # On so few items, loops beat `map`.
+            form.append(id(value._type))
+        for name, option in self.properties.items():
+            form.append(name)
+            form.append(id(option))
+        for name in self.declaration.attribute_names:
+            if name in attributes:
+                form.append((name, id(attributes[name])))
+        return tuple(form)
 
     def option_values(self) -> dict[str, Any]:
         """Return the options by name, as `Builder.op` takes them."""

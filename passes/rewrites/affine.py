@@ -9,7 +9,8 @@ from xtac.dialects.constants import constant_array, constant_ints, is_mutable
 from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.formulas import activated
-from xtac.passes.rewrites.rule import Declined, Use, rewrite
+from xtac.passes.rewrites.rule import Declined, Unmatched, Use, rewrite
+from xtac.passes.rewrites.views import cannot_be_weights
 
 _LONGEST_PATH = 8
 
@@ -20,7 +21,8 @@ def constant_folds_into_layer(op: tfl.Arithmetic, b: Builder) -> Value | Decline
     x, other = (op.lhs, op.rhs) if constant_array(op.lhs) is None else (op.rhs, op.lhs)
     c, shape, scales = constant_array(other), facts(x).shape, isinstance(op, tfl.MulOp)
     if c is None or c.dtype != np.float32 or not shape or x.type != op.output.type:
-        return Declined("it is not float32, with a constant that leaves the shape alone")
+        decline = Unmatched if cannot_be_weights(x) and cannot_be_weights(other) else Declined
+        return decline("it is not float32, with a constant that leaves the shape alone")
     if c.size not in (1, *c.shape[-1:]) or c.size not in (1, shape[-1]) or not np.isfinite(c).all():
         return Declined("the constant is not one finite number for each channel")
     path: list[tfl.LiteOp] = []
@@ -66,7 +68,8 @@ def centred_mean_is_zero(op: tfl.SubOp, b: Builder) -> Value | Declined:
     centred = outer.input.owner if isinstance(outer, tfl.MeanOp) else None
     inner = centred.rhs.owner if isinstance(centred, tfl.SubOp) else None
     if not (isinstance(inner, tfl.MeanOp) and isinstance(outer, tfl.MeanOp)):
-        return Declined("it does not subtract the square of a mean of differences from a mean")
+        decline = Declined if isinstance(square, tfl.SquareOp) else Unmatched
+        return decline("it does not subtract the square of a mean of differences from a mean")
     assert isinstance(centred, tfl.SubOp)
     axes = constant_ints(inner.axes)
     is_centred = inner.input is centred.lhs and centred.fused_activation_function == "NONE"

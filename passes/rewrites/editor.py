@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NoReturn
 
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -17,19 +16,11 @@ from xtac.dialects.effects import is_dead
 from xtac.dialects.limits import MOST_EXPANSION
 from xtac.dialects.notes import notes, set_notes
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import DYNAMIC, Value, facts, shapes_agree
+from xtac.dialects.tensors import DYNAMIC, Value, facts, shapes_agree, total_bytes
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.context import PassContext
 from xtac.passes.rewrites.damage import damage, surplus
 from xtac.passes.rewrites.rule import Declined, Rule, Use
-
-
-def _refuse(op: Operation) -> NoReturn:
-    op.drop_all_references()
-    raise InterruptedError
-
-
-_PROBE = Builder(_refuse)
 
 
 @dataclass
@@ -73,19 +64,6 @@ class Editor:
     def undo(self, mark: int) -> None:
         while len(self._journal) > mark:
             self._journal.pop()()
-
-    def not_declining(self, rules: Sequence[Rule], op: Operation) -> Sequence[Rule]:
-        """Return `rules` from the first that builds something. On most ops, none does."""
-        for first, rule in enumerate(rules):
-            try:
-                if type(rule.function(op, _PROBE)) is Declined:
-                    continue
-            except Unknown:
-                continue
-            except Exception:  # It is for `apply` to find out whether that was the probe.
-                pass
-            return rules[first:]
-        return ()
 
     def apply(self, rule: Rule, op: Operation) -> Change | Declined:
         """Replace `op` by what `rule` makes of it, or leave everything as it is."""
@@ -202,7 +180,7 @@ def _obstacle(op: Operation) -> Declined | None:
 
 
 def _held_bytes(ops: Sequence[Operation]) -> int:
-    return sum(facts(op.output).byte_size for op in ops if isinstance(op, tfl.Constant))
+    return total_bytes([op.output for op in ops if isinstance(op, tfl.Constant)])
 
 
 def _differ_in_precision(old: Value, new: Value) -> bool:

@@ -12,9 +12,9 @@ from xtac.dialects.semantics import Unknown, infer_shapes, kernels
 from xtac.dialects.tensors import Array, Value, facts, is_absent, tensor_type, type_facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.evaluation import evaluate
-from xtac.passes.rewrites.rule import Declined, Outcome, Use, rewrite
+from xtac.passes.rewrites.rule import Declined, Outcome, Unmatched, Use, rewrite
 from xtac.passes.rewrites.symbolic import symbolic
-from xtac.passes.rewrites.views import fixed_shape, is_weights
+from xtac.passes.rewrites.views import cannot_be_weights, fixed_shape, is_weights
 
 MOST_GROWTH = 16 << 20
 """The bytes by which folding one op may grow the model."""
@@ -103,7 +103,8 @@ def _fold(op: tfl.LiteOp, b: Builder, most_growth: int) -> list[Value] | Decline
     is_query = isinstance(op, tfl.ShapeQuery) and facts(op.input).is_static
     for x in () if is_query else op._operands:
         if not (is_weights(x) or is_absent(x)):
-            return Declined("an operand is not constant")
+            by_class = cannot_be_weights(x) and not isinstance(op, tfl.ShapeQuery)
+            return (Unmatched if by_class else Declined)("an operand is not constant")
     if not is_pure(op) or kernels.find(type(op)) is None:
         return Declined("there is no kernel for it")
     elements = [facts(result).element for result in op.results]

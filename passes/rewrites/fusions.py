@@ -12,8 +12,8 @@ from xtac.dialects.constants import constant_array, is_mutable
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.rewrites.rule import Declined, Use, rewrite
-from xtac.passes.rewrites.views import is_weights
+from xtac.passes.rewrites.rule import Declined, Unmatched, Use, rewrite
+from xtac.passes.rewrites.views import cannot_be_weights, is_weights
 
 _CLAMPS = {tfl.ReluOp: "RELU", tfl.Relu6Op: "RELU6", tfl.Relu1Op: "RELU_N1_TO_1"}
 _TAKE_ACTIVATIONS = (
@@ -69,7 +69,8 @@ def drop_neutral_operand(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
             real = _real_constant(other)
             if real is not None and (real == isinstance(op, tfl.MulOp)).all():
                 return x
-    return Declined("neither operand is neutral, with the other of the result's type")
+    decline = Unmatched if cannot_be_weights(lhs) and cannot_be_weights(rhs) else Declined
+    return decline("neither operand is neutral, with the other of the result's type")
 
 
 def _fits_within(value: Value, x: Value) -> bool:

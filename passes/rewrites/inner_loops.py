@@ -13,7 +13,7 @@ from xtac.dialects.quant import QuantizedType, Uniform
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.rewrites.rule import Declined, Use, rewrite
+from xtac.passes.rewrites.rule import Declined, Unmatched, Use, rewrite
 
 _SHORT_LOOP = 16
 _FEWEST_ELEMENTS = 1024
@@ -57,6 +57,8 @@ def _before_broadcast(value: Value, depth: int = _MOST_BROADCASTS) -> Value:
 @rewrite(*_BROADCASTING, *_BROADCASTING_TOO, use=Use.SPEED)
 def broadcast_is_implicit(op: tfl.Elementwise, b: Builder) -> Value | Declined:
     """f(x, broadcast_to(y)) = f(x, y), for an elementwise f, if x has the lengths that y lacks"""
+    if _MAY_BROADCAST.isdisjoint(type(value.owner) for value in op._operands):
+        return Unmatched("no operand is broadcast")
     sources = [_before_broadcast(value) for value in op._operands]
     if sources == list(op._operands):
         return Declined("no operand is broadcast")

@@ -21,6 +21,15 @@ class Declined:
     reason: str
 
 
+class Unmatched(Declined):
+    """A decline that holds for every op of this class whose operands' ops have the same classes.
+
+    The search does not ask the rule about those again.
+    """
+
+    __slots__ = ()
+
+
 Outcome: TypeAlias = Value | Sequence[Value] | Declined
 """The values that replace an op's results, or the reason why there are none."""
 

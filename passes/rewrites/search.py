@@ -19,11 +19,12 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints, is_tensor_source
 from xtac.dialects.construction import ops_in
 from xtac.dialects.notes import op_label
-from xtac.dialects.tensors import facts
+from xtac.dialects.tensors import facts, total_bytes
 from xtac.passes.context import PassContext
 from xtac.passes.rewrites.editor import Change, Editor
 from xtac.passes.rewrites.ledger import ADAPTERS, UNITS, Ledger
 from xtac.passes.rewrites.rule import Declined, Rule, RuleIndex, Use
+from xtac.passes.rewrites.shortlist import Shortlist
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
 
@@ -79,7 +80,7 @@ class Search:
         self._target, self._function, self._is_barred = target, function, is_barred
         self._editor = Editor(ctx)
         self._all = RuleIndex(rules)
-        self._anywhere = RuleIndex(rule for rule in rules if rule.use is not Use.CURE)
+        self._anywhere = Shortlist(rule for rule in rules if rule.use is not Use.CURE)
         self._input = list(verdicts)
         self._ledger = Ledger(target, function, verdicts, self._editor)
         self._judged, self._is_troubled = self._ledger.entries, self._ledger.is_troubled
@@ -100,8 +101,7 @@ class Search:
         # Readers first, or a rule would be credited with what its readers could gain without it.
         ops = [op for op in ops_in(self._function.body.block)[::-1] if op in self._judged]
         troubled = [op for op in ops if self._is_troubled(op)] if idle else []
-        busy = (op for op in idle if self._editor.not_declining(self._anywhere[op], op))
-        idle -= set(busy)
+        idle = {op for op in idle if not self._anywhere[op]}
         self._settle([op for op in ops if op not in idle])
         if not all(map(self._is_troubled, troubled)):  # What stranded them may have gone.
             self._settle([op for op in ops if op in idle])
@@ -245,7 +245,7 @@ class Search:
         if judged is None or len(chain) >= _DEEPEST_CHAIN:
             return
         troubled = judged.verdict.answer is not Answer.TAKES
-        rules = self._all[op] if troubled else self._editor.not_declining(self._anywhere[op], op)
+        rules = self._all[op] if troubled else self._anywhere[op]
         if not rules:
             return
         if judged.verdict.answer is Answer.REFUSES and (why := self._target.why_incurable(op)):
@@ -363,7 +363,7 @@ def _is_wide(op: Operation) -> bool:
 
 
 def _constant_bytes(ops: Iterable[Operation]) -> int:
-    return sum(facts(x).byte_size for op in ops if is_tensor_source(op) for x in op.results)
+    return total_bytes([x for op in ops if is_tensor_source(op) for x in op.results])
 
 
 def _form(op: Operation) -> object:

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from xtac.dialects.construction import data_attribute
 from xtac.passes.context import PassContext
 from xtac.targets.partitioning import operators
 from xtac.targets.placement import Placement
@@ -46,7 +47,7 @@ def string_of(op: Operation, key: str) -> str | None:
 
 
 def strings(*texts: str) -> ArrayAttr[StringAttr]:
-    return ArrayAttr(map(StringAttr, texts))
+    return data_attribute(ArrayAttr, tuple([data_attribute(StringAttr, text) for text in texts]))
 
 
 def strings_of(attribute: object) -> list[str]:
@@ -81,13 +82,15 @@ def annotate(placement: Placement) -> None:
     """Write a placement onto the ops of its function."""
     device, host = StringAttr(placement.target.name), StringAttr(HOST)
     written = cache(lambda verdict: strings(verdict.answer.value, verdict.rule, verdict.actual))
+    place, takes = placement.partition_of, Answer.TAKES
     for op, verdict in placement.verdicts.items():
-        op.attributes[DEVICE] = device if op in placement.partition_of else host
-        if verdict.answer is Answer.TAKES:
-            op.attributes.pop(VERDICT, None)
-            op.attributes.pop(TRIED, None)
-        else:
-            op.attributes[VERDICT] = written(verdict)
+        attributes = op.attributes
+        attributes[DEVICE] = device if op in place else host
+        if verdict.answer is not takes:
+            attributes[VERDICT] = written(verdict)
+        elif VERDICT in attributes or TRIED in attributes:
+            attributes.pop(VERDICT, None)
+            attributes.pop(TRIED, None)
 
 
 def annotated_verdicts(target: Target, function: FuncOp) -> dict[Operation, Verdict]:

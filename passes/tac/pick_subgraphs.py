@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ArrayAttr, FloatAttr, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
+from xtac.dialects.construction import ops_in
 from xtac.dialects.symbols import functions_of
 from xtac.passes.context import Pass, PassContext
 from xtac.passes.diagnostics import op_error
@@ -51,7 +52,7 @@ class PickSubgraphs(Pass):
 
 def _warn_of_broken_pins(ctx: PassContext, target: Target, view: FuncOp) -> None:
     broken: dict[str, list[Operation]] = {}
-    for op in view.body.ops:
+    for op in ops_in(view.body.block):
         if tac.SKIP not in op.attributes and tac.PINNED not in op.attributes:
             continue
         wanted = tac.HOST if tac.SKIP in op.attributes else target.name

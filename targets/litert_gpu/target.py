@@ -64,14 +64,15 @@ class LiteRTGpu(Target):
         """
         count, times, module = 0, dict[str, int](), main.function.parent_op()
         assert isinstance(module, ModuleOp)
-        for name, function in functions_of(module).items():
+        functions = functions_of(module)
+        for name, function in functions.items():
             for block in _subgraphs(function):
                 ops, regions = list(main.verdicts), main.partitions
                 if block.parent is not main.function.body:
                     ops = [op for op in block.ops if not _is_structure(op)]
                     regions = _largest_region(ops, {op: self.verdict(op) for op in ops})
                 count += len(regions) * times.get(name, 1)
-                for op in ops:
+                for op in ops if len(functions) > 1 else ():
                     if isinstance(op, CompositeOp):
                         times[op.decomposition] = 0 if regions and op in regions[0] else 3
         return count
@@ -100,15 +101,15 @@ def _subgraphs(op: Operation) -> Iterator[Block]:
 
 
 def _largest_region(ops: list[Operation], verdicts: Mapping[Operation, Verdict]) -> list[Partition]:
-    refused = {op for op in ops if verdicts[op].answer is Answer.REFUSES}
+    refuses = Answer.REFUSES
+    refused = {op for op in ops if verdicts[op].answer is refuses}
     if not refused:
         return [ops] if ops else []
     if any(verdicts[op].rule == STATIC_SIZES for op in refused):
         return []
     # Unless it can take everything, it leaves the widening of float16 weights to the CPU.
-    accepted = {op for op in ops if op not in refused}
-    accepted -= {op for op in ops if type(op) is tfl.DequantizeOp and is_half_weight(op)}
-    regions = supported_regions(ops, accepted)
+    widenings = [op for op in ops if type(op) is tfl.DequantizeOp and is_half_weight(op)]
+    regions = supported_regions(ops, set(ops).difference(refused, widenings))
     return [max(regions, key=len)] if regions else []
 
 

@@ -1,5 +1,6 @@
 """Each shortcut gives what xDSL's own way gives."""
 
+import pytest
 from xdsl.dialects import builtin
 from xdsl.ir import Block, Operation
 
@@ -15,11 +16,13 @@ from xtac.dialects.construction import (
     data_attribute,
     insert_before,
     make_op,
+    move_before,
+    name_location,
     set_operand,
     set_results,
 )
 from xtac.dialects.elements import dense
-from xtac.dialects.tensors import tensor_type
+from xtac.dialects.tensors import tensor_type, total_bytes
 from xtac.dialects.tfl.builder import Builder, constant_op
 
 TYPE = tensor_type("float32", [2])
@@ -45,6 +48,8 @@ def uses(value):
 
 def test_attributes_equal_checked_ones():
     assert data_attribute(builtin.StringAttr, "a") == builtin.StringAttr("a")
+    name = builtin.StringAttr("a")
+    assert name_location(name) == builtin.NameLoc(name, builtin.NoneAttr())
     checked = builtin.TensorType(builtin.f32, [builtin.DYNAMIC_INDEX, 3])
     assert tensor_type("float32", [-1, 3]) == checked
     assert hash(tensor_type("float32", [-1, 3])) == hash(checked)
@@ -105,3 +110,24 @@ def test_a_clone_is_equal_and_apart():
     assert not {*clone.walk()} & {*module.walk()}
     assert [uses(value) for op in module.walk() for value in op.operands] == before
     assert all_ops(clone) == list(clone.walk())
+
+
+@pytest.mark.parametrize("kinds", [[tfl.SinOp], [tfl.NegOp, tfl.CosOp, tfl.SinOp]])
+def test_ops_are_moved_as_xdsl_moves_them(kinds):
+    (x,) = Block(arg_types=[TYPE]).args
+    ours, theirs = (
+        [Block([make_op(k, [x], [TYPE], {}, {}) for k in some]) for some in (kinds, [tfl.AbsOp])]
+        for _ in range(2)
+    )
+    move_before(ours[1].last_op, ours[0])
+    for op in list(theirs[0].ops)[:-1]:
+        theirs[1].insert_op_before(theirs[0].detach_op(op), theirs[1].last_op)
+    for block, twin in zip(ours, theirs, strict=True):
+        for order in (iter, reversed):
+            assert [op.name for op in order(block.ops)] == [op.name for op in order(twin.ops)]
+        assert all(op.parent is block for op in block.ops)
+
+
+def test_bytes_are_totalled_whether_or_not_a_type_was_looked_at_before():
+    values = Block(arg_types=[builtin.TensorType(builtin.i16, [3, 5]), TYPE]).args
+    assert total_bytes(values) == total_bytes(values) == 38
