@@ -24,6 +24,7 @@ from xtac.dialects.construction import (
 from xtac.dialects.elements import dense
 from xtac.dialects.tensors import tensor_type, total_bytes
 from xtac.dialects.tfl.builder import Builder, constant_op
+from xtac.dialects.tfl.op import INPUT_COUNT
 
 TYPE = tensor_type("float32", [2])
 PROGRAM = b"""
@@ -131,3 +132,22 @@ def test_ops_are_moved_as_xdsl_moves_them(kinds):
 def test_bytes_are_totalled_whether_or_not_a_type_was_looked_at_before():
     values = Block(arg_types=[builtin.TensorType(builtin.i16, [3, 5]), TYPE]).args
     assert total_bytes(values) == total_bytes(values) == 38
+
+
+def test_a_form_tells_apart_ops_that_differ_in_anything_but_their_tensors():
+    x, y, other = Block(arg_types=[TYPE, TYPE, tensor_type("float32", [1])]).args
+    relu, count = builtin.StringAttr("RELU"), builtin.IntegerAttr(2, 32)
+
+    def op(kind=tfl.AddOp, operands=(x, y), results=(TYPE,), properties=(), attributes=()):
+        return make_op(kind, operands, results, dict(properties), dict(attributes))
+
+    assert op().form() == op(operands=(y, y), attributes={"note": relu}).form()
+    ops = [
+        *(op(), op(tfl.SubOp), op(operands=(x, other)), op(results=[other.type])),
+        op(operands=[x], results=[TYPE, TYPE]),
+        op(properties={"fused_activation_function": relu}),
+        op(properties={"fused_activation_function": builtin.StringAttr("NONE")}),
+        op(attributes={"fused_activation_function": relu}),
+        op(attributes={INPUT_COUNT: count}),
+    ]
+    assert len({each.form() for each in ops}) == len(ops)
