@@ -15,7 +15,7 @@ from xtac.compiler.files import address_of, write_bytes
 from xtac.compiler.tflite import keys, memory_plan
 from xtac.compiler.tflite import records as r
 from xtac.compiler.tflite.attachments import append_archive
-from xtac.compiler.tflite.operators import BUILTIN_CODES
+from xtac.compiler.tflite.numbering import BUILTIN_CODES
 from xtac.compiler.tflite.plain import to_python
 from xtac.compiler.tflite.signatures import signatures_of
 from xtac.compiler.tflite.subgraph_export import SubgraphExporter, forwarded_calls

@@ -1,24 +1,14 @@
-"""The schema's numbers for each declared op, and its options as a flatbuffer table."""
+"""The declared op for each code, and its options as a flatbuffer table."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ai_edge_litert import schema_py_generated as schema
-
+from xtac.compiler.tflite.numbering import BUILTIN_CODES, KIND_CODES, KIND_NAMES, UNIONS
 from xtac.compiler.tflite.tables import Table, is_scalar
 from xtac.dialects import stablehlo, tfl
 from xtac.dialects.tfl.options import Meaning, Option
-
-
-def _numbers(enumeration: type) -> dict[str, int]:
-    return {name: n for name, n in vars(enumeration).items() if not name.startswith("_")}
-
-
-BUILTIN_CODES = _numbers(schema.BuiltinOperator)
-KIND_CODES = {name.lower(): n for name, n in _numbers(schema.TensorType).items()}
-KIND_NAMES = {n: name for name, n in KIND_CODES.items()}
 
 OPS: list[type[tfl.LiteOp]] = [
     op
@@ -26,10 +16,6 @@ OPS: list[type[tfl.LiteOp]] = [
     if issubclass(op, tfl.LiteOp) and op.declaration.builtin
 ]
 OP_OF_CODE = {BUILTIN_CODES[op.declaration.builtin]: op for op in OPS if op is not tfl.BasicLSTMOp}
-
-# An operator has two unions of options, because a union can have only 127 members.
-_UNIONS = (_numbers(schema.BuiltinOptions), _numbers(schema.BuiltinOptions2))
-TABLE_NUMBERS = {name: (i, n) for i, union in enumerate(_UNIONS) for name, n in union.items() if n}
 
 
 def to_wire(option: Option[Any], value: Any, subgraph_of: Callable[[str], int]) -> Any:
@@ -74,5 +60,5 @@ def _options_table(op: type[tfl.LiteOp]) -> Table:
 OPTIONS_TABLES = {op.declaration.table: _options_table(op) for op in OPS if op.declaration.table}
 UNION_MEMBERS = tuple(
     {n: OPTIONS_TABLES[name] for name, n in union.items() if name in OPTIONS_TABLES}
-    for union in _UNIONS
+    for union in UNIONS
 )

@@ -14,7 +14,8 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, Region
 from xtac.compiler.tflite import keys
 from xtac.compiler.tflite import records as r
 from xtac.compiler.tflite.attachments import decode_flexbuffer
-from xtac.compiler.tflite.operators import BUILTIN_CODES, TABLE_NUMBERS, to_wire
+from xtac.compiler.tflite.numbering import BUILTIN_CODES, TABLE_NUMBERS
+from xtac.compiler.tflite.operators import to_wire
 from xtac.compiler.tflite.plain import to_attribute, to_python
 from xtac.compiler.tflite.table_writer import Outside
 from xtac.compiler.tflite.tensor_types import Linked, write_sparsity, write_tensor

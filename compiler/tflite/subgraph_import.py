@@ -20,13 +20,8 @@ from xdsl.ir import Attribute, Block, Operation, Region
 from xtac.compiler.tflite import keys
 from xtac.compiler.tflite import records as r
 from xtac.compiler.tflite.attachments import decode_flexbuffer
-from xtac.compiler.tflite.operators import (
-    OP_OF_CODE,
-    OPTIONS_TABLES,
-    TABLE_NUMBERS,
-    UNION_MEMBERS,
-    from_wire,
-)
+from xtac.compiler.tflite.numbering import TABLE_NUMBERS
+from xtac.compiler.tflite.operators import OP_OF_CODE, OPTIONS_TABLES, UNION_MEMBERS, from_wire
 from xtac.compiler.tflite.plain import to_attribute
 from xtac.compiler.tflite.table_reader import damaged
 from xtac.compiler.tflite.tensor_types import Linked, TypeReader, read_sparsity

@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.ir import Attribute
 
 from xtac.compiler.tflite import records as r
-from xtac.compiler.tflite.operators import KIND_CODES, KIND_NAMES
+from xtac.compiler.tflite.numbering import KIND_CODES, KIND_NAMES
 from xtac.compiler.tflite.plain import to_attribute, to_python
 from xtac.dialects.elements import Bytes, from_array, from_buffer, to_array, to_buffer
 from xtac.dialects.quant import Blockwise, QuantizedType, Storage, Uniform

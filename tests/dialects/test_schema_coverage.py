@@ -8,7 +8,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from support.schema_models import OPS, TYPES, Draft, assert_survives, record
-from xtac.compiler.tflite import operators, records
+from xtac.compiler.tflite import numbering, operators, records
 from xtac.dialects import tfl
 from xtac.dialects.tensors import KINDS, bits
 from xtac.dialects.tfl.options import Meaning
@@ -20,6 +20,13 @@ def members(enumeration):
 
 def schema_fields(table):
     return [name.lower() for name in vars(record(table))]
+
+
+def test_the_numbers_are_those_of_the_schema():
+    assert members(OPS) == numbering.BUILTIN_CODES
+    assert {name.lower(): n for name, n in members(TYPES).items()} == numbering.KIND_CODES
+    unions = [members(schema.BuiltinOptions), members(schema.BuiltinOptions2)]
+    assert unions == [{"NONE": 0} | union for union in numbering.UNIONS]
 
 
 def test_every_builtin_operator_is_declared():
