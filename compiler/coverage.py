@@ -125,8 +125,6 @@ def _causes(placement: Placement, rules: Mapping[str, Rule]) -> tuple[Cause, ...
     groups: dict[tuple[Answer, str], list[tuple[int, Operation]]] = {}
     hazards = set(placement.hazards)
     for index, (op, verdict) in enumerate(placement.verdicts.items()):
-        if verdict is TAKEN:
-            continue
         if op in hazards or (verdict.answer is Answer.REFUSES and op not in placement.partition_of):
             groups.setdefault((verdict.answer, verdict.rule), []).append((index, op))
     causes, in_order = [], cache(partial(_in_order, rules))

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import (
     Attribute,
     Block,
@@ -27,7 +27,6 @@ from xdsl.ir import (
 _Op = TypeVar("_Op", bound=Operation)
 _Data = TypeVar("_Data", bound=Data[Any])
 _Parametrized = TypeVar("_Parametrized", bound=ParametrizedAttribute)
-_NOWHERE = NoneAttr()
 _new = object.__new__
 _set = object.__setattr__  # Asking for an object's `__dict__` would make one, and double its size.
 
@@ -45,13 +44,6 @@ def parametrized_attribute(kind: type[_Parametrized], **parameters: Attribute) -
     for name, parameter in parameters.items():
         _set(attribute, name, parameter)
     return attribute
-
-
-def name_location(name: StringAttr) -> NameLoc:
-    location = _new(NameLoc)
-    _set(location, "desc", name)
-    _set(location, "location", _NOWHERE)
-    return location
 
 
 def make_op(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import repeat
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult
@@ -32,9 +31,7 @@ class Placement:
                 actual = f"{verdict.actual}, with which the device {verdict.answer.value}"
                 self.verdicts[op] = Verdict(Answer.REFUSES, verdict.rule, actual)
         self.partitions = target.partition(function, self.verdicts)
-        self.partition_of: dict[Operation, int] = {}
-        for number, group in enumerate(self.partitions):
-            self.partition_of.update(zip(group, repeat(number)))
+        self.partition_of = {op: i for i, group in enumerate(self.partitions) for op in group}
 
     @property
     def left_on_host(self) -> int:
@@ -66,7 +63,7 @@ class Placement:
             here = place.get(op)
             if op in self.verdicts:
                 total += target.host_cost(op) if here is None else target.op_cost(op)
-            for value in used_values(op) if op.regions else op._operands:
+            for value in used_values(op):
                 if type(value) is not OpResult:
                     is_moved = here is not None
                 else:

@@ -11,6 +11,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
+    NameLoc,
+    NoneAttr,
     StringAttr,
     UnitAttr,
     UnrealizedConversionCastOp,
@@ -27,7 +29,7 @@ from xtac.compiler.tflite.table_reader import damaged
 from xtac.compiler.tflite.tensor_types import Linked, TypeReader, read_sparsity
 from xtac.dialects import stablehlo, tfl
 from xtac.dialects.constants import IS_VARIABLE, NO_DATA
-from xtac.dialects.construction import append_op, data_attribute, make_op, name_location
+from xtac.dialects.construction import append_op, data_attribute, make_op, parametrized_attribute
 from xtac.dialects.elements import Bytes, from_buffer, unpack_strings
 from xtac.dialects.notes import ENTRY_FUNCTION, INTERFACE_NOTE, RESULT_NOTES, make_note
 from xtac.dialects.tensors import Value, bits, tensor_type, type_facts
@@ -39,6 +41,7 @@ from xtac.dialects.tfl.versions import VERSION, computed_version, version_attrib
 from xtac.passes.diagnostics import CompileError, Place
 
 Notes = dict[str, Attribute]
+_NO_LOCATION = NoneAttr()
 _COMMON_FIELDS = attrgetter("opcode_index", "builtin_options_type", "builtin_options")
 _RARE_FIELDS = attrgetter(
     *("custom_options", "custom_options_format", "mutating_variable_inputs", "intermediates"),
@@ -71,7 +74,7 @@ class ModelFile:
                 return b""
             raise damaged(f"there is no buffer {index}")
         found = self.buffers[index]
-        return (found.offset and self.span(found.offset, found.size)) or found.data or b""
+        return self.span(found.offset, found.size) or found.data or b""
 
 
 class SubgraphImporter:
@@ -255,8 +258,7 @@ class SubgraphImporter:
             if form and not op.regions and len(op._operands) == len(operands):
                 self._forms[form] = op
         _attach_notes(op, notes)
-        for result in op.results:
-            values[outputs[result.index]] = result
+        values.update(zip(outputs, op.results, strict=True))
         return op
 
     def _new_operator(
@@ -443,4 +445,4 @@ def _attach_notes(op: Operation, notes: Sequence[Mapping[str, Attribute]]) -> No
         op.attributes[RESULT_NOTES] = data_attribute(ArrayAttr, tuple(map(make_note, notes)))
         name = notes[0]["name"]
         if type(name) is StringAttr:
-            op.location = name_location(name)
+            op.location = parametrized_attribute(NameLoc, desc=name, location=_NO_LOCATION)

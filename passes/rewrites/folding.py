@@ -9,7 +9,15 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array
 from xtac.dialects.effects import is_pure
 from xtac.dialects.semantics import Unknown, infer_shapes, kernels
-from xtac.dialects.tensors import Array, Value, facts, is_absent, tensor_type, type_facts
+from xtac.dialects.tensors import (
+    Array,
+    Value,
+    facts,
+    is_absent,
+    tensor_type,
+    total_bytes,
+    type_facts,
+)
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.evaluation import evaluate
 from xtac.passes.rewrites.rule import Declined, Outcome, Unmatched, Use, rewrite
@@ -112,7 +120,7 @@ def _fold(op: tfl.LiteOp, b: Builder, most_growth: int) -> list[Value] | Decline
         type_facts(tensor_type(*pair)) for pair in zip(elements, infer_shapes(op), strict=True)
     ]
     stored = [x.owner.input if isinstance(x.owner, tfl.DequantizeOp) else x for x in op._operands]
-    freed = sum(facts(value).byte_size for value in stored if value.has_one_use())
+    freed = total_bytes(value for value in stored if value.has_one_use())
     growth = sum(found.byte_size for found in sizes) - freed * (not isinstance(op, tfl.ShapeQuery))
     if growth > most_growth or not all(found.is_static for found in sizes):
         return Declined(f"it would add {growth} bytes to the model; the limit is {most_growth}")

@@ -88,7 +88,7 @@ def annotate(placement: Placement) -> None:
         attributes[DEVICE] = device if op in place else host
         if verdict.answer is not takes:
             attributes[VERDICT] = written(verdict)
-        elif VERDICT in attributes or TRIED in attributes:
+        else:
             attributes.pop(VERDICT, None)
             attributes.pop(TRIED, None)
 

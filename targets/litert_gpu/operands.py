@@ -23,7 +23,7 @@ def is_constant(value: Value) -> bool:
     if type(value) is not OpResult:
         return False
     op = value.op
-    if op._operands or not is_tensor_source(op):
+    if not is_tensor_source(op):
         return type(op) is tfl.DequantizeOp and is_half_weight(op)
     return not (IS_VARIABLE in op.attributes or NO_DATA in op.attributes or is_absent(value))
 

@@ -64,15 +64,14 @@ class LiteRTGpu(Target):
         """
         count, times, module = 0, dict[str, int](), main.function.parent_op()
         assert isinstance(module, ModuleOp)
-        functions = functions_of(module)
-        for name, function in functions.items():
+        for name, function in functions_of(module).items():
             for block in _subgraphs(function):
                 ops, regions = list(main.verdicts), main.partitions
                 if block.parent is not main.function.body:
                     ops = [op for op in block.ops if not _is_structure(op)]
                     regions = _largest_region(ops, {op: self.verdict(op) for op in ops})
                 count += len(regions) * times.get(name, 1)
-                for op in ops if len(functions) > 1 else ():
+                for op in ops:
                     if isinstance(op, CompositeOp):
                         times[op.decomposition] = 0 if regions and op in regions[0] else 3
         return count

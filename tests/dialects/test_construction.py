@@ -17,7 +17,7 @@ from xtac.dialects.construction import (
     insert_before,
     make_op,
     move_before,
-    name_location,
+    parametrized_attribute,
     set_operand,
     set_results,
 )
@@ -50,7 +50,8 @@ def uses(value):
 def test_attributes_equal_checked_ones():
     assert data_attribute(builtin.StringAttr, "a") == builtin.StringAttr("a")
     name = builtin.StringAttr("a")
-    assert name_location(name) == builtin.NameLoc(name, builtin.NoneAttr())
+    location = parametrized_attribute(builtin.NameLoc, desc=name, location=builtin.NoneAttr())
+    assert location == builtin.NameLoc(name, builtin.NoneAttr())
     checked = builtin.TensorType(builtin.f32, [builtin.DYNAMIC_INDEX, 3])
     assert tensor_type("float32", [-1, 3]) == checked
     assert hash(tensor_type("float32", [-1, 3])) == hash(checked)
