@@ -30,6 +30,9 @@ class Placed(ABC):
     def __init__(
         self, function: FuncOp, verdicts: dict[Operation, Verdict], partitions: list[Partition]
     ) -> None:
+        self.obstacles = [op for op, verdict in verdicts.items() if verdict.stops_loading]
+        """The ops that keep the model from loading. The device then gets nothing."""
+        partitions = [] if self.obstacles else partitions
         self.function, self.verdicts, self.partitions = function, verdicts, partitions
         self.partition_of = {op: i for i, group in enumerate(partitions) for op in group}
 
@@ -39,8 +42,9 @@ class Placed(ABC):
 
     @cached_property
     def hazards(self) -> list[Operation]:
-        """The ops that reach the device, and fail or compute the wrong result there."""
-        return [op for op in self.partition_of if self.verdicts[op].answer in HARMFUL]
+        """The obstacles, or the ops that reach the device and fail or miscompute there."""
+        harmful = [op for op in self.partition_of if self.verdicts[op].answer in HARMFUL]
+        return self.obstacles or harmful
 
     @cached_property
     def misplaced(self) -> list[Operation]:

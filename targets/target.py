@@ -58,6 +58,7 @@ class SupportRule:
     ops: tuple[type[Operation], ...]
     otherwise: Answer
     check: Check
+    stops_loading: bool = False
 
 
 class Target:
@@ -124,9 +125,16 @@ class Target:
         return other
 
     def requires(
-        self, text: str, *ops: type[Operation], otherwise: Answer = Answer.REFUSES
+        self,
+        text: str,
+        *ops: type[Operation],
+        otherwise: Answer = Answer.REFUSES,
+        stops_loading: bool = False,
     ) -> Callable[[_Check], _Check]:
-        """Decorate a rule for these ops or op families, or for all ops if none is given."""
+        """Decorate a rule for these ops or op families, or for all ops if none is given.
+
+        With `stops_loading`, an op that breaks it fails, and takes the whole model with it.
+        """
         if not isinstance(text, str):
             raise TypeError(f"a rule's text must be a string; it is {text!r}")
         for op in ops:
@@ -136,7 +144,8 @@ class Target:
             raise TypeError(f"otherwise must be an Answer; it is {otherwise!r}")
 
         def add(check: _Check) -> _Check:
-            self.rules.append(SupportRule(text, ops or (Operation,), otherwise, check))
+            answer = Answer.FAILS_LATE if stops_loading else otherwise
+            self.rules.append(SupportRule(text, ops or (Operation,), answer, check, stops_loading))
             self._rules_by_op.clear()
             return check
 
@@ -153,7 +162,7 @@ class Target:
             order = list(Answer)
             rules = sorted(
                 (rule for rule in self.rules if isinstance(op, rule.ops)),
-                key=lambda rule: order.index(rule.otherwise),
+                key=lambda rule: (not rule.stops_loading, order.index(rule.otherwise)),
             )
             self._rules_by_op[type(op)] = rules
         return rules
@@ -169,7 +178,7 @@ class Target:
             if actual is not None:
                 if not isinstance(actual, str):
                     raise self._mistake(rule, f"must return a string or None; it gave {actual!r}")
-                return Verdict(rule.otherwise, rule.text, actual)
+                return Verdict(rule.otherwise, rule.text, actual, rule.stops_loading)
         return TAKEN
 
     def _mistake(self, rule: SupportRule, what: str) -> TargetError:

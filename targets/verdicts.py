@@ -34,6 +34,8 @@ class Verdict:
     answer: Answer
     rule: str = ""
     actual: str = ""
+    stops_loading: bool = False
+    """Whether the whole model then fails to load, wherever the op would have run."""
 
     @property
     def reason(self) -> str:

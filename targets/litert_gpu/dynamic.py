@@ -1,17 +1,14 @@
-"""Which tensors the runtime can only size while it runs. One is enough to keep the GPU out."""
+"""Which tensors the runtime can only size while it runs. With one, the model does not load."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation, OpResult
-from xdsl.traits import SymbolTable
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import operands_of
-from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.dialects.tensors import DYNAMIC, Shape, Value, describe_shape, facts, shapes_agree
+from xtac.dialects.tfl.bodies import ops_run_by, shapes_returned
 from xtac.targets.litert_gpu.operands import is_constant
 
 # The operands whose values decide the shape of the result.
@@ -60,11 +57,24 @@ def has_computed_size(op: tfl.LiteOp) -> bool:
 
 def late_size(op: tfl.LiteOp) -> str | None:
     """Say why the size of a result of `op` is not known on loading, if it is not."""
+    if op.regions:
+        inner = (x for x in ops_run_by(op) if isinstance(x, tfl.LiteOp))
+        culprit = next(
+            (x for x in inner if isinstance(x, MAY_SIZE_LATE) and _own_late_size(x)), None
+        )
+        if culprit is not None:
+            return f"a {tfl.builtin_name(culprit)} in it has no fixed size"
+    return _own_late_size(op)
+
+
+def _own_late_size(op: tfl.LiteOp) -> str | None:
+    """As `late_size`, leaving aside the ops that `op` runs."""
+    if isinstance(op, tfl.WhileOp):
+        return _growth(op)
+    if isinstance(op, tfl.IfOp):
+        return _mismatch(op)
     if isinstance(op, tfl.ReadVariableOp):
         return None if facts(op.output).shape else "a scalar variable counts as unsized"
-    if op.regions:
-        culprit = next((x for x in _ops_within(op) if late_size(x)), None)
-        return None if culprit is None else f"a {tfl.builtin_name(culprit)} in it has no fixed size"
     if isinstance(op, tfl.SliceOp | tfl.TopKV2Op) and facts(op.results[0]).is_static:
         return None  # These kernels trust a static shape in the file.
     if isinstance(op, tfl.SliceOp) and DYNAMIC in (facts(op.input).shape or ()):
@@ -75,14 +85,26 @@ def late_size(op: tfl.LiteOp) -> str | None:
     return None
 
 
-def _ops_within(op: Operation) -> Iterator[tfl.LiteOp]:
-    """Yield the ops that may size a tensor late, in the regions of `op` and what they call."""
-    regions = list(op.regions)
-    for region in regions:
-        for inner in region.ops:
-            callee = SymbolTable.lookup_symbol(op, inner.callee) if type(inner) is CallOp else None
-            # The function of a region may call others in turn.
-            if isinstance(callee, FuncOp) and not any(callee.body is seen for seen in regions):
-                regions.append(callee.body)
-            elif isinstance(inner, tfl.LiteOp) and isinstance(inner, MAY_SIZE_LATE):
-                yield inner
+def _growth(op: tfl.WhileOp) -> str | None:
+    """The runtime tries one turn on the shapes that it loads. A dynamic length could be any."""
+    declared = [facts(x).shape for x in op.inputs]
+    trials = [[s and tuple(n if m == DYNAMIC else m for m in s) for s in declared] for n in (1, 2)]
+    returned = [shapes_returned(op.regions[1].block, shapes) for shapes in trials]
+    for before, other, after, others in zip(*trials, *returned, strict=False):
+        may_be_loaded_so = before != other and after == others
+        is_excused = may_be_loaded_so or {before, after} == {(), (1,)}
+        if _differ(before, after) and _differ(other, others) and not is_excused:
+            return f"a turn makes {describe_shape(before)} into {describe_shape(after)}"
+    return None
+
+
+def _mismatch(op: tfl.IfOp) -> str | None:
+    returned = [shapes_returned(block, ()) for region in op.regions for block in region.blocks]
+    for shapes in zip(*returned, strict=False):
+        if _differ(shapes[0], shapes[-1]):
+            return f"its branches give {' and '.join(map(describe_shape, shapes))}"
+    return None
+
+
+def _differ(one: Shape | None, other: Shape | None) -> bool:
+    return one is not None and other is not None and not shapes_agree(one, other)

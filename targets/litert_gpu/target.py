@@ -23,8 +23,7 @@ from xtac.targets.partitioning import Partition, has_dynamic_tensor, partitions_
 from xtac.targets.placed import Placed
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
 
-STATIC_SIZES = "every tensor of the model has a size that is known on loading"
-"""The one rule whose breach keeps all of a subgraph off the GPU."""
+STATIC_SIZES = "the model loads only if the size of every tensor is known by then"
 
 _COSTS = Costs(
     per_op=2.0, per_multiply=1e-5, per_byte=4e-5, per_partition=300.0, per_transferred_byte=5e-4
@@ -62,6 +61,8 @@ class LiteRTGpu(Target):
         The decomposition of a composite is skipped if the GPU runs the composite. If the CPU
         does, the decomposition is handed over three times while the model loads.
         """
+        if main.obstacles:
+            return 0
         count, times, module = 0, dict[str, int](), main.function.parent_op()
         assert isinstance(module, ModuleOp)
         for name, function in functions_of(module).items():
@@ -106,8 +107,6 @@ def _largest_partition(
     refused = {op for op in ops if verdicts[op].answer is refuses}
     if not refused:
         return [ops] if ops else []
-    if any(verdicts[op].rule == STATIC_SIZES for op in refused):
-        return []
     # Unless it can take everything, it leaves the widening of float16 weights to the CPU.
     widenings = [op for op in ops if type(op) is tfl.DequantizeOp and is_half_weight(op)]
     partitions = partitions_of(ops, set(ops).difference(refused, widenings))

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from flatbuffers import flexbuffers
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, StringAttr, f64
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, StringAttr, UnitAttr, f64
 from xdsl.dialects.func import FuncOp
 
 from support.gpu_values import LONG, applied, around, ints, masked, on, pool, top
 from support.graphs import build, quantized, tensor
 from xtac.dialects import tfl
+from xtac.dialects.constants import IS_VARIABLE
 from xtac.dialects.elements import from_array
 from xtac.dialects.stablehlo import CompositeOp
 from xtac.dialects.symbols import main_function
@@ -242,6 +243,12 @@ def value_cases():
     }
 
 
+def keeps_state(b, value, weights, recurrent, bias):
+    state = b.constant(np.zeros((1, 4)), "float32")
+    state.owner.attributes[IS_VARIABLE] = UnitAttr()
+    return b.op(tfl.RNNOp, value, weights, recurrent, bias, state, shape=(1, 4))
+
+
 def cases():
     """Return {rule's function: (a model that breaks it, a model that is taken whole)}."""
     tanh, start = one(tfl.TanhOp, x(4, 6)), x(3, of="int32")
@@ -251,6 +258,7 @@ def cases():
     plain_gather = gather(x(2, 4, 6), [3, 0])
     return {
         "late_size": (graph(tile_by_input, x(4, 6), x(2, of="int32")), one(tfl.TileOp, x(4), [2])),
+        "no_tensor_is_variable": (graph(keeps_state, x(1, 6), c(4, 6), c(4, 4), c(4)), tanh),
         "has_a_kernel": (one(tfl.LogSoftmaxOp, x(4, 6)), one(tfl.SoftmaxOp, x(4, 6))),
         "rank_at_most_4": (one(tfl.TanhOp, x(1, 2, 3, 4, 5)), one(tfl.TanhOp, x(2, 3, 4, 5))),
         "kinds_have_kernels": tuple(one(tfl.NegOp, x(4, of=k)) for k in ("int64", "int32")),
