@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from xtac.compiler.driver import checking
 from xtac.compiler.files.local import STANDARD_STREAM, display_name, replacing
@@ -118,20 +118,35 @@ def _run_and_report(job: CompileJob, flags: Namespace) -> Compilation:
 
 
 def check(flags: Namespace, console: Console) -> int:
-    source = console.file = display_name(flags.model)
-    found = checking.check(
-        flags.model,
-        flags.target,
-        input_ranges=dict(flags.input_range),
-        precision=flags.precision,
-        profile=flags.profile,
-        registry=registry_for(flags),
-    )
+    options = {
+        "input_ranges": dict(flags.input_range),
+        "precision": flags.precision,
+        "profile": flags.profile,
+        "registry": registry_for(flags),
+    }
+    if len(flags.model) > 1 or len(flags.target) > 1:
+        return _check_table(flags, console, options)
+    source = console.file = display_name(flags.model[0])
+    found = checking.check(flags.model[0], flags.target[0], **options)
     if flags.json:
         print(json_report.to_json(json_report.check_report(found)))
     else:
         _print(summary.check_lines(source, found))
     return int(flags.require_whole and not found.is_whole)
+
+
+def _check_table(flags: Namespace, console: Console, options: Mapping[str, Any]) -> int:
+    from xtac.compiler.driver.check_table import check_table
+
+    rows = check_table(flags.model, flags.target, **options)
+    errors = dict.fromkeys(row.found for row in rows if isinstance(row.found, Diagnostic))
+    for error in errors:
+        console.show(error)
+    if flags.json:
+        print(json_report.to_json(json_report.table_report(rows)))
+    else:
+        _print(summary.table_lines(rows))
+    return int(bool(errors) or (flags.require_whole and not all(row.is_whole for row in rows)))
 
 
 def verify(flags: Namespace, console: Console) -> int:

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from xtac.compiler.report.coverage import Cause, Coverage
+from xtac.tools.console import printable
 
 if TYPE_CHECKING:
-    from xtac.compiler.report.record import Compilation, Tuning
+    from xtac.compiler.report.record import Compilation, Row, Tuning
     from xtac.compiler.verification.verifier import Verification
 
 _MOST_CAUSES = 8
@@ -41,14 +42,19 @@ def _clipped(name: str, most: int = _LONGEST_NAME) -> str:
     return name if len(name) <= most else f"{name[:most]}..."
 
 
+def _wrong(coverage: Coverage) -> str:
+    return str(sum(len(c.findings) for c in coverage.causes if c.answer != "refuses"))
+
+
+def _cost(coverage: Coverage) -> str:
+    return _time(coverage.cost) if coverage.cost else "-"
+
+
 def _figures(*columns: Coverage) -> list[tuple[str, ...]]:
     """Return the rows of the table: a title, and a text for each column."""
 
     def share(coverage: Coverage | None) -> str:
         return f"{coverage.accepted}/{coverage.ops}" if coverage else "-"
-
-    def wrong(coverage: Coverage) -> str:
-        return str(sum(len(c.findings) for c in coverage.causes if c.answer != "refuses"))
 
     last = columns[-1]
     rows = [(f"ops on the {last.device}", *map(share, columns))]
@@ -65,8 +71,8 @@ def _figures(*columns: Coverage) -> list[tuple[str, ...]]:
     return [
         *rows,
         ("partitions", *(str(column.partitions) for column in columns)),
-        ("ops that fail or miscompute", *map(wrong, columns)),
-        (f"time ({basis})", *(_time(column.cost) if column.cost else "-" for column in columns)),
+        ("ops that fail or miscompute", *map(_wrong, columns)),
+        (f"time ({basis})", *map(_cost, columns)),
     ]
 
 
@@ -124,6 +130,31 @@ def check_lines(file: str, coverage: Coverage) -> Iterator[str]:
     yield f"{file}, on {coverage.target}"
     yield from _table(_figures(coverage))
     yield from _causes(file, coverage)
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    found = row.found
+    if not isinstance(found, Coverage):
+        return "-", "-", "-", "-", f"error: {_clipped(found.message)}"
+    verdict = "whole" if found.is_whole else "not whole"
+    for cause in found.causes[:1]:
+        effect = "is refused" if cause.answer == "refuses" else cause.answer
+        verdict += f": {cause.findings[0].op} {effect}"
+    share = f"{found.accepted}/{found.ops}"
+    return share, str(found.partitions), _wrong(found), _cost(found), verdict
+
+
+def table_lines(rows: Sequence[Row]) -> Iterator[str]:
+    lines = [
+        ("model", "target", "on device", "partitions", "wrong", "est. time", "result"),
+        *((printable(row.model), printable(row.target), *_cells(row)) for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, "<<>>>><", widths, strict=True)
+        yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()
+    yield ""
+    yield f"{sum(row.is_whole for row in rows)} of {len(rows)} whole"
 
 
 def verification_line(verification: Verification | None) -> str:

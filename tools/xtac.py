@@ -41,11 +41,12 @@ def _add_input_range(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_model_and_target(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL", help="a .tflite or .mlir file, a URL, or -")
-    command.add_argument(
-        "-t", "--target", required=True, help="`xtac targets` lists them; or a .toml file"
-    )
+def _add_model_and_target(command: argparse.ArgumentParser, *, several: bool = False) -> None:
+    text = "a .tflite or .mlir file, a URL, or -"
+    command.add_argument("model", nargs="+" if several else None, metavar="MODEL", help=text)
+    text = "`xtac targets` lists them; or a .toml file" + "; may be repeated" * several
+    action = "append" if several else "store"
+    command.add_argument("-t", "--target", action=action, required=True, help=text)
     command.add_argument("--profile", default="", metavar="FILE", help="costs from xtac calibrate")
     _add_precision_and_ranges(command)
 
@@ -162,7 +163,7 @@ def flag_parser() -> argparse.ArgumentParser:
     compile.add_argument("--require-whole", action="store_true", help="exit 1 if an op is left")
 
     check = command("check", "say what a target takes now, and why not the rest", "commands:check")
-    _add_model_and_target(check)
+    _add_model_and_target(check, several=True)
     check.add_argument("--json", action="store_true", help="print JSON")
     check.add_argument("--require-whole", action="store_true", help="exit 1 if an op is left")
 

@@ -12,7 +12,7 @@ from xtac.compiler.report.coverage import Cause, Coverage
 
 if TYPE_CHECKING:
     from xtac.compiler.report.placed_graph import PlacedOp
-    from xtac.compiler.report.record import Compilation
+    from xtac.compiler.report.record import Compilation, Row
 
 VERSION = 1
 
@@ -87,6 +87,16 @@ def _coverage(
 
 def check_report(coverage: Coverage) -> dict[str, Any]:
     return {"version": VERSION, "target": coverage.target, **_coverage(coverage)}
+
+
+def table_report(rows: Sequence[Row]) -> dict[str, Any]:
+    results = [
+        {"model": row.model, "error": None, **check_report(row.found)}
+        if isinstance(row.found, Coverage)
+        else {"model": row.model, "error": str(row.found), "target": row.target, "whole": False}
+        for row in rows
+    ]
+    return {"version": VERSION, "whole": all(row.is_whole for row in rows), "results": results}
 
 
 def compile_report(

@@ -1,4 +1,4 @@
-"""What a compilation did, by either route."""
+"""What a compilation did, by either route, and what a check of several models found."""
 
 from __future__ import annotations
 
@@ -54,3 +54,16 @@ class Compilation:
     """None unless it was asked for."""
     passes: tuple[str, ...] = ()
     """The names of the user's and the target's passes whose work is in the result, in order."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """What `check` found of one model on one target, or the error that stopped it."""
+
+    model: str
+    target: str
+    found: Coverage | Diagnostic
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.found, Coverage) and self.found.is_whole

@@ -1,8 +1,12 @@
 """Running the installed command lines."""
 
+import io
 import subprocess
+from contextlib import redirect_stderr, redirect_stdout
 
 from support.reference import BIN
+from xtac.tools.console import Console
+from xtac.tools.xtac import flag_parser
 
 
 def command(name, *arguments, **options):
@@ -16,3 +20,13 @@ def xtac(*arguments, **options):
 
 def xtac_opt(*arguments, **options):
     return command("xtac-opt", *arguments, **options)
+
+
+def in_process(*arguments):
+    """Return the status and both streams of `xtac`, with no new process. Errors are raised."""
+    from xtac.tools import commands
+
+    flags = flag_parser().parse_args(list(map(str, arguments)))
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        status = getattr(commands, flags.command)(flags, Console())
+    return status, out.getvalue(), err.getvalue()
