@@ -108,7 +108,8 @@ def _cause(file: str, coverage: Coverage, cause: Cause) -> Iterator[str]:
         strands = f", as {verb} {', '.join(listed)}" + strands.replace(
             " and strands", "; they strand"
         )
-    yield f"{file}: {_clipped(first.name)}: {first.op} {effects[cause.answer]}{strands}"
+    effect = "stops the whole model from loading" if cause.stops_loading else effects[cause.answer]
+    yield f"{file}: {_clipped(first.name)}: {first.op} {effect}{strands}"
     if len(coverage.subgraphs) > 1:
         yield f"  {_places(cause)}"
     yield f"  {coverage.target}: {cause.rule}; {first.actual}"

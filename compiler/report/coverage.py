@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -47,6 +47,8 @@ class Cause:
     findings: tuple[Finding, ...]
     strands: int
     """How many other ops would reach the device if only these were taken."""
+    stops_loading: bool = False
+    """Whether they keep the whole model from loading."""
 
 
 @dataclass(frozen=True)
@@ -82,15 +84,16 @@ def coverage_of(
     """`rules` has the rewrites that were tried, if any were."""
     main = next(iter(placed.values()))
     target = main.target
-    reported = target.count_partitions(main)
+    loads = not any(placement.obstacles for placement in placed.values())
+    reported = target.count_partitions(main) * loads
     subgraphs = {
         subgraph: Coverage(
             target.name,
             target.device,
             len(placement.verdicts),
-            len(placement.partition_of),
-            target.count_visible(placement.partitions),
-            target.partitions_in(placement) if len(placed) > 1 else reported,
+            len(placement.partition_of) * loads,
+            target.count_visible(placement.partitions) * loads,
+            target.partitions_in(placement) * loads if len(placed) > 1 else reported,
             placement.cost,
             target.costs.measured,
             _causes(subgraph, placement, {} if rules is None else rules),
@@ -119,8 +122,12 @@ def _by_rule(causes: Iterable[Cause]) -> tuple[Cause, ...]:
     for cause in causes:
         groups.setdefault((cause.answer, cause.rule), []).append(cause)
     merged = (
-        Cause(*key, tuple(f for c in group for f in c.findings), sum(c.strands for c in group))
-        for key, group in groups.items()
+        replace(
+            group[0],
+            findings=tuple(f for c in group for f in c.findings),
+            strands=sum(c.strands for c in group),
+        )
+        for group in groups.values()
     )
     return tuple(
         sorted(merged, key=lambda c: (c.answer == "refuses", -c.strands - len(c.findings)))
@@ -164,7 +171,8 @@ def _causes(
             )
             for index, op in members
         )
-        causes.append(Cause(answer.value, rule, findings, strands))
+        stops_loading = placement.verdicts[members[0][1]].stops_loading
+        causes.append(Cause(answer.value, rule, findings, strands, stops_loading))
     return _by_rule(causes)
 
 
