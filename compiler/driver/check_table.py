@@ -52,7 +52,7 @@ def check_table(
         unused = {key: ends for key, ends in unused.items() if key not in ranges}
         for target, spec in by_target.items():
             found: Coverage | Diagnostic
-            own = options | {"profile": profile if target in calibrated else ""}
+            own: dict[str, Any] = {**options, "profile": profile if target in calibrated else ""}
             try:
                 found = check(module, spec, input_ranges=ranges, registry=registry, **own)
             except CompileError as error:
