@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
 from xtac.dialects.construction import operands_of
 from xtac.dialects.tensors import facts, is_absent, rank, scales
@@ -36,6 +36,20 @@ def op_version(op: LiteOp) -> int:
     if isinstance(pinned, DictionaryAttr) and pinned.data.get("computed") == int_attr(computed):
         pinned = pinned.data.get("stored")
     return pinned.value.data if isinstance(pinned, IntegerAttr) else computed
+
+
+def has_spare_version(op: Operation) -> bool:
+    """Say whether the file gave `op` a later version than it is known to need."""
+    if not isinstance(op.attributes.get(VERSION), DictionaryAttr) or not isinstance(op, LiteOp):
+        return False
+    # A version that no feature here explains may stand for a later one. A custom op's is its own.
+    newest = max((version for version, _ in _FEATURES.get(op.declaration.builtin, ())), default=1)
+    return computed_version(op) < op_version(op) <= newest and not _has_unversioned_weights(op)
+
+
+def _has_unversioned_weights(op: LiteOp) -> bool:
+    """The converter has no entry for float layers with 4-bit weights, which old kernels lack."""
+    return bool(_weighted("float32", "int4 uint4")(op))
 
 
 def version_attribute(stored: int, computed: int) -> Attribute:
@@ -243,7 +257,8 @@ _FAMILIES: dict[str, list[tuple[int, Feature]]] = {
         (3, _both(_HYBRID, _ASYMMETRIC)),
         (2, _HYBRID),
     ],
-    "SELECT": [(3, lambda op: 5 in map(rank, op.operands))],
+    "SELECT": [*_by_kind(uint32=4), (3, lambda op: 5 in map(rank, op.operands)), *_by_kind(int8=2)],
+    "SELECT_V2": _by_kind(uint32=2),
     "SIGN": _by_kind(int32=2),
     "SLICE": [
         *_by_kind(float16=8, int4=7, uint32=6),

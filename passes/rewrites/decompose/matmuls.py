@@ -23,7 +23,7 @@ def _swap_last_axes(b: Builder, x: Value) -> Value:
     return b.transpose(x, [*range(rank - 2), rank - 1, rank - 2])
 
 
-def _require_one_batch_axis_if_hybrid(op: tfl.BatchMatMulOp) -> None:
+def require_one_batch_axis_if_hybrid(op: tfl.BatchMatMulOp) -> None:
     """LiteRT quantizes each row of x, and past the first of several batch axes mixes them up."""
     is_hybrid = facts(op.x).kind == "float32" and facts(op.y).quantization
     if is_hybrid and sum(n != 1 for n in known_shape(op.output)[:-2]) > 1:
@@ -122,7 +122,7 @@ def shared_right_operand_is_matrix(op: tfl.BatchMatMulOp, b: Builder) -> Value |
         return Declined("the right operand has a batch")
     if len(x) == len(y) == 2:
         return Declined("both operands are matrices already")
-    _require_one_batch_axis_if_hybrid(op)
+    require_one_batch_axis_if_hybrid(op)
     left = _swap_last_axes(b, op.x) if op.adj_x else op.x
     *outer, depth = known_shape(left)
     rows = b.reshape(left, (length_of(outer), depth))
@@ -149,7 +149,7 @@ def matmul_with_one_batch_axis(op: tfl.BatchMatMulOp, b: Builder) -> Value | Dec
         return Declined("it has that form already")
     if any(getattr(facts(x).quantization, "axis", None) is not None for x in op.operands):
         return Declined("the quantization follows an axis")
-    _require_one_batch_axis_if_hybrid(op)
+    require_one_batch_axis_if_hybrid(op)
     return b.reshape(_product(b, op, operand(op.x), operand(op.y)), result)
 
 
