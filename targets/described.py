@@ -42,7 +42,7 @@ class DescribedTarget(Target):
             self.costs, self.host_costs = base.costs, base.host_costs
             self.before, self.after = base.before, base.after
             self.precision, self.resizing = base.precision, base.resizing
-            self.rewrite_limits = base.rewrite_limits
+            self.rewrite_limits, self.lowers_versions = base.rewrite_limits, base.lowers_versions
             self.placed_by_compiler, self.is_generic = base.placed_by_compiler, base.is_generic
 
     def verdict(self, op: Operation) -> Verdict:

@@ -47,6 +47,14 @@ class Placed(ABC):
         return self.obstacles or harmful
 
     @cached_property
+    def unportable(self) -> list[Operation]:
+        """The ops that reach the device and are right there, in a form that the target avoids."""
+        verdicts, takes = self.verdicts, Answer.TAKES
+        return [
+            op for op in self.partition_of if verdicts[op].rule and verdicts[op].answer is takes
+        ]
+
+    @cached_property
     def misplaced(self) -> list[Operation]:
         """The ops that do not run where they are pinned."""
         place = self.partition_of

@@ -71,6 +71,8 @@ class Target:
     """Whether its costs are TAC's nominal ones, by which arguments and results move for free."""
     resizing = Resizing.DYNAMIC_AXES
     rewrite_limits = DEFAULT_LIMITS
+    lowers_versions = False
+    """Whether fitting gives each op the lowest version that it needs, rewritten or not."""
 
     def __init__(
         self,
@@ -159,7 +161,7 @@ class Target:
         rules = self._rules_by_op.get(type(op))
         if rules is None:
             # What is refused never runs, so it cannot fail; what fails computes nothing.
-            order = list(Answer)
+            order = [Answer.REFUSES, Answer.FAILS_LATE, Answer.MISCOMPUTES, Answer.TAKES]
             rules = sorted(
                 (rule for rule in self.rules if isinstance(op, rule.ops)),
                 key=lambda rule: (not rule.stops_loading, order.index(rule.otherwise)),
@@ -241,7 +243,8 @@ class Target:
         """Return what `xtac compile` minimises, most important first. The last is a cost."""
         if self.placed_by_compiler:
             return (len(placement.misplaced), placement.cost)
-        return (len(placement.hazards), placement.left_on_host, placement.cost)
+        counts = len(placement.hazards), placement.left_on_host, len(placement.unportable)
+        return (*counts, placement.cost)
 
     def transfer_cost(self, value: Value) -> float:
         """Return the microseconds that moving a tensor to or from the device takes."""

@@ -29,13 +29,20 @@ class Answer(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
-    """An answer, with the rule that the op breaks and what it has instead."""
+    """An answer, with the rule that the op breaks and what it has instead.
+
+    An op that is taken and breaks a rule is unportable: right here, and not on a related stack.
+    """
 
     answer: Answer
     rule: str = ""
     actual: str = ""
     stops_loading: bool = False
     """Whether the whole model then fails to load, wherever the op would have run."""
+
+    @property
+    def wants_a_cure(self) -> bool:
+        return self.answer is not Answer.TAKES or self.rule != ""
 
     @property
     def reason(self) -> str:

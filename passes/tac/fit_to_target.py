@@ -10,7 +10,7 @@ from typing import ClassVar
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Operation
 
-from xtac.dialects.symbols import functions_of, is_public
+from xtac.dialects.symbols import functions_of, is_public, symbols_within
 from xtac.dialects.tensors import Shape, Value
 from xtac.passes.analysis.placement import placement_of
 from xtac.passes.framework.context import Pass, PassContext
@@ -23,6 +23,7 @@ from xtac.passes.tac.devices import own_functions, rules_of
 from xtac.passes.tac.fitting import fit
 from xtac.passes.tac.fixed_graphs import why_fixed
 from xtac.passes.tac.hoisting import hoist_host_op
+from xtac.passes.tac.versions import lower_versions
 from xtac.targets.placed import improves
 from xtac.targets.placement import Placement
 from xtac.targets.target import Answer
@@ -65,9 +66,15 @@ class FitToTarget(Pass):
             rules = [rule for rule in rules_of(ctx, target) if self.allows(rule)]
             callees = (function for function in functions if not is_public(function))
             free = free_lengths(target, filter(is_public, functions), callees)
-            for number, f in enumerate(functions[: None if last is None else last + 1]):
-                limit = count if number == last else None
-                placed[f] = self._fit(ctx, given[f], number, rules, limit, free.get(f, {}))
+            if target.lowers_versions:
+                placed = {f: lower_versions(known) for f, known in given.items()}
+            # A runtime that lacks a composite's kernel runs its decomposition, if it is still used.
+            own = own_functions(module).values()
+            rest = [f for f in given if placed[f].unportable and f not in own]
+            for number, f in enumerate([*functions, *rest][: None if last is None else last + 1]):
+                if f not in rest or f.sym_name.data in symbols_within(module):
+                    limit = count if number == last else None
+                    placed[f] = self._fit(ctx, placed[f], number, rules, limit, free.get(f, {}))
         may_be_stale = len(placed) > 1 and placed != given
         ctx.analyses.drop()
         for function, known in placed.items():

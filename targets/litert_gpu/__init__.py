@@ -8,6 +8,7 @@ from xtac.targets.litert_gpu import (  # noqa: F401
     layers,
     movement,
     named_ops,
+    portable,
     values,
 )
 from xtac.targets.litert_gpu.target import TARGET

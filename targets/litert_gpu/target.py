@@ -40,6 +40,7 @@ class LiteRTGpu(Target):
     """It takes one partition of each subgraph: the one with the most ops."""
 
     rewrite_limits = RewriteLimits(largest_rank=4, lanes=4)
+    lowers_versions = True
     _repeats = Repeats()
 
     def verdict(self, op: Operation) -> Verdict:

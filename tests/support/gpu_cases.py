@@ -260,6 +260,18 @@ def cases():
         "late_size": (graph(tile_by_input, x(4, 6), x(2, of="int32")), one(tfl.TileOp, x(4), [2])),
         "no_tensor_is_variable": (graph(keeps_state, x(1, 6), c(4, 6), c(4, 4), c(4)), tanh),
         "has_a_kernel": (one(tfl.LogSoftmaxOp, x(4, 6)), one(tfl.SoftmaxOp, x(4, 6))),
+        "has_no_adjoint": tuple(
+            one(tfl.BatchMatMulOp, x(2, 4, 4), x(2, 4, 4), adj_y=flag) for flag in (True, False)
+        ),
+        "constant_factor_is_a_matrix": tuple(
+            one(tfl.BatchMatMulOp, x(1, 4, 8), c(*s)) for s in ((1, 8, 4), (8, 4))
+        ),
+        "joined_constants_have_rank_4": tuple(
+            one(tfl.ConcatenationOp, x(*s), c(*s), axis=1) for s in ((1, 2, 4), (1, 2, 3, 4))
+        ),
+        "transpose_is_old": tuple(
+            one(tfl.TransposeOp, x(4, 8, of=k), [1, 0]) for k in ("int16", "int32")
+        ),
         "rank_at_most_4": (one(tfl.TanhOp, x(1, 2, 3, 4, 5)), one(tfl.TanhOp, x(2, 3, 4, 5))),
         "kinds_have_kernels": tuple(one(tfl.NegOp, x(4, of=k)) for k in ("int64", "int32")),
         "version_is_known": (upsample(8, fused_activation_function="RELU"), upsample(8)),

@@ -23,6 +23,7 @@ UNITS = 1_000_000
 """Weights are whole numbers, this many to a microsecond, so that their sums are exact."""
 _HEAVIEST = 1e15
 _HAZARD_PENALTY = 1e8
+_UNPORTABLE_PENALTY = 1e5
 
 # A rule that moves one op of a group to another rank or type puts these around it. The target may
 # refuse them, but they vanish once the neighbours move too, so they do not count against the rule.
@@ -57,7 +58,7 @@ class Ledger:
         """The ops that were last found to be taken, and the editor's state, in which that holds."""
 
     def is_troubled(self, op: Operation) -> bool:
-        return op in self.entries and self.entries[op].verdict.answer is not Answer.TAKES
+        return op in self.entries and self.entries[op].verdict.wants_a_cure
 
     def record(self, op: Operation, verdict: Verdict | None, site: int) -> None:
         """Set the verdict on `op`, which is None once it is erased."""
@@ -72,9 +73,9 @@ class Ledger:
         """Judge the taken ops again: a verdict may depend on more than the op's neighbours."""
         found, taken = [], {}
         for op in ops_in(self._function.body.block):
-            if (entry := self.entries.get(op)) and entry.verdict.answer is Answer.TAKES:
+            if (entry := self.entries.get(op)) and not entry.verdict.wants_a_cure:
                 verdict = self._target.verdict(op)
-                if verdict.answer is Answer.TAKES:
+                if not verdict.wants_a_cure:
                     taken[op] = TAKEN
                 else:
                     self.record(op, verdict, entry.site)
@@ -94,7 +95,8 @@ class Ledger:
 
     def _weigh(self, op: Operation, verdict: Verdict, site: int) -> Entry:
         if verdict.answer is Answer.TAKES:
-            return Entry(verdict, _units(self._target.op_cost(op)), 0, site)
+            cost = self._target.op_cost(op) + _UNPORTABLE_PENALTY * verdict.wants_a_cure
+            return Entry(verdict, _units(cost), 0, site)
         refused = verdict.answer is Answer.REFUSES
         penalty = _units(self._target.refusal_penalty(op) if refused else _HAZARD_PENALTY)
         is_adapter = refused and isinstance(op, ADAPTERS) and op not in self._original

@@ -248,7 +248,7 @@ class Search:
         judged = self._judged.get(op)
         if judged is None or len(chain) >= _DEEPEST_CHAIN:
             return
-        troubled = judged.verdict.answer is not Answer.TAKES
+        troubled = judged.verdict.wants_a_cure
         rules = self._all[op] if troubled else self._anywhere[op]
         if not rules:
             return
