@@ -103,6 +103,7 @@ PIPELINES = {
 
 TARGETS = {
     "litert-gpu": "targets.litert_gpu:TARGET",
+    "tflite-gpu": "targets.tflite_gpu:TARGET",
     "xnnpack": "targets.xnnpack:TARGET",
     "ethos-u55": "targets.ethos_u:U55",
     "ethos-u65": "targets.ethos_u:U65",
