@@ -88,6 +88,8 @@ def rows_stay_in_place(op: tfl.FullyConnectedOp) -> str | None:
 
 @_or_miscomputes("the axes that MEAN drops move no other", tfl.MeanOp)
 def mean_leaves_axes_in_place(op: tfl.MeanOp) -> str | None:
+    if op.keep_dims or not rank(op.input):
+        return None
     dropped = {places(op.input)[axis] for axis in op.reduced_axes()}
     kept = {place: n for place, n in _held(op.input).items() if place not in dropped}
     return (
