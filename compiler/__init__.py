@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from xtac.compiler.driver.compilation import compile as compile
     from xtac.compiler.driver.differentiation import Derivative as Derivative
     from xtac.compiler.driver.differentiation import grad as grad
+    from xtac.compiler.driver.verifying import verify as verify
     from xtac.compiler.formats import Exporter as Exporter
     from xtac.compiler.formats import Importer as Importer
     from xtac.compiler.modules import load as load
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from xtac.compiler.runtime.request import Task as Task
     from xtac.compiler.runtime.xla.program import Program as Program
     from xtac.compiler.verification.verifier import Verification as Verification
-    from xtac.compiler.verification.verifier import verify as verify
     from xtac.passes.analysis.ranges import Ranges as Ranges
     from xtac.passes.framework.context import Pass as Pass
     from xtac.passes.framework.context import PassContext as PassContext
@@ -51,7 +51,8 @@ _HOMES = {
     "compiler.pipeline.steps": "Fallback Nested PassSchedule PassState",
     "compiler.registry.plugins": "default_registry load_plugin",
     "compiler.registry.dialect_registry": "DialectRegistry",
-    "compiler.verification.verifier": "Verification verify",
+    "compiler.verification.verifier": "Verification",
+    "compiler.driver.verifying": "verify",
     "compiler.runtime.xla.program": "Program",
     "compiler.runtime.request": "Task",
     "passes.analysis.ranges": "Ranges",

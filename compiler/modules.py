@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler.files.local import (
     PathLike,
+    Source,
     display_name,
     is_mapped,
     read_file,
@@ -18,6 +19,8 @@ from xtac.compiler.files.local import (
 )
 from xtac.compiler.files.outputs import Output, check_ending, claiming
 from xtac.compiler.formats import Exporter, Importer, Writer, describe_unknown
+from xtac.compiler.formats.bundles import read_bundle
+from xtac.compiler.formats.bundles.bundle import Bundle
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry
 from xtac.passes.framework.context import PassContext
@@ -42,6 +45,17 @@ def read_source(path: PathLike) -> memoryview:
         message = "this is a TensorFlow SavedModel; convert it to .tflite first"
         raise CompileError(message, Place(os.fspath(path)))
     return read_file(path)
+
+
+def source_of(path: PathLike) -> Source:
+    return Source(display_name(path), read_source(path))
+
+
+def bundle_in(registry: DialectRegistry, source: Source) -> Bundle | None:
+    """A model is no bundle, though it may end in a zip archive. Raises `CompileError`."""
+    if any(importer.recognises(source.contents) for importer in registry.importers.values()):
+        return None
+    return read_bundle(source.contents, source.name)
 
 
 def importer_for(registry: DialectRegistry, contents: memoryview, name: str) -> Importer:

@@ -11,7 +11,6 @@ from typing import IO, TYPE_CHECKING, Any
 from xtac.compiler.driver import checking
 from xtac.compiler.files.local import STANDARD_STREAM, display_name, replacing
 from xtac.compiler.files.outputs import Output
-from xtac.compiler.modules import claiming_exports
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry, load_plugin
 from xtac.compiler.report import json_report
@@ -46,9 +45,8 @@ def _given_inputs(flags: Namespace) -> dict[str, Array] | None:
 
 
 def compile(flags: Namespace, console: Console) -> int:
-    from xtac.compiler.driver.compilation import CompileJob
+    from xtac.compiler.driver.compilation import claimed_job
     from xtac.compiler.driver.tac_pipeline import TacPipeline
-    from xtac.compiler.pipeline.steps import option_texts
 
     registry = registry_for(flags)
     if isinstance(registry.targets[flags.target], XlaTarget):
@@ -72,25 +70,30 @@ def compile(flags: Namespace, console: Console) -> int:
         text=flags.pass_pipeline,
     )
     outputs = [flags.output, *flags.also]
-    read = [flags.model, flags.target, flags.inputs, *flags.plugin]
-    read += option_texts(pipeline.manager(registry).steps)
-    with claiming_exports(registry, outputs, read, [Output(flags.report or "")]):
-        job = CompileJob(registry, flags.model, pipeline)
+    read, report = [flags.inputs, *flags.plugin], Output(flags.report or "")
+    with claimed_job(registry, flags.model, pipeline, outputs, read, [report]) as job:
         job.progress = lambda line: _print([line], sys.stderr)
         done = _run_and_report(job, flags)
     for diagnostic in done.diagnostics:
         console.show(diagnostic)
-    if done.verification and done.verification.status == "unverified":
-        message = f"the result is unverified: {done.verification.detail}"
-        console.show(Diagnostic("warning", message, Place(source)))
-    if done.tuning and done.tuning.input_us is None:
-        message = f"nothing was timed, and the costs alone chose: {done.tuning.detail}"
-        console.show(Diagnostic("warning", message, Place(source)))
+    for name, model in done.models.items() or [("", done)]:
+        _warn_of_what_did_not_run(model, Place(summary.within(source, name)), console)
     stream = sys.stderr if STANDARD_STREAM in outputs else sys.stdout
     _print(summary.compile_lines(source, outputs, done), stream)
     if flags.print_pipeline:
-        print(f"\npipeline: {done.pipeline}", file=stream)
+        print(file=stream)
+        for name, model in done.models.items() or [("", done)]:
+            print(f"pipeline{printable(f' of {name}') * bool(name)}: {model.pipeline}", file=stream)
     return int(flags.require_whole and not done.after.is_whole)
+
+
+def _warn_of_what_did_not_run(done: Compilation, place: Place, console: Console) -> None:
+    if done.verification and done.verification.status == "unverified":
+        message = f"the result is unverified: {done.verification.detail}"
+        console.show(Diagnostic("warning", message, place))
+    if done.tuning and done.tuning.input_us is None:
+        message = f"nothing was timed, and the costs alone chose: {done.tuning.detail}"
+        console.show(Diagnostic("warning", message, place))
 
 
 def _run_and_report(job: CompileJob, flags: Namespace) -> Compilation:
@@ -107,8 +110,8 @@ def _run_and_report(job: CompileJob, flags: Namespace) -> Compilation:
     from xtac.compiler.report.html_report import to_html
     from xtac.compiler.report.placed_graph import PlacedOp, placed_ops
 
-    graphs: dict[str, list[tuple[PlacedOp, ...]]] = {}
-    job.observe = lambda stage, placed: graphs.update({stage: [*map(placed_ops, placed.values())]})
+    graphs: dict[str, list[tuple[PlacedOp, ...]]] = {"before": [], "after": []}
+    job.observe = lambda stage, placed: graphs[stage].extend(map(placed_ops, placed.values()))
     with replacing(flags.report) as stream:  # Opened first, so that a bad path costs no work.
         done = run()
         report = json_report.compile_report(display_name(flags.model), flags.output, done, graphs)
@@ -150,9 +153,9 @@ def _check_table(flags: Namespace, console: Console, options: Mapping[str, Any])
 
 
 def verify(flags: Namespace, console: Console) -> int:
-    from xtac.compiler.verification import verifier
+    from xtac.compiler.driver import verifying
 
-    verification = verifier.verify(
+    verification = verifying.verify(
         flags.first,
         flags.second,
         inputs=_given_inputs(flags),

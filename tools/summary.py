@@ -127,7 +127,22 @@ def _causes(file: str, coverage: Coverage) -> Iterator[str]:
         yield f"and {_count(len(rest), 'more cause')}; the JSON has them all"
 
 
+def within(file: str, model: str) -> str:
+    return f"{file}/{model}" if model else file
+
+
+def _bundle_line(file: str, coverage: Coverage) -> str:
+    whole = sum(model.is_whole for model in coverage.models.values())
+    share = f"{coverage.accepted}/{coverage.ops} ops on the {coverage.device}"
+    return f"{file}: {whole} of {_count(len(coverage.models), 'model')} whole, with {share}"
+
+
 def check_lines(file: str, coverage: Coverage) -> Iterator[str]:
+    if coverage.models:
+        for name, model in coverage.models.items():
+            yield from (*check_lines(within(file, name), model), "")
+        yield _bundle_line(file, coverage)
+        return
     yield f"{file}, on {coverage.target}"
     yield from _table(_figures(coverage))
     yield from _causes(file, coverage)
@@ -179,6 +194,11 @@ def _tuning_lines(tuning: Tuning) -> Iterator[str]:
 
 
 def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Iterator[str]:
+    if done.models:
+        for name, model in done.models.items():
+            yield from (*compile_lines(within(source, name), [within(outputs[0], name)], model), "")
+        yield _bundle_line(", ".join(outputs), done.after)
+        return
     yield f"{source} -> {', '.join(outputs)}, for {done.after.target}"
     rows, tuning = [("", "before", "after"), *_figures(done.before, done.after)], done.tuning
     if tuning and tuning.input_us is not None and tuning.result_us is not None:

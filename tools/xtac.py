@@ -42,7 +42,7 @@ def _add_input_range(command: argparse.ArgumentParser) -> None:
 
 
 def _add_model_and_target(command: argparse.ArgumentParser, *, several: bool = False) -> None:
-    text = "a .tflite or .mlir file, a URL, or -"
+    text = "a .tflite, .mlir, .task or .litertlm file, a URL, or -"
     command.add_argument("model", nargs="+" if several else None, metavar="MODEL", help=text)
     text = "`xtac targets` lists them; or a .toml file" + "; may be repeated" * several
     action = "append" if several else "store"

@@ -5,13 +5,17 @@ from __future__ import annotations
 import gc
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler import modules
+from xtac.compiler.driver.bundled import models_of
 from xtac.compiler.driver.checking import check
+from xtac.compiler.driver.sharing import Shared
 from xtac.compiler.files.local import PathLike, display_name
+from xtac.compiler.formats.bundles.bundle import Bundle
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.report.coverage import Coverage
 from xtac.compiler.report.record import Row
@@ -39,34 +43,36 @@ def check_table(
     calibrated = [target for target in by_target if isinstance(target, ProfiledTarget)]
     for target in calibrated or by_target:
         profiled(target, os.fspath(profile))
-    rows, unused = [], dict(input_ranges)
+    rows, ranges, has_read_all = [], Shared(input_ranges, partial(_takes_range, registry)), True
     for model in dict.fromkeys(models):
         name = display_name(model)
         try:
-            module = modules.load(model, registry)
+            source = modules.source_of(model)
+            loaded = modules.bundle_in(registry, source) or modules.load(source, registry)
         except CompileError as error:
             rows += [Row(name, target.name, error.diagnostic) for target in by_target]
-            unused.clear()  # They may be this model's.
+            has_read_all = False
             continue
-        ranges = {key: ends for key, ends in input_ranges.items() if _has_input(module, key)}
-        unused = {key: ends for key, ends in unused.items() if key not in ranges}
+        stated = ranges.of(name, loaded)
         for target, spec in by_target.items():
             found: Coverage | Diagnostic
             own: dict[str, Any] = {**options, "profile": profile if target in calibrated else ""}
             try:
-                found = check(module, spec, input_ranges=ranges, registry=registry, **own)
+                found = check(loaded, spec, input_ranges=stated, registry=registry, **own)
             except CompileError as error:
                 found = error.in_file(name).diagnostic
             rows.append(Row(name, target.name, found))
-        del module
+        del source, loaded
         gc.collect()  # A module is a cycle, and holds its file open.
-    if unused:
-        raise CompileError(f"no model has an input '{next(iter(unused))}'")
+    if has_read_all:
+        ranges.require_each_used()
     return rows
 
 
-def _has_input(module: ModuleOp, name: str) -> bool:
-    try:
-        return bool(inputs_named(module, name))
-    except CompileError:
-        return False
+def _takes_range(
+    registry: DialectRegistry, model: ModuleOp | Bundle, name: str, ends: tuple[float, float]
+) -> None:
+    if isinstance(model, Bundle):
+        models_of(model, registry, input_ranges={name: ends})
+    else:
+        inputs_named(model, name)

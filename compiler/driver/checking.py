@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler import modules
 from xtac.compiler.files.local import PathLike
+from xtac.compiler.formats.bundles.bundle import Bundle
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry
 from xtac.compiler.report.coverage import Coverage, coverage_of
@@ -21,7 +23,7 @@ from xtac.targets.xla import XlaTarget
 
 
 def check(
-    model: PathLike | ModuleOp,
+    model: PathLike | ModuleOp | Bundle,
     target: str,
     *,
     input_ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -32,6 +34,20 @@ def check(
     """Predict what a target does with a model as it is. Raises `CompileError`."""
     registry = registry or default_registry()
     chosen = configured(profiled(registry.targets[target], os.fspath(profile)), precision)
+    if not isinstance(model, ModuleOp | Bundle):
+        source = modules.source_of(model)
+        model = modules.bundle_in(registry, source) or source
+    if isinstance(model, Bundle):
+        from xtac.compiler.driver.bundled import models_of
+        from xtac.compiler.report.bundles import bundle_coverage
+
+        each = partial(
+            check, target=target, precision=precision, profile=profile, registry=registry
+        )
+        models = models_of(model, registry, input_ranges=input_ranges)
+        return bundle_coverage(
+            {name: each(x.source, input_ranges=x.input_ranges) for name, x in models.items()}
+        )
     if isinstance(chosen, XlaTarget):
         from xtac.compiler.driver.xla_compilation import lower, refuse_model_options
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING
@@ -13,7 +15,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler import formats, modules
 from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
-from xtac.compiler.files.local import PathLike, display_name
+from xtac.compiler.files.local import PathLike, Source, unmapped
+from xtac.compiler.files.outputs import Output, claiming
+from xtac.compiler.formats.bundles import BUNDLE_ENDINGS
 from xtac.compiler.formats.tflite.exporter import export_tflite
 from xtac.compiler.pipeline.steps import option_texts
 from xtac.compiler.registry.dialect_registry import DialectRegistry
@@ -29,6 +33,8 @@ from xtac.targets.placement import Placement
 from xtac.targets.xla import XlaTarget
 
 if TYPE_CHECKING:
+    from xtac.compiler.driver.bundled import Bundled
+    from xtac.compiler.formats.bundles.bundle import Bundle
     from xtac.compiler.report.record import Tuning
     from xtac.compiler.runtime.inputs import Inputs
     from xtac.compiler.verification.verifier import Verification
@@ -88,23 +94,54 @@ def compile(
         text=pass_pipeline,
     )
     arrays = inputs if isinstance(inputs, str | os.PathLike) else None
-    read = [model, target, arrays, *option_texts(pipeline.manager(registry).steps)]
-    with modules.claiming_exports(registry, [output, *also], read):
-        job = CompileJob(registry, model, pipeline)
+    with claimed_job(registry, model, pipeline, [output, *also], [arrays]) as job:
         return job.run(output, also=also, tune=tune, verify=verify, inputs=inputs)
+
+
+@contextmanager
+def claimed_job(
+    registry: DialectRegistry,
+    model: PathLike,
+    pipeline: TacPipeline,
+    outputs: Sequence[PathLike],
+    read: Iterable[PathLike | None],
+    others: Sequence[Output] = (),
+) -> Iterator[CompileJob]:
+    """Yield a job that may write `outputs` and `others`. `read` names its further inputs."""
+    read = [model, pipeline.target, *read, *option_texts(pipeline.manager(registry).steps)]
+    # A bundle may be too large to copy, and only Windows needs that.
+    stays_mapped = sys.platform != "win32" and os.fspath(model).lower().endswith(BUNDLE_ENDINGS)
+    with nullcontext() if stays_mapped else unmapped(outputs[0]):
+        source = modules.source_of(model)
+    claim: AbstractContextManager[None]
+    if bundle := modules.bundle_in(registry, source):
+        exported = [end for exporter in registry.exporters.values() for end in exporter.endings]
+        for path in outputs:
+            bundle.check_output(path, exported)
+        first, *rest = map(Output, outputs)
+        claim = claiming(first, [*rest, *others], read)
+    else:
+        claim = modules.claiming_exports(registry, outputs, read, others)
+    with claim:
+        yield CompileJob(registry, source, pipeline, bundle)
 
 
 class CompileJob:
     """One input and one target. Each candidate starts from a fresh import of the input."""
 
-    def __init__(self, registry: DialectRegistry, model: PathLike, pipeline: TacPipeline) -> None:
+    def __init__(
+        self,
+        registry: DialectRegistry,
+        model: Source,
+        pipeline: TacPipeline,
+        bundle: Bundle | None = None,
+    ) -> None:
         self._registry, self._model, self._pipeline = registry, model, pipeline
         self._target = pipeline.device(registry)
-        self._name = display_name(model)
-        self._contents = modules.read_source(model)
+        self._name, self._contents, self._bundle = model.name, model.contents, bundle
         self._notices: list[Diagnostic] = []
         self.observe: Callable[[str, Mapping[Subgraph, Placement]], None] = lambda *seen: None
-        """Sees the placements "before" and "after", while their ops exist."""
+        """Sees the placements "before" and "after" of each model, while their ops exist."""
         self.progress: Callable[[str], object] = lambda line: None
         """Hears what tuning is doing."""
         self._size = 0
@@ -118,19 +155,55 @@ class CompileJob:
         also: Sequence[PathLike] = (),
         tune: bool = False,
     ) -> Compilation:
-        try:
-            with modules.paused_garbage_collection(), ExitStack() as stack:
-                if verify:
-                    from xtac.compiler.runtime.children import two_children
+        with modules.paused_garbage_collection(), ExitStack() as stack:
+            if verify:
+                from xtac.compiler.runtime.children import two_children
 
-                    stack.enter_context(two_children())
-                return self._run((output, *also), verify, inputs, tune)
+                stack.enter_context(two_children())
+            if self._bundle:
+                return self._run_bundle(self._bundle, (output, *also), verify, inputs, tune)
+            paths = dict.fromkeys(os.fspath(path) for path in (output, *also))
+            return self._run_model(list(paths), verify, inputs, tune)
+
+    def _run_bundle(
+        self,
+        bundle: Bundle,
+        outputs: Sequence[PathLike],
+        verify: bool,
+        inputs: Inputs | None,
+        tune: bool,
+    ) -> Compilation:
+        from xtac.compiler.driver.bundle_compilation import compile_bundle
+        from xtac.compiler.driver.bundled import models_of
+
+        def compile_model(model: Bundled, stream: IO[bytes]) -> Compilation:
+            gc.collect()  # The last model's IR is a cycle.
+            own = replace(whole, input_shapes=model.input_shapes, input_ranges=model.input_ranges)
+            job = CompileJob(self._registry, model.source, own)
+            job.observe, job.progress = self.observe, self.progress
+            return job._run_model([stream], verify, model.inputs, tune)
+
+        whole = self._pipeline
+        models = models_of(
+            bundle,
+            self._registry,
+            input_shapes=whole.input_shapes,
+            input_ranges=whole.input_ranges,
+            inputs=inputs,
+        )
+        return compile_bundle(bundle, models, outputs, compile_model)
+
+    def _run_model(
+        self, outputs: Sequence[str | IO[bytes]], verify: bool, inputs: Inputs | None, tune: bool
+    ) -> Compilation:
+        try:
+            return self._run(outputs, verify, inputs, tune)
         except CompileError as error:
             raise error.in_file(self._name) from None
 
     def _run(
         self,
-        outputs: Sequence[PathLike],
+        outputs: Sequence[str | IO[bytes]],
         verify: bool,
         inputs: Inputs | None,
         tune: bool,
@@ -147,10 +220,7 @@ class CompileJob:
             self._target = self._pipeline.device(self._registry)
         with ExitStack() as stack:
             # Opened first, so that a bad path costs no work. If one fails, none is kept.
-            writers = [
-                stack.enter_context(modules.exporting(self._exporter(path), path))
-                for path in dict.fromkeys(os.fspath(output) for output in outputs)
-            ]
+            writers = [stack.enter_context(self._writing(output)) for output in outputs]
             candidate, verification = verified(self._candidate(self._pipeline, module, ctx))
             tuning = None
             if tune:
@@ -196,11 +266,13 @@ class CompileJob:
         manager.run(ctx, module, reload=self._import, keep_analyses=True)
         return Candidate(pipeline, manager, pipeline.stages(self._registry), module, ctx)
 
-    def _exporter(self, path: str) -> formats.Exporter:
-        exporter = modules.exporter_for(self._registry, path, "tflite")
+    def _writing(self, output: str | IO[bytes]) -> AbstractContextManager[formats.Writer]:
+        if not isinstance(output, str):
+            return nullcontext(partial(self._write_and_measure, stream=output))
+        exporter = modules.exporter_for(self._registry, output, "tflite")
         if exporter is formats.TFLITE_EXPORTER:
-            return replace(exporter, write=self._write_and_measure)
-        return exporter
+            exporter = replace(exporter, write=self._write_and_measure)
+        return modules.exporting(exporter, output)
 
     def _write_and_measure(self, ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
         export_tflite(module, stream)
@@ -258,7 +330,7 @@ class CompileJob:
 
         module, fitting = self._import_with_ranges(), self._pipeline.fitting(self._registry)
         inexact = (fitting or self._pipeline).allow_inexact
-        with as_tflite_file(self._model, self._registry, self._contents) as path:
+        with as_tflite_file(self._model, self._registry) as path:
             verifier = Verifier(path, module, inputs=inputs, inexact=inexact, target=self._target)
             rollback = Rollback(verifier, module, self._candidate, self._notices)
             return rollback.verified(candidate)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import mmap
 import os
 import stat
@@ -10,6 +11,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import IO, TypeAlias
 
 import numpy as np
@@ -31,12 +33,61 @@ class _MappedFile(mmap.mmap):
     descriptor: int
 
 
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file that has been read, or a part of one. It serves as a path to read."""
+
+    name: str
+    contents: memoryview
+
+    def __fspath__(self) -> str:
+        return self.name
+
+
+class ViewFile(io.RawIOBase):
+    """A seekable file over a view. `BytesIO` would copy all of it."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data, self._position = data, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._position, len(self._data))[whence]
+        if position < 0:
+            raise OSError("an offset is negative")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        part = self._data[self._position :][: size if size >= 0 else None]
+        self._position += len(part)
+        if span := _in_file(part):  # Reading through the mapping would keep its pages resident.
+            return os.pread(span[0], len(part), span[1])
+        return bytes(part)
+
+
 _mappings: weakref.WeakSet[_MappedFile] = weakref.WeakSet()
 _unmapped: ContextVar[tuple[PathLike, ...]] = ContextVar("unmapped", default=())
 
 
 def address_of(data: Bytes | mmap.mmap) -> int:
     return int(np.frombuffer(data, np.uint8).ctypes.data)
+
+
+def _in_file(data: Bytes) -> tuple[int, int] | None:
+    """Return the descriptor and the offset of a large part of a mapped file, on Linux."""
+    file = data.obj if isinstance(data, memoryview) else None
+    if isinstance(file, _MappedFile) and len(data) >= _KERNEL_COPY_FROM and sys.platform == "linux":
+        return file.descriptor, address_of(data) - address_of(file)
+    return None
+
+
+def is_same_data(first: memoryview, second: memoryview) -> bool:
+    one, other = ViewFile(first), ViewFile(second)
+    chunks = range(0, len(first), _CHUNK)
+    return len(first) == len(second) and all(one.read(_CHUNK) == other.read(_CHUNK) for _ in chunks)
 
 
 def _failure(verb: str, path: str, error: OSError) -> CompileError:
@@ -71,6 +122,8 @@ def display_name(path: PathLike) -> str:
 
 def read_file(source: PathLike) -> memoryview:
     """Return the contents of a path, a URL or "-". A regular file is mapped, not read."""
+    if isinstance(source, Source):
+        return source.contents
     path = os.fspath(source)
     try:
         if path == STANDARD_STREAM:
@@ -95,20 +148,13 @@ def read_file(source: PathLike) -> memoryview:
 
 def write_bytes(stream: IO[bytes], data: Bytes) -> None:
     """Write `data`. Part of a mapped file goes from file to file, and never into our memory."""
-    source = data.obj if isinstance(data, memoryview) else None
     done = 0
-    if (
-        isinstance(source, _MappedFile)
-        and len(data) >= _KERNEL_COPY_FROM
-        and sys.platform == "linux"
-    ):
-        offset = address_of(data) - address_of(source)
+    if span := _in_file(data):
+        descriptor, offset = span
         stream.flush()
         with contextlib.suppress(OSError):  # The plain write below then does it, or says why not.
             while done < len(data):
-                sent = os.sendfile(
-                    stream.fileno(), source.descriptor, offset + done, len(data) - done
-                )
+                sent = os.sendfile(stream.fileno(), descriptor, offset + done, len(data) - done)
                 if not sent:
                     raise CompileError("the input file became shorter while it was in use")
                 done += sent
@@ -185,6 +231,13 @@ def scratch_file(write: Callable[[IO[bytes]], object] = id) -> Iterator[str]:
         except OSError as error:
             raise _failure("write", tempfile.gettempdir(), error) from None
         yield path
+
+
+@contextlib.contextmanager
+def rewritten(write: Callable[[IO[bytes]], object]) -> Iterator[memoryview]:
+    """Yield what `write` writes, as a view of a temporary file."""
+    with scratch_file(write) as path:
+        yield read_file(path)
 
 
 def _open_nameless(folder: str) -> IO[bytes] | None:

@@ -44,11 +44,16 @@ class Exporter:
     """For a folder: a regular expression for the names of its files."""
 
 
+_ZIP = (
+    "a zip archive; compile, check and verify take a bundle of .tflite models, "
+    "and any other model must be converted to .tflite first"
+)
 # How other files that users may pass start, and what to do about each.
 _OTHER_FILES = (
     (b"version https://git-lfs", "a Git LFS pointer, not the model; run `git lfs pull`"),
     (b"ML\xefR", "MLIR bytecode; convert it to text with the opt tool that wrote it"),
-    (b"PK\x03\x04", "a zip archive; unpack it, or convert the model in it to .tflite"),
+    (b"PK\x03\x04", _ZIP),
+    (b"LITERTLM", "a bundle of models, which only compile, check and verify take"),
     (b"\x1f\x8b", "compressed with gzip; unpack it first"),
     (b"\x89HDF", "a Keras HDF5 model; convert it to .tflite first"),
     (b"GGUF", "a GGUF model; convert it to .tflite first"),
@@ -68,7 +73,7 @@ def describe_unknown(contents: memoryview) -> str:
     """Say what a file is, when no importer recognises it."""
     head = bytes(contents[:64])
     for start, advice in _OTHER_FILES:
-        if head.startswith(start):
+        if head.lstrip(b"\0").startswith(start):
             return f"this is {advice}"
     if len(head) > 2 and head[0] == 0x08 and head[2] in (0x12, 0x3A):  # A version, then a message.
         return "this looks like an ONNX model; convert it to .tflite first"

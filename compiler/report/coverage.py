@@ -71,6 +71,8 @@ class Coverage:
     """The same for each alone, the main one first. Empty for a TensorFlow program."""
     reported_partitions: int | None = None
     """As the stack's own log counts them, which need not be over all subgraphs."""
+    models: Mapping[str, Coverage] = field(default_factory=dict, hash=False)
+    """Of a bundle, the same for each of its models."""
 
     @property
     def is_whole(self) -> bool:
@@ -110,13 +112,13 @@ def coverage_of(
         sum(part.partitions for part in parts),
         main.cost,
         target.costs.measured,
-        _by_rule(cause for part in parts for cause in part.causes),
+        by_rule(cause for part in parts for cause in part.causes),
         subgraphs,
         reported,
     )
 
 
-def _by_rule(causes: Iterable[Cause]) -> tuple[Cause, ...]:
+def by_rule(causes: Iterable[Cause]) -> tuple[Cause, ...]:
     """Return one cause for each rule, worst first."""
     groups: dict[tuple[str, str], list[Cause]] = {}
     for cause in causes:
@@ -173,7 +175,7 @@ def _causes(
         )
         stops_loading = placement.verdicts[members[0][1]].stops_loading
         causes.append(Cause(answer.value, rule, findings, strands, stops_loading))
-    return _by_rule(causes)
+    return by_rule(causes)
 
 
 def _stranded_by(refused: list[Operation], placement: Placement) -> int:

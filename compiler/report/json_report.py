@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from xtac.compiler.report.coverage import Cause, Coverage
+from xtac.compiler.report.subgraphs import Subgraph
 
 if TYPE_CHECKING:
     from xtac.compiler.report.placed_graph import PlacedOp
@@ -65,11 +66,15 @@ def _figures(coverage: Coverage) -> dict[str, Any]:
     }
 
 
+def _subgraph(subgraph: Subgraph) -> dict[str, Any]:
+    return {key: x for key, x in asdict(subgraph).items() if key != "model" or x}
+
+
 def _coverage(
     coverage: Coverage, graphs: Sequence[Sequence[PlacedOp]] | None = None
 ) -> dict[str, Any]:
     """The keys that hold counts and indices are of the main subgraph. `whole` is of them all."""
-    parts = [{"subgraph": asdict(s), **_figures(part)} for s, part in coverage.subgraphs.items()]
+    parts = [{"subgraph": _subgraph(s), **_figures(part)} for s, part in coverage.subgraphs.items()]
     main, *others = parts or [_figures(coverage)]
     if graphs is not None:
         for part, graph in zip((main, *others), graphs or [()], strict=True):
@@ -103,6 +108,10 @@ def compile_report(
     source: str, output: str, done: Compilation, graphs: Mapping[str, Sequence[Sequence[PlacedOp]]]
 ) -> dict[str, Any]:
     """`graphs` has the ops of each subgraph, "before" and "after"."""
+    models = {
+        name: {"bytes_before": x.input_size, "bytes_after": x.output_size, **_steps(x)}
+        for name, x in done.models.items()
+    }
     return {
         "version": VERSION,
         "model": source,
@@ -111,6 +120,13 @@ def compile_report(
         "device": done.after.device,
         "before": {"bytes": done.input_size, **_coverage(done.before, graphs["before"])},
         "after": {"bytes": done.output_size or None, **_coverage(done.after, graphs["after"])},
+        **_steps(done),
+        **({"models": models} if models else {}),
+    }
+
+
+def _steps(done: Compilation) -> dict[str, Any]:
+    return {
         "rewrites": [asdict(step) for step in done.rewrites],
         "passes": list(done.passes),
         "verification": done.verification and asdict(done.verification),

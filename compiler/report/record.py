@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from xtac.compiler.report.coverage import Coverage
@@ -54,6 +55,8 @@ class Compilation:
     """None unless it was asked for."""
     passes: tuple[str, ...] = ()
     """The names of the user's and the target's passes whose work is in the result, in order."""
+    models: Mapping[str, Compilation] = field(default_factory=dict, hash=False)
+    """Of a bundle, the same for each of its models. Only these have a usable `pipeline`."""
 
 
 @dataclass(frozen=True)

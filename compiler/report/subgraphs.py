@@ -39,6 +39,8 @@ class Subgraph:
     name: str
     role: str
     signatures: tuple[str, ...] = ()
+    model: str = ""
+    """The name of its model, within a bundle."""
 
     def __str__(self) -> str:
         if self.signatures:

@@ -54,7 +54,7 @@ def test_a_model_that_cannot_be_checked_is_a_row():
 def test_an_option_goes_where_it_fits_and_must_fit_somewhere():
     both = "check", "whole", "deep", "-t", "gpu"
     assert in_process(*both, "--input-range", "arg1=0,1")[0] == 0
-    with pytest.raises(CompileError, match="no model has an input 'arg2'"):
+    with pytest.raises(CompileError, match=r"'arg2' suits no model; whole: .*; deep: "):
         in_process(*both, "--input-range", "arg2=0,1")
     with pytest.raises(CompileError, match="takes no profile"):
         in_process(*both, "--profile", "profile.json")

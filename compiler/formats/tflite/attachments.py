@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any
 
+from xtac.compiler.files.local import ViewFile
 from xtac.compiler.formats.tflite.table_reader import damaged
 from xtac.compiler.formats.tflite.table_writer import Piece
 from xtac.dialects.elements import Bytes
@@ -19,28 +20,6 @@ _ZIP_END_SIZE = 22
 _ZIP_END_REACH = _ZIP_END_SIZE + 0xFFFF  # Its comment may be that long.
 
 
-class _ViewFile(io.RawIOBase):
-    """A seekable file over a view; `BytesIO` would copy the whole model."""
-
-    def __init__(self, data: memoryview) -> None:
-        self._data, self._position = data, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        position = offset + (0, self._position, len(self._data))[whence]
-        if position < 0:
-            raise OSError("an offset is negative")
-        self._position = position
-        return position
-
-    def read(self, size: int = -1) -> bytes:
-        part = self._data[self._position :][: size if size >= 0 else None]
-        self._position += len(part)
-        return bytes(part)
-
-
 def read_archive(data: memoryview) -> list[dict[str, Any]]:
     """Return the attached files. The archive's offsets are absolute, so it cannot be copied."""
     tail = bytes(data[-_ZIP_END_REACH:])
@@ -50,7 +29,7 @@ def read_archive(data: memoryview) -> list[dict[str, Any]]:
     import zipfile
 
     try:
-        with zipfile.ZipFile(_ViewFile(data)) as archive:
+        with zipfile.ZipFile(ViewFile(data)) as archive:
             members = archive.infolist()
             if sum(member.file_size for member in members) > MOST_EXPANSION:
                 raise CompileError("its attached files would unpack to more than the limit of 1 GB")

@@ -32,8 +32,9 @@ const COST_KIND = report.after.cost_is_measured ? "calibrated" : "estimate";
 
 const subgraphsOf = (stage) => [report[stage], ...report[stage].other_subgraphs];
 const IS_SEVERAL = subgraphsOf("before").length > 1 || subgraphsOf("after").length > 1;
-const titleOf = ({ name, role, signatures }) =>
-  signatures.length ? `signature '${signatures[0]}'` : role === "main" ? "main subgraph" : `${role} '${name}'`;
+const titleOf = ({ name, role, signatures, model }) =>
+  (signatures.length ? `signature '${signatures[0]}'` : role === "main" ? "main subgraph" : `${role} '${name}'`)
+  + (model ? ` of ${model}` : "");
 
 // The ops of all subgraphs, one after another. `position` is an op's place in its own.
 function opsOf(stage) {
@@ -75,7 +76,7 @@ function showFigures() {
     change("Partitions", number, before.total.partitions, after.total.partitions, 0),
     (before.total.hazards > 0 || after.total.hazards > 0)
       && lower("Fail or miscompute", number, before.total.hazards, after.total.hazards),
-    lower(`Time (${COST_KIND})`, time, before.cost_us, after.cost_us),
+    !report.models && lower(`Time (${COST_KIND})`, time, before.cost_us, after.cost_us),
     tuning?.input_us && lower("Time (measured)", time, tuning.input_us, tuning.result_us),
     after.bytes && change("Size", size, before.bytes, after.bytes, 0),
     isSame ? card("Verified on LiteRT", "Same", `largest error ${Number(verification.error.toPrecision(2))}`, "better")
