@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
@@ -70,9 +71,10 @@ class FitToTarget(Pass):
                 placed = {f: lower_versions(known) for f, known in given.items()}
             # A runtime that lacks a composite's kernel runs its decomposition, if it is still used.
             own = own_functions(module).values()
-            rest = [f for f in given if placed[f].unportable and f not in own]
+            rest = [f for f, p in placed.items() if (p.hazards or p.unportable) and f not in own]
+            used = cache(partial(symbols_within, module))
             for number, f in enumerate([*functions, *rest][: None if last is None else last + 1]):
-                if f not in rest or f.sym_name.data in symbols_within(module):
+                if f not in rest or f.sym_name.data in used():
                     limit = count if number == last else None
                     placed[f] = self._fit(ctx, placed[f], number, rules, limit, free.get(f, {}))
         may_be_stale = len(placed) > 1 and placed != given

@@ -20,7 +20,11 @@ from xtac.passes.rewrites.reasoning.shapes import fixed_shape, is_weights
 _ACTIVATIONS = {"RELU": tfl.ReluOp, "RELU6": tfl.Relu6Op, "RELU_N1_TO_1": tfl.Relu1Op}
 _LIMITS = {"RELU": (0,), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _HIGHEST_POWER = 16
-_LATER_VERSIONS: dict[type[tfl.LiteOp], int] = {tfl.MaxPool2DOp: 3, tfl.TopKV2Op: 2}
+_LATER_VERSIONS: dict[type[tfl.LiteOp], int] = {
+    **{tfl.TopKV2Op: 2, tfl.GatherOp: 2, tfl.MulOp: 4, tfl.FullyConnectedOp: 10},
+    **dict.fromkeys((tfl.MaxPool2DOp, tfl.AddOp, tfl.FloorDivOp, tfl.ConcatenationOp), 3),
+    **dict.fromkeys((tfl.SliceOp, tfl.PadOp, tfl.PadV2Op, tfl.MirrorPadOp), 3),
+}
 """Versions that only added types to the CPU's kernels."""
 _PLAIN_EXPONENT = 16.0
 """An exponent up to this may be rounded, and one below minus this gives a term of no weight."""
