@@ -270,7 +270,7 @@ def cases():
             one(tfl.ConcatenationOp, x(*s), c(*s), axis=1) for s in ((1, 2, 4), (1, 2, 3, 4))
         ),
         "transpose_is_old": tuple(
-            one(tfl.TransposeOp, x(4, 8, of=k), [1, 0]) for k in ("int16", "int32")
+            one(tfl.TransposeOp, x(4, 8, of=k), [1, 0]) for k in ("float16", "float32")
         ),
         "rank_at_most_4": (one(tfl.TanhOp, x(1, 2, 3, 4, 5)), one(tfl.TanhOp, x(2, 3, 4, 5))),
         "kinds_have_kernels": tuple(one(tfl.NegOp, x(4, of=k)) for k in ("int64", "int32")),
