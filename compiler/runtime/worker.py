@@ -12,6 +12,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
 
@@ -61,15 +62,19 @@ _kept: dict[tuple[str, bool], Any] = {}
 
 
 def _run(job: dict[str, Any]) -> list[dict[str, Any]]:
-    """The model stays loaded for the next job, unless it fails or has `state`."""
+    """The model stays loaded for the next job, unless it fails or has `state`.
+
+    A `runner` names a module whose `load` and `invoke` are used in place of these.
+    """
+    runner = import_module(job.get("runner") or __name__)
     key = job["model"], job.get("delegates", False)
     interpreter = _kept.pop(key, None)
     _kept.clear()
     if not job["calls"]:
         return []
-    interpreter = interpreter or load(*key)
+    interpreter = interpreter or runner.load(*key)
     results = [
-        {name: plain(value) for name, value in invoke(interpreter, *call).items()}
+        {name: plain(value) for name, value in runner.invoke(interpreter, *call).items()}
         for call in job["calls"]
     ]
     if not job.get("state"):
