@@ -104,7 +104,7 @@ def _without_shapes(fields: Mapping[str, Attribute]) -> dict[str, Attribute]:
     return {key: field for key, field in fields.items() if key not in _SHAPE_NOTES}
 
 
-def _retype(function: FuncOp, results: Sequence[Value]) -> None:
+def retype(function: FuncOp, results: Sequence[Value]) -> None:
     old = function.function_type
     for holder, types, values in (
         ("arg_attrs", old.inputs.data, function.args),
@@ -138,7 +138,7 @@ class _Inference:
     def function(self, function: FuncOp) -> Sequence[Value]:
         """Refine the function's body and type, and return the values that it returns."""
         results = self._block(function.body.block)
-        _retype(function, results)
+        retype(function, results)
         return results
 
     def _block(self, block: Block) -> Sequence[Value]:
