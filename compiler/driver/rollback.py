@@ -15,8 +15,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
 from xtac.compiler.pipeline.steps import passes_of
 from xtac.compiler.runtime.model_files import as_scratch_file
+from xtac.compiler.verification.adapters import adapted
 from xtac.compiler.verification.changes import has_unique_names, name_uniquely
-from xtac.compiler.verification.verifier import Compiled, Report, Verification, Verifier
+from xtac.compiler.verification.verifier import (
+    Compiled,
+    Report,
+    Verification,
+    Verifier,
+    with_adapters,
+)
 from xtac.dialects.construction import clone_op
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.framework.rule import Kind
@@ -58,7 +65,7 @@ class Rollback:
                 self._warn(f"rolled back the pass '{name}': with it, {report.verification.detail}")
                 pipeline = _leaving_out(candidate.pipeline, [stage])
             if pipeline == candidate.pipeline:
-                return candidate, report.verification
+                return candidate, with_adapters(report.verification, candidate.module, self._source)
             candidate = self._build(pipeline)
 
     @cached_property
@@ -72,15 +79,17 @@ class Rollback:
         @cache
         def named() -> ModuleOp:
             if self._has_names:
-                return candidate.module
-            return self._build(candidate.pipeline, name_uniquely(clone_op(self._source))).module
+                return module
+            built = self._build(candidate.pipeline, name_uniquely(clone_op(self._source)))
+            return adapted(built.module, self._source)
 
         has_passes = bool(candidate.added_passes)
         is_resized = any(p.name == "tfl-infer-shapes" for p in passes_of(candidate.manager.steps))
         is_rewritten = bool(candidate.rewrites or candidate.pipeline.force or is_resized)
         with ExitStack() as stack:
             try:
-                path = stack.enter_context(as_scratch_file(candidate.module))
+                module = adapted(candidate.module, self._source)
+                path = stack.enter_context(as_scratch_file(module))
             except CompileError as error:
                 if not has_passes:
                     raise
@@ -88,7 +97,7 @@ class Rollback:
                 return
             yield Compiled(
                 path,
-                candidate.module,
+                module,
                 named,
                 is_rewritten or has_passes,
                 has_passes,

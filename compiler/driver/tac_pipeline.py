@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -14,6 +15,8 @@ from xtac.compiler.pipeline.steps import Fallback, Step, parse_pipeline, passes_
 from xtac.compiler.registry.dialect_registry import SHORT_NAMES, DialectRegistry
 from xtac.compiler.registry.pass_options import format_value
 from xtac.compiler.report.subgraphs import Subgraph, place_subgraphs
+from xtac.dialects import tfl
+from xtac.dialects.construction import all_ops
 from xtac.dialects.symbols import functions_of
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
@@ -27,11 +30,16 @@ from xtac.passes.tac.use_profile import UseProfile
 from xtac.targets.placement import Placement
 from xtac.targets.target import Target
 
+if TYPE_CHECKING:
+    from xtac.passes.interface.record import InterfaceChange
+
 _REQUIRED = (
     *("tfl-infer-shapes", "tfl-state-ranges", "tfl-tac-filter"),
     *(ConfigureTarget.name, UseProfile.name, TargetAnnotation.name, SymbolDCE.name),
 )
 """These say what is to be compiled, or change nothing that runs. Verification leaves them in."""
+_CHANGE_INTERFACE, _EXPAND_RECURRENT = "tfl-change-interface", "tfl-expand-recurrent"
+"""These often leave a model as it is. They count their `changes`."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,13 @@ class TacPipeline:
     """The user's own pipeline. The other fields add to it."""
     left_out: frozenset[int] = frozenset()
     """The numbers of the `stages` that do not run."""
+    allow_interface_change: bool = False
+    has_recurrent_layers: bool = False
+
+    def suited_to(self, module: ModuleOp) -> TacPipeline:
+        """Return the pipeline with the passes that only some models need."""
+        has_layers = any(isinstance(op, tfl.Recurrent) for op in all_ops(module))
+        return replace(self, has_recurrent_layers=has_layers)
 
     @property
     def spec(self) -> str:
@@ -125,12 +140,16 @@ class TacPipeline:
         settings = parse_pipeline(",".join(self._settings()), registry)
         pinning = filtering(spec, self.filter, self.pins) if self.pins or self.filter else ""
         pins = parse_pipeline(pinning, registry)
+        options = f"{{target={spec}{' allow-inexact' * self.allow_inexact}}}"
+        changing = (_CHANGE_INTERFACE + options) * self.allow_interface_change
+        expanding = (_EXPAND_RECURRENT + options) * self.has_recurrent_layers
         if self.text is None:
             steps = (
                 *settings,
                 *_optional("--before", self.before, registry),
                 *_optional(f"the passes of {target.name}", target.before, registry),
                 *pins,
+                *_optional("the pipeline", ",".join(filter(None, (changing, expanding))), registry),
                 Fallback((TargetAnnotation((self.spec,)), FitToTarget(), SymbolDCE())),
                 *_optional("--after", self.after, registry),
                 *_optional(f"the passes of {target.name}", target.after, registry),
@@ -140,7 +159,13 @@ class TacPipeline:
         else:
             written = _parsed("--pass-pipeline", self.text, registry)
             held = list(passes_of(written))
-            steps = (*(step for step in (*settings, *pins) if step not in held), *written)
+            is_held = any(pass_.name == _CHANGE_INTERFACE for pass_ in held)
+            added = (
+                *settings,
+                *pins,
+                *_optional("the pipeline", changing * (not is_held), registry),
+            )
+            steps = (*(step for step in added if step not in held), *written)
         self._check(list(passes_of(steps)))
         return steps
 
@@ -210,9 +235,19 @@ class Candidate:
 
     @property
     def added_passes(self) -> tuple[str, ...]:
-        """The names of the stages besides fitting, unless a fallback undid their work."""
-        added = [p for p in self.stages.values() if not isinstance(p, FitToTarget)]
+        """The names of the stages besides fitting, unless they left no work in the result."""
+        counters = self.ctx.statistics.counters
+        idle = [n for n in (_CHANGE_INTERFACE, _EXPAND_RECURRENT) if not counters[f"{n}/changes"]]
+        added = [p for p in self.stages.values() if p.name not in (FitToTarget.name, *idle)]
         return tuple(p.name for p in self._not_undone(self.manager.steps) if p in added)
+
+    def interface_changes(self, source: Callable[[], ModuleOp]) -> tuple[InterfaceChange, ...]:
+        """`source` returns the input, which may have a record of its own."""
+        if _CHANGE_INTERFACE not in self.added_passes:
+            return ()
+        from xtac.passes.interface.record import changes_since
+
+        return changes_since(source(), self.module)
 
     def _not_undone(self, steps: Iterable[Step]) -> Iterator[ModulePass]:
         counters = self.ctx.statistics.counters

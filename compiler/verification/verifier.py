@@ -18,8 +18,9 @@ from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry
 from xtac.compiler.runtime.children import Outcome, two_children
 from xtac.compiler.runtime.inputs import Inputs, named
-from xtac.compiler.runtime.model_files import as_tflite_file
+from xtac.compiler.runtime.model_files import as_scratch_file, as_tflite_file
 from xtac.compiler.verification import tolerance
+from xtac.compiler.verification.adapters import adapted
 from xtac.compiler.verification.changes import Change, changes_between, name_uniquely
 from xtac.compiler.verification.comparison import Comparison, Findings
 from xtac.compiler.verification.judge import Model, Ruling, Standard
@@ -32,8 +33,10 @@ from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import facts
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.inputs.input_ranges import stating
+from xtac.passes.interface.record import changes_since
 from xtac.passes.tac.attributes import AppliedRewrite
 from xtac.passes.tac.configure_target import configured
+from xtac.targets.partitioning import operators
 from xtac.targets.target import Resizing, Target
 
 _SMALL = 100
@@ -157,6 +160,8 @@ class Verifier:
                 how = Shown.ON_GIVEN if key in found.given_keys else Shown.NOT
             if key in found.failures or key in found.keys:
                 shown[entry.function.sym_name.data] = how
+                starts = (op for op in operators(entry.function) if isinstance(op, tfl.CallOnceOp))
+                shown |= {op.session_init_function: how for op in starts if key in found.keys}
         # Even an output that responds may hide a branch, so a small model is always looked into.
         unsure = {symbol for symbol, how in shown.items() if how is not Shown.WELL or is_small}
         for change in self._changes(model) if unsure else ():
@@ -206,6 +211,15 @@ def _detail(found: Findings, has_local_checks: bool, why_not_whole: str) -> str:
     return "; ".join(filter(None, (", ".join(parts), why_not_whole)))
 
 
+def with_adapters(verification: Verification, module: ModuleOp, first: ModuleOp) -> Verification:
+    """Say so if `module` was compared with `first` in its `adapted` form."""
+    names = dict.fromkeys(change.port for change in changes_since(first, module))
+    if not names or verification.status != "same":
+        return verification
+    listed = f"{next(iter(names))}" + f" and {len(names) - 1} more" * (len(names) > 1)
+    return replace(verification, detail=f"{verification.detail}, through adapters for {listed}")
+
+
 def verify(
     first: PathLike,
     second: PathLike,
@@ -220,6 +234,7 @@ def verify(
     """Run two models on LiteRT and compare them. Raises `CompileError` on bad input.
 
     With a `target`, the second is held to what `compile` promises there, in its `precision`.
+    If the second records changes to the first's interface, it is called as they say.
     """
     registry = registry or default_registry()
     if precision and not target:
@@ -234,7 +249,13 @@ def verify(
             modules.import_contents(registry, registry.context(), contents, name)  # Is it a model?
             paths.append(stack.enter_context(as_tflite_file(source, registry, contents)))
         ours, theirs = (import_tflite(read_file(path)) for path in paths)
+        try:
+            changed, theirs = theirs, adapted(theirs, ours)
+        except CompileError as error:
+            raise error.in_file(display_name(second)) from None
+        if theirs is not changed:
+            paths[1] = stack.enter_context(as_scratch_file(theirs))
         for module in (ours, theirs) if input_ranges else ():
             stating(input_ranges or {}).run(registry.context(), module)
         verifier = Verifier(paths[0], ours, inputs=inputs, inexact=allow_inexact, target=device)
-        return verifier.check(Model(paths[1], theirs)).verification
+        return with_adapters(verifier.check(Model(paths[1], theirs)).verification, changed, ours)

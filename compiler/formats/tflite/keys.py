@@ -1,5 +1,7 @@
 """The names of the attributes that carry a .tflite file's contents. See docs/formats.md."""
 
+from xtac.dialects import signatures
+
 FORMAT_VERSION = "xtac.format_version"
 CURRENT_FORMAT = 1
 
@@ -10,7 +12,7 @@ METADATA = "tfl.metadata"
 SAVED_MODEL = "tf_saved_model.semantics"
 REPEATED_METADATA = "xtac.repeated_metadata"
 METADATA_BUFFERS = "xtac.metadata_buffers"
-SIGNATURES = "xtac.signatures"
+SIGNATURES = signatures.SIGNATURES
 ARCHIVE = "xtac.archive"
 PINNED_DATA = "xtac.pinned_data"
 MEMORY_PLAN = "xtac.memory_plan"

@@ -1,48 +1,18 @@
-"""Signatures: the names by which a caller finds a subgraph and its inputs and outputs.
-
-They are written in LiteRT's `tf_saved_model` attributes where those can express them. Otherwise
-the module has `xtac.signatures`, which lists [name, position] pairs and takes precedence.
-"""
+"""Writing a file's signatures onto its module, in LiteRT's attributes where those can hold them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
 
 from xtac.compiler.formats.tflite import keys
-from xtac.compiler.formats.tflite.plain import to_attribute, to_python
+from xtac.compiler.formats.tflite.plain import to_attribute
 from xtac.dialects.notes import EXPORTED_NAMES, INDEX_PATH
-
-
-@dataclass(frozen=True)
-class Signature:
-    """`inputs` and `outputs` pair names with the function's argument and result positions."""
-
-    key: str | None
-    function: str
-    inputs: tuple[tuple[str | None, int], ...]
-    outputs: tuple[tuple[str | None, int], ...]
-
-
-def signatures_of(module: ModuleOp) -> list[Signature]:
-    listed = to_python(module.attributes.get(keys.SIGNATURES))
-    if listed is not None:
-        return [Signature(**fields) for fields in listed]
-    return [
-        Signature(key, op.sym_name.data, _paths(op.arg_attrs), _paths(op.res_attrs))
-        for op in module.ops
-        if isinstance(op, FuncOp)
-        for key in to_python(op.attributes.get(EXPORTED_NAMES)) or ()
-    ]
-
-
-def _paths(attributes: ArrayAttr[DictionaryAttr] | None) -> tuple[tuple[str, int], ...]:
-    """LiteRT's exporter lists the entries in the order of their names."""
-    paths = [to_python(held.data.get(INDEX_PATH)) for held in attributes or ()]
-    return tuple(sorted((str(path[0]), position) for position, path in enumerate(paths) if path))
+from xtac.dialects.signatures import Signature as Signature
+from xtac.dialects.signatures import require_signatures
+from xtac.dialects.signatures import signatures_of as signatures_of
 
 
 def set_signatures(module: ModuleOp, signatures: Sequence[Signature]) -> None:
@@ -58,8 +28,7 @@ def set_signatures(module: ModuleOp, signatures: Sequence[Signature]) -> None:
             function.attributes[EXPORTED_NAMES] = to_attribute([signature.key])
             _set_paths(function, "arg_attrs", signature.inputs)
             _set_paths(function, "res_attrs", signature.outputs)
-    if signatures_of(module) != list(signatures):
-        module.attributes[keys.SIGNATURES] = to_attribute(map(asdict, signatures))
+    require_signatures(module, signatures)
 
 
 def _fit_saved_model(signatures: Sequence[Signature], public: dict[str, FuncOp]) -> bool:

@@ -1,0 +1,86 @@
+"""A model with a changed interface, inside the ops that do what it tells the app to do.
+
+They are made from the record alone, so comparing the whole with the input checks the record too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from xtac.dialects import tfl
+from xtac.dialects.construction import clone_op
+from xtac.dialects.ranges import Range
+from xtac.dialects.semantics import Unknown
+from xtac.dialects.tensors import numpy_dtype
+from xtac.passes.functions.variables import NewVariables
+from xtac.passes.interface.edges import adapter, put_before_readers
+from xtac.passes.interface.ports import Port, interfaces_of
+from xtac.passes.interface.record import Form, InterfaceChange, changes_since, damaged_record
+from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
+
+
+def adapted(module: ModuleOp, first: ModuleOp) -> ModuleOp:
+    """Return `module`, or a copy of it with the interface of `first`. Raises `CompileError`."""
+    if not (changes := changes_since(first, module)):
+        return module
+    module = clone_op(module)
+    try:
+        _undo(module, changes)
+    except (Unknown, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        raise damaged_record(error) from None
+    protect_shared_tensors(module)
+    return module
+
+
+def _undo(module: ModuleOp, changes: Sequence[InterfaceChange]) -> None:
+    interfaces = {interface.signature: interface for interface in interfaces_of(module)}
+    state = _State(module, changes)
+    for change in reversed(changes):
+        port = interfaces[change.signature].ports(change.side)[change.position]
+        if (port.name, Form.of(port.value.type)) != (change.name, change.after):
+            raise ValueError(f"it has no {change.port} of {change.after}")
+        if change.before is None:
+            state.hide(port, change)
+        else:
+            _adapt(port, change, change.before)
+
+
+def _adapt(port: Port, change: InterfaceChange, before: Form) -> None:
+    kind, perm = change.kind, change.permutation
+    if port.side == "output":
+        port.redirect(adapter(port.interface.builder("output"), kind, port.value, before, perm))
+    else:
+        # The calls keep to a stated range, as the app has to.
+        stated = Range(min(change.range), max(change.range)) if change.range else None
+        port.retype(before.tensor_type, {}, stated)
+        put_before_readers(port, lambda b, x: adapter(b, kind, x, change.after, perm))
+
+
+class _State:
+    """Variables that carry each state from the call that gives it to the next that takes it."""
+
+    def __init__(self, module: ModuleOp, changes: Sequence[InterfaceChange]) -> None:
+        self._variables, self._names = NewVariables(module), dict[str | None, str]()
+        for change in changes:
+            if change.first and change.state not in self._names:
+                form = change.after
+                values = np.array(change.first, object).astype(numpy_dtype(form.type))
+                first = np.resize(values, form.shape or ())
+                self._names[change.state] = self._variables.add("held", first, form.element)
+
+    def hide(self, port: Port, change: InterfaceChange) -> None:
+        interface, form = port.interface, change.after
+        if port != interface.ports(port.side)[-1]:
+            raise ValueError(f"{change.port} is not the last")
+        if port.side == "input" or change.state in self._names:
+            handle = self._variables.handle(self._names[change.state], interface.function)
+            if port.side == "input":
+                b = self._variables.start_of(interface.function)
+                read = b.op(tfl.ReadVariableOp, handle, element=form.element, shape=form.shape)
+                port.value.replace_all_uses_with(read)
+            else:
+                interface.builder("output").ops(tfl.AssignVariableOp, handle, port.value, shapes=[])
+        interface.remove_last(port.side)

@@ -1,0 +1,194 @@
+"""Editing the inputs and outputs of a function, with their names and their signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FloatAttr,
+    FunctionType,
+    ModuleOp,
+    StringAttr,
+    f64,
+)
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation, OpResult
+
+from xtac.dialects.construction import insert_before, set_operand, set_type
+from xtac.dialects.notes import (
+    ENTRY_FUNCTION,
+    EXPORTED_NAMES,
+    INDEX_PATH,
+    INTERFACE_NOTE,
+    interface_notes,
+    make_note,
+    note_fields,
+    notes,
+    set_notes,
+)
+from xtac.dialects.ranges import Range
+from xtac.dialects.signatures import Signature, require_signatures, signatures_of
+from xtac.dialects.symbols import functions_of, main_function, symbols_within
+from xtac.dialects.tensors import Value
+from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.range_analysis import STATED_RANGE
+from xtac.passes.interface.record import Form, InterfaceChange, Kind, Side
+
+SIDES: tuple[Side, ...] = ("input", "output")
+_HOLDERS = {"input": "arg_attrs", "output": "res_attrs"}
+
+
+def interfaces_of(module: ModuleOp) -> list[Interface]:
+    """Return those of the functions that only the app calls, and whose ports it all sees."""
+    called, main = symbols_within(module), main_function(module)
+    keys = {s.function: s.key for s in reversed(signatures_of(module)) if s.key is not None}
+    return [
+        Interface(module, function, keys.get(symbol))
+        for symbol, function in functions_of(module).items()
+        if (function is main or symbol in keys) and symbol not in called
+        if len(function.body.blocks) == 1
+        if not any("signature_only" in x for s in SIDES for x in interface_notes(function, f"{s}s"))
+    ]
+
+
+@dataclass(frozen=True)
+class Interface:
+    module: ModuleOp
+    function: FuncOp
+    signature: str | None
+
+    @property
+    def end(self) -> Operation:
+        assert self.function.body.block.last_op is not None
+        return self.function.body.block.last_op
+
+    def ports(self, side: Side) -> list[Port]:
+        count = len(self.function.args if side == "input" else self.end.operands)
+        return [Port(self, side, position) for position in range(count)]
+
+    def builder(self, side: Side) -> Builder:
+        """Return a builder for the start of the function, or for its end."""
+        following = self.function.body.block.first_op if side == "input" else self.end
+        assert following is not None
+        return Builder(partial(insert_before, following))
+
+    def add_input(self, name: str, type: Attribute) -> Port:
+        self.function.body.block.insert_arg(type, len(self.function.args))
+        return self._resized("input", name)
+
+    def add_output(self, name: str, value: Value) -> Port:
+        self.end.operands = [*self.end.operands, value]
+        return self._resized("output", name)
+
+    def remove_last(self, side: Side) -> None:
+        if side == "input":
+            self.function.body.block.erase_arg(self.function.args[-1])
+        else:
+            self.end.operands = self.end.operands[:-1]
+        self._resized(side, None)
+
+    def update_type(self) -> None:
+        inputs = self.function.body.block.arg_types
+        self.function.function_type = FunctionType.from_lists(inputs, self.end.operand_types)
+
+    def attributes(self, side: Side) -> list[dict[str, Attribute]]:
+        held = getattr(self.function, _HOLDERS[side]) or ()
+        return [dict(x.data) for x in held] or [
+            {} for _ in interface_notes(self.function, f"{side}s")
+        ]
+
+    def set_attributes(self, side: Side, held: list[dict[str, Attribute]]) -> None:
+        self.function.properties.pop(_HOLDERS[side], None)
+        if any(held):
+            self.function.properties[_HOLDERS[side]] = ArrayAttr(map(DictionaryAttr, held))
+
+    def _resized(self, side: Side, name: str | None) -> Port:
+        """Name the new last port, or with None forget the old one. The others keep their order."""
+        function, key, held = self.function, f"{side}s", self.attributes(side)
+        signatures, last = signatures_of(self.module), len(held) - (name is None)
+        entry = dict(note_fields(function.attributes.get(ENTRY_FUNCTION)))
+        joined = entry.pop(key, None)
+        names = joined.data.split(",") if isinstance(joined, StringAttr) and joined.data else []
+        is_joined, added = len(names) == len(held), [] if name is None else [name]
+        if is_joined:
+            entry[key] = StringAttr(",".join([*names[:last], *added]))
+            function.attributes[ENTRY_FUNCTION] = DictionaryAttr(entry)
+        held = held[:last]
+        for text in map(StringAttr, added):
+            held.append({} if is_joined else {INTERFACE_NOTE: text})
+            if EXPORTED_NAMES in function.attributes:
+                held[-1][INDEX_PATH] = ArrayAttr([text])
+        self.set_attributes(side, held)
+        self.update_type()
+
+        def following(s: Signature) -> Signature:
+            kept = [pair for pair in getattr(s, key) if pair[1] < last]
+            ports: dict[str, Any] = {key: (*kept, *((text, last) for text in added))}
+            return replace(s, **ports) if s.function == function.sym_name.data else s
+
+        require_signatures(self.module, [*map(following, signatures)])
+        return Port(self, side, last)
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output."""
+
+    interface: Interface
+    side: Side
+    position: int
+
+    @property
+    def value(self) -> Value:
+        owner = self.interface
+        return (owner.function.args if self.side == "input" else owner.end.operands)[self.position]
+
+    @property
+    def notes(self) -> Mapping[str, Attribute]:
+        return interface_notes(self.interface.function, f"{self.side}s")[self.position]
+
+    @property
+    def name(self) -> str:
+        """Its name in the signature, or else that of its tensor."""
+        owner = self.interface
+        own = (s for s in signatures_of(owner.module) if s.key == owner.signature is not None)
+        named = {at: name for s in own for name, at in getattr(s, f"{self.side}s")}
+        return str(named.get(self.position) or getattr(self.notes.get("name"), "data", ""))
+
+    def change(self, kind: Kind, before: Form | None, **details: Any) -> InterfaceChange:
+        """Return the record of what has just been done to it."""
+        place = self.interface.signature, self.side, self.position, self.name
+        return InterfaceChange(kind, *place, before, Form.of(self.value.type), **details)
+
+    def retype(self, type: Attribute, noted: Mapping[str, Attribute], stated: Range | None) -> None:
+        """Give an input this type, these notes but for the name, and this stated range."""
+        set_type(self.value, type)
+        held = self.interface.attributes("input")
+        own = held[self.position]
+        fields = {
+            k: v for k, v in note_fields(own.pop(INTERFACE_NOTE, None)).items() if k == "name"
+        }
+        if fields := fields | {k: v for k, v in noted.items() if k != "name"}:
+            own[INTERFACE_NOTE] = make_note(fields)
+        own.pop(STATED_RANGE, None)
+        if stated:
+            own[STATED_RANGE] = ArrayAttr(
+                FloatAttr(float(x), f64) for x in (stated.low, stated.high)
+            )
+        self.interface.set_attributes("input", held)
+        self.interface.update_type()
+
+    def redirect(self, value: Value) -> None:
+        """Make `value` this output. The name goes with the output, and not with the old tensor."""
+        old, name = self.value, self.notes.get("name")
+        if name and isinstance(old, OpResult) and notes(old).get("name") == name:
+            set_notes(old, {k: v for k, v in notes(old).items() if k != "name"})
+        if name and isinstance(value, OpResult) and "name" not in notes(value):
+            set_notes(value, {**notes(value), "name": name})
+        set_operand(self.interface.end, self.position, value)
+        self.interface.update_type()

@@ -1,0 +1,1 @@
+"""Recurrent layers as plain ops, with their state in resource variables."""
