@@ -9,6 +9,7 @@ import numpy as np
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, constant_elements
 from xtac.dialects.quant import QuantizedType, Storage, Uniform
+from xtac.dialects.semantics import ranked_shape
 from xtac.dialects.tensors import Value, facts, is_absent, tensor_type, uniform
 from xtac.dialects.tfl.builder import Builder, constant_op
 from xtac.passes.framework.rule import Declined, Kind, Outcome, rewrite
@@ -16,6 +17,8 @@ from xtac.passes.rewrites.decompose.formulas import require_float
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape, require_same_elements
 
 _WIDER = {"int16": "int32", "float16": "float32", "bfloat16": "float32"}
+_LEAST_SCALE = 2.0**-10
+"""With less, small weights and their products would vanish in float16."""
 _MARKS = QuantizedType(Uniform(Storage(8, True), (1.0,), (0,)))
 
 
@@ -70,6 +73,26 @@ def constant_condition_is_computed(op: tfl.Select, b: Builder) -> Outcome:
     return b.like(op, condition, op.x, op.y, shapes=[facts(op.output).shape])
 
 
+@rewrite(
+    *(tfl.Reshaping, tfl.TransposeOp, tfl.TileOp, tfl.BroadcastToOp, tfl.SliceOp),
+    tfl.StridedSliceOp,
+    kind=Kind.EXACT,
+    any_shape=True,
+)
+def comparison_follows_move(op: tfl.Rearrangement, b: Builder) -> Outcome:
+    """move(x < c) = move(x) < c, for one number c and any comparison"""
+    comparison = b.match(op.input, tfl.Comparison)
+    x = comparison.lhs if constant_array(comparison.lhs) is None else comparison.rhs
+    stored = constant_array(comparison.rhs if x is comparison.lhs else comparison.lhs)
+    if stored is None or stored.size != 1 or ranked_shape(x) != ranked_shape(op.input):
+        return Declined("it does not compare a tensor with one number")
+    require_float(x)
+    shapes, limit = [facts(op.output).shape], b.constant(stored.reshape(()))
+    (moved,) = b.like(op, x, *op.operands[1:], element="float32", shapes=shapes)
+    operands = (moved, limit) if x is comparison.lhs else (limit, moved)
+    return b.like(comparison, *operands, shapes=shapes)
+
+
 @rewrite(tfl.FloorOp, kind=Kind.EXACT, any_shape=True)
 def floor_is_floor_div(op: tfl.FloorOp, b: Builder) -> Value:
     """floor(x) = floor_div(x, 1)"""
@@ -79,20 +102,24 @@ def floor_is_floor_div(op: tfl.FloorOp, b: Builder) -> Value:
 
 @rewrite(tfl.FullyConnectedOp, kind=Kind.ROUNDING, any_shape=True)
 def row_scales_are_product(op: tfl.FullyConnectedOp, b: Builder) -> Value | Declined:
-    """fully_connected(x, w) = fully_connected(x, w with its largest scale) * (scales / largest)"""
+    """fully_connected(x, w) = fully_connected(x, w with one scale s) * (scales / s)
+
+    The least scale keeps each sum below its result, so that none overflows on the way.
+    """
     require_float(op.input, op.output)
     found, stored = uniform(op.filter), constant_elements(op.filter)
     if not found or stored is None or (found.axis, facts(op.filter).kind) != (0, "int8"):
         return Declined("the weights are not int8 constants with a scale for each row")
     if any(found.zero_points) or not min(found.scales) > 0:
         return Declined("a row has a zero point, or no positive scale")
-    largest = max(found.scales)
-    element = QuantizedType(replace(found, scales=(largest,), zero_points=(0,), axis=None))
+    if not is_absent(op.bias):
+        return Declined("it has a bias, which would be scaled too")
+    shared = max(min(found.scales), min(max(found.scales), _LEAST_SCALE))
+    if max(found.scales) / shared > b.precision.largest:
+        return Declined("the scales lie too far apart")
+    element = QuantizedType(replace(found, scales=(shared,), zero_points=(0,), axis=None))
     (weights,) = b.insert(constant_op(stored, tensor_type(element, fixed_shape(op.filter))))
     shapes, activation = [facts(op.output).shape], op.fused_activation_function
     (product,) = b.like(op, op.input, weights, fused_activation_function="NONE", shapes=shapes)
-    ratios = b.constant((np.array(found.scales) / largest).astype(np.float32))
-    if is_absent(op.bias):
-        return b.op(tfl.MulOp, product, ratios, fused_activation_function=activation)
-    scaled = b.op(tfl.MulOp, product, ratios)
-    return b.op(tfl.AddOp, scaled, b.reshape(op.bias, [-1]), fused_activation_function=activation)
+    ratios = b.constant((np.array(found.scales) / shared).astype(np.float32))
+    return b.op(tfl.MulOp, product, ratios, fused_activation_function=activation)

@@ -24,7 +24,7 @@ from xtac.passes.rewrites.reasoning.shapes import (
     known_shape,
 )
 
-_MOST_PRODUCTS = 256
+_MOST_PRODUCTS = 1024
 
 
 def _with_axis(x: Value, moved: Callable[[int], int]) -> Attribute:
