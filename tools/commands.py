@@ -68,6 +68,7 @@ def compile(flags: Namespace, console: Console) -> int:
         before=",".join(filter(None, flags.before)),
         after=",".join(filter(None, flags.after)),
         text=flags.pass_pipeline,
+        allow_interface_change=flags.allow_interface_change,
     )
     outputs = [flags.output, *flags.also]
     read, report = [flags.inputs, *flags.plugin], Output(flags.report or "")

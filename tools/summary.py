@@ -212,4 +212,8 @@ def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Ite
         yield f"  passes: {', '.join(done.passes)}"
     yield f"  {verification_line(done.verification)}"
     yield from _tuning_lines(tuning) if tuning else ()
+    for signature in dict.fromkeys(change.signature for change in done.interface):
+        yield ""
+        yield f"the app must change how it calls {f'{signature!r}' if signature else 'the model'}:"
+        yield from (f"  {change}" for change in done.interface if change.signature == signature)
     yield from _causes(outputs[0], done.after)

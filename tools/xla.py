@@ -14,7 +14,17 @@ from xtac.compiler.report.coverage import Coverage
 from xtac.passes.framework.diagnostics import CompileError, Place
 from xtac.tools.console import Console, printable
 
-_FOR_MODELS = ("after", "also", "before", "filter", "inputs", "precision", "profile", "tune")
+_FOR_MODELS = (
+    "allow_interface_change",
+    "after",
+    "also",
+    "before",
+    "filter",
+    "inputs",
+    "precision",
+    "profile",
+    "tune",
+)
 
 
 def _figures(coverage: Coverage) -> Iterator[str]:

@@ -134,6 +134,8 @@ def flag_parser() -> argparse.ArgumentParser:
     compile.add_argument("-o", "--output", required=True, metavar="OUT")
     _add_input_shape(compile)
     _add_comparison(compile)
+    text = "change inputs and outputs where the target gains, and say what the app must do"
+    compile.add_argument("--allow-interface-change", action="store_true", help=text)
     compile.add_argument(
         "--pin",
         action="append",

@@ -26,7 +26,7 @@ from xtac.compiler.report.coverage import Coverage, coverage_of
 from xtac.compiler.report.record import Compilation
 from xtac.compiler.report.subgraphs import Subgraph, place_subgraphs
 from xtac.passes.framework.context import PassContext
-from xtac.passes.framework.diagnostics import CompileError, Diagnostic
+from xtac.passes.framework.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.inputs.input_ranges import StateRanges
 from xtac.passes.tac.use_profile import UseProfile
 from xtac.targets.placement import Placement
@@ -49,6 +49,7 @@ def compile(
     input_ranges: Mapping[str, tuple[float, float]] | None = None,
     precision: str = "",
     allow_inexact: bool = False,
+    allow_interface_change: bool = False,
     profile: PathLike = "",
     pins: Sequence[str] = (),
     filter: PathLike = "",
@@ -65,6 +66,7 @@ def compile(
 
     `inputs` are for the verification, which tries seeded ones too.
     `input_ranges` has the least and the greatest value of inputs. `precision` is fp16 or fp32.
+    `allow_interface_change` lets inputs and outputs change, as the result's `interface` then says.
     `pins` are each `PATTERN=DEVICE`, and `filter` is a file of them, as docs/tac.md describes.
     `before` and `after` are pipeline text, to run around fitting. `pass_pipeline` runs instead.
     `also` names more outputs. Each gets the format of its ending, as `output` does.
@@ -76,6 +78,7 @@ def compile(
         options: dict[str, object]
         options = {"input_ranges": input_ranges, "precision": precision, "inputs": inputs}
         options |= {"before": before, "after": after, "pass_pipeline": pass_pipeline is not None}
+        options["allow_interface_change"] = allow_interface_change
         refuse_model_options(
             target, also=also, pins=pins, filter=filter, profile=profile, tune=tune, **options
         )
@@ -92,6 +95,7 @@ def compile(
         before=before,
         after=after,
         text=pass_pipeline,
+        allow_interface_change=allow_interface_change,
     )
     arrays = inputs if isinstance(inputs, str | os.PathLike) else None
     with claimed_job(registry, model, pipeline, [output, *also], [arrays]) as job:
@@ -115,6 +119,9 @@ def claimed_job(
         source = modules.source_of(model)
     claim: AbstractContextManager[None]
     if bundle := modules.bundle_in(registry, source):
+        if pipeline.allow_interface_change:
+            message = "--allow-interface-change is not for a bundle, whose runtime calls its models"
+            raise CompileError(message, Place(bundle.name))
         exported = [end for exporter in registry.exporters.values() for end in exporter.endings]
         for path in outputs:
             bundle.check_output(path, exported)
@@ -214,6 +221,7 @@ class CompileJob:
         def verified(candidate: Candidate) -> tuple[Candidate, Verification | None]:
             return self._verified(candidate, inputs) if verify else (candidate, None)
 
+        self._pipeline = self._pipeline.suited_to(module)
         precision = self._target.precision_for(module)
         if precision is not self._target.precision and not self._pipeline.precision:
             self._pipeline = replace(self._pipeline, precision=precision.value)
@@ -242,6 +250,7 @@ class CompileJob:
             (*candidate.ctx.diagnostics, *self._notices),
             tuning,
             candidate.added_passes,
+            interface=candidate.interface_changes(self._import),
         )
 
     def _import(self) -> ModuleOp:
@@ -299,7 +308,9 @@ class CompileJob:
             return candidate, verification, Tuning(reason)
         if not (fitting := candidate.pipeline.fitting(self._registry)):
             return candidate, verification, Tuning("the pipeline has no tfl-fit-to-target")
-        race = partial(race_on_litert, named(inputs))
+        # The user's arrays are for the interface that the input has.
+        is_changed = candidate.interface_changes(self._import)
+        race = partial(race_on_litert, {} if is_changed else named(inputs))
         tuner = Tuner(self._target, self._candidate, race, self.progress)
         ctx = self._registry.context()
         plain = self._candidate(replace(candidate.pipeline, stop_after="0.0")).module

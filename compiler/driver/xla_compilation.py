@@ -47,7 +47,7 @@ def refuse_model_options(target: str, **options: object) -> None:
     """Raise `CompileError` if one of these arguments of `compile` or `check` is given."""
     for name, value in options.items():
         if len(value) if isinstance(value, Sized) else value:
-            flag = f"--{_FLAGS.get(name, name)}"
+            flag = f"--{_FLAGS.get(name, name).replace('_', '-')}"
             raise CompileError(f"{flag} is for LiteRT models, and not for {target}")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from xtac.compiler.report.coverage import Cause, Coverage, by_rule
+from xtac.compiler.report.coverage import OFFER, Cause, Coverage, by_rule
 from xtac.compiler.report.record import Compilation
 from xtac.passes.framework.diagnostics import Diagnostic
 
@@ -36,11 +36,16 @@ def bundle_coverage(models: Mapping[str, Coverage]) -> Coverage:
 
 
 def _within(model: str, causes: Sequence[Cause]) -> tuple[Cause, ...]:
+    """The bundle's runtime calls the model, so its interface cannot change."""
     return tuple(
         replace(
             cause,
             findings=tuple(
-                replace(x, subgraph=x.subgraph and replace(x.subgraph, model=model))
+                replace(
+                    x,
+                    actual=x.actual.removesuffix(OFFER),
+                    subgraph=x.subgraph and replace(x.subgraph, model=model),
+                )
                 for x in cause.findings
             ),
         )

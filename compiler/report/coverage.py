@@ -21,6 +21,7 @@ from xtac.targets.target import TAKEN, Answer
 if TYPE_CHECKING:
     from xtac.passes.framework.rule import Rule
 
+OFFER = "; --allow-interface-change can cure that"
 _MOST_CAUSES_WEIGHED = 12  # Each takes one more partitioning of the whole graph.
 
 
@@ -144,10 +145,16 @@ def _causes(
         flags = is_public(placement.function) and input_shape_flags(placement.function)
         return f"; fix the shapes with {flags}" if flags else ""
 
+    @cache
+    def curable() -> set[Operation]:
+        from xtac.passes.interface.offers import curable_ops
+
+        return curable_ops(placement)
+
     def actual(op: Operation) -> str:
         verdict = placement.verdicts[op]
         is_helped = advice() and placement.target.wants_static_shapes(op, verdict)
-        return verdict.actual + advice() if is_helped else verdict.actual
+        return verdict.actual + (advice() if is_helped else "") + OFFER * (op in curable())
 
     groups: dict[tuple[Answer, str], list[tuple[int, Operation]]] = {}
     hazards = set(placement.hazards)

@@ -129,6 +129,7 @@ def _steps(done: Compilation) -> dict[str, Any]:
     return {
         "rewrites": [asdict(step) for step in done.rewrites],
         "passes": list(done.passes),
+        "interface": [{**asdict(change), "advice": change.advice} for change in done.interface],
         "verification": done.verification and asdict(done.verification),
         "tuning": done.tuning and asdict(done.tuning),
         "diagnostics": [str(diagnostic) for diagnostic in done.diagnostics],

@@ -12,6 +12,7 @@ from xtac.passes.tac.attributes import AppliedRewrite
 
 if TYPE_CHECKING:
     from xtac.compiler.verification.verifier import Verification
+    from xtac.passes.interface.record import InterfaceChange
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Compilation:
     """The names of the user's and the target's passes whose work is in the result, in order."""
     models: Mapping[str, Compilation] = field(default_factory=dict, hash=False)
     """Of a bundle, the same for each of its models. Only these have a usable `pipeline`."""
+    interface: tuple[InterfaceChange, ...] = ()
+    """What the app must change. It is empty unless that was allowed."""
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,9 @@ def rounding_errors(changes: Iterable[Change]) -> dict[Value, float]:
             if not (isinstance(op, tfl.Elementwise) and type(op) in kinds):
                 error = _MARGIN * Precision.FP32.epsilon * math.sqrt(_terms(op))
                 errors |= dict.fromkeys(_rounded_results(op), min(error, _LARGEST_NUDGE))
+            # The sums of a recurrent layer round before its gates, and no tensor holds them.
+            if isinstance(op, tfl.Recurrent) and facts(op.input).kind == "float32":
+                errors[op.input] = _MARGIN * Precision.FP32.epsilon
     return errors
 
 
