@@ -21,7 +21,12 @@ from xtac.targets.target import SupportRule
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "reference"
 _MOST_OPS_NAMED = 12
-_TRIED = {Use.CURE: "refused ops", Use.SPEED: "all ops", Use.CANONICAL: "all ops; `canonicalize`"}
+_TRIED = {
+    Use.CURE: "refused ops",
+    Use.SPEED: "all ops",
+    Use.CANONICAL: "all ops; `canonicalize`",
+    Use.PROTECT: "ops in float16",
+}
 
 
 def table(heading: str, rows: Iterable[Iterable[str]]) -> Iterator[str]:

@@ -126,6 +126,7 @@ def check(flags: Namespace, console: Console) -> int:
         "input_ranges": dict(flags.input_range),
         "precision": flags.precision,
         "profile": flags.profile,
+        "inputs": _given_inputs(flags),
         "registry": registry_for(flags),
     }
     if len(flags.model) > 1 or len(flags.target) > 1:

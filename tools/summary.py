@@ -10,6 +10,7 @@ from xtac.compiler.report.coverage import Cause, Coverage
 from xtac.tools.console import printable
 
 if TYPE_CHECKING:
+    from xtac.compiler.report.out_of_range import RangeSurvey
     from xtac.compiler.report.record import Compilation, Row, Tuning
     from xtac.compiler.verification.verifier import Verification
 
@@ -127,6 +128,24 @@ def _causes(file: str, coverage: Coverage) -> Iterator[str]:
         yield f"and {_count(len(rest), 'more cause')}; the JSON has them all"
 
 
+def _float16_lines(survey: RangeSurvey) -> Iterator[str]:
+    if survey.failure:
+        yield f"  not checked for overflow in float16: {survey.failure}"
+    if not survey.inputs:
+        return
+    samples = len(survey.inputs) - ("noise" in survey.inputs)
+    ran = " and ".join(["your inputs"] * bool(samples) + ["noise"] * ("noise" in survey.inputs))
+    if not survey.ops:
+        yield f"  no tensor overflows float16, on {ran}"
+        return
+    effect = "which breaks the outputs" if survey.breaks_outputs else "and the outputs hold"
+    yield f"  tensors leave float16's range at {_count(len(survey.ops), 'op')}, {effect}"
+    for op in sorted(survey.ops, key=lambda op: not op.breaks_outputs)[:_MOST_CAUSES]:
+        yield f"    {_clipped(op.name, _LONGEST_LABEL)}: {op.op} (op {op.index}): {op.actual}"
+    if rest := survey.ops[_MOST_CAUSES:]:
+        yield f"    and {len(rest)} more; the JSON has them all"
+
+
 def within(file: str, model: str) -> str:
     return f"{file}/{model}" if model else file
 
@@ -145,6 +164,7 @@ def check_lines(file: str, coverage: Coverage) -> Iterator[str]:
         return
     yield f"{file}, on {coverage.target}"
     yield from _table(_figures(coverage))
+    yield from _float16_lines(coverage.float16) if coverage.float16 else ()
     yield from _causes(file, coverage)
 
 
@@ -212,6 +232,8 @@ def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Ite
         yield f"  passes: {', '.join(done.passes)}"
     yield f"  {verification_line(done.verification)}"
     yield from _tuning_lines(tuning) if tuning else ()
+    if (survey := done.after.float16) and survey.breaks_outputs:
+        yield from _float16_lines(survey)
     for signature in dict.fromkeys(change.signature for change in done.interface):
         yield ""
         yield f"the app must change how it calls {f'{signature!r}' if signature else 'the model'}:"

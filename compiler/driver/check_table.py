@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xtac.compiler import modules
 from xtac.compiler.driver.bundled import models_of
 from xtac.compiler.driver.checking import check
-from xtac.compiler.driver.sharing import Shared
+from xtac.compiler.driver.sharing import Shared, takes_array
 from xtac.compiler.files.local import PathLike, display_name
 from xtac.compiler.formats.bundles.bundle import Bundle
 from xtac.compiler.registry.dialect_registry import DialectRegistry
@@ -31,19 +31,21 @@ def check_table(
     *,
     input_ranges: Mapping[str, tuple[float, float]],
     profile: PathLike,
+    inputs: Mapping[str, Any] | None,
     registry: DialectRegistry,
     **options: Any,
 ) -> list[Row]:
     """Check each model on each target. Raises `CompileError` if an option suits none of them.
 
-    A range goes to the models that have its input, and the profile to the targets that take one.
-    The other `options` are those of `check`.
+    A range or an array goes to the models that have its input, and the profile to the targets that
+    take one. The other `options` are those of `check`.
     """
     by_target = {registry.targets[spec]: spec for spec in targets}
     calibrated = [target for target in by_target if isinstance(target, ProfiledTarget)]
     for target in calibrated or by_target:
         profiled(target, os.fspath(profile))
     rows, ranges, has_read_all = [], Shared(input_ranges, partial(_takes_range, registry)), True
+    arrays = Shared(inputs, partial(_takes_array, registry))
     for model in dict.fromkeys(models):
         name = display_name(model)
         try:
@@ -53,12 +55,14 @@ def check_table(
             rows += [Row(name, target.name, error.diagnostic) for target in by_target]
             has_read_all = False
             continue
-        stated = ranges.of(name, loaded)
+        stated, given = ranges.of(name, loaded), arrays.of(name, loaded)
         for target, spec in by_target.items():
             found: Coverage | Diagnostic
             own: dict[str, Any] = {**options, "profile": profile if target in calibrated else ""}
             try:
-                found = check(loaded, spec, input_ranges=stated, registry=registry, **own)
+                found = check(
+                    loaded, spec, input_ranges=stated, inputs=given, registry=registry, **own
+                )
             except CompileError as error:
                 found = error.in_file(name).diagnostic
             rows.append(Row(name, target.name, found))
@@ -66,6 +70,7 @@ def check_table(
         gc.collect()  # A module is a cycle, and holds its file open.
     if has_read_all:
         ranges.require_each_used()
+        arrays.require_each_used()
     return rows
 
 
@@ -76,3 +81,12 @@ def _takes_range(
         models_of(model, registry, input_ranges={name: ends})
     else:
         inputs_named(model, name)
+
+
+def _takes_array(
+    registry: DialectRegistry, model: ModuleOp | Bundle, name: str, array: Any
+) -> None:
+    if isinstance(model, Bundle):
+        models_of(model, registry, inputs={name: array})
+    else:
+        takes_array(model, name, array)

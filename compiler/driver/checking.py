@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -16,10 +18,14 @@ from xtac.compiler.registry.plugins import default_registry
 from xtac.compiler.report.coverage import Coverage, coverage_of
 from xtac.compiler.report.subgraphs import place_subgraphs
 from xtac.dialects.construction import clone_op
+from xtac.dialects.precision import Precision
 from xtac.passes.inputs.input_ranges import stating
 from xtac.passes.tac.configure_target import configured
 from xtac.passes.tac.use_profile import profiled
 from xtac.targets.xla import XlaTarget
+
+if TYPE_CHECKING:
+    from xtac.compiler.runtime.inputs import Inputs
 
 
 def check(
@@ -29,9 +35,13 @@ def check(
     input_ranges: Mapping[str, tuple[float, float]] | None = None,
     precision: str = "",
     profile: PathLike = "",
+    inputs: Inputs | None = None,
     registry: DialectRegistry | None = None,
 ) -> Coverage:
-    """Predict what a target does with a model as it is. Raises `CompileError`."""
+    """Predict what a target does with a model as it is. Raises `CompileError`.
+
+    For a device in float16, the model also runs on noise and on `inputs`, to find what overflows.
+    """
     registry = registry or default_registry()
     chosen = configured(profiled(registry.targets[target], os.fspath(profile)), precision)
     if not isinstance(model, ModuleOp | Bundle):
@@ -44,17 +54,28 @@ def check(
         each = partial(
             check, target=target, precision=precision, profile=profile, registry=registry
         )
-        models = models_of(model, registry, input_ranges=input_ranges)
+        models = models_of(model, registry, input_ranges=input_ranges, inputs=inputs)
         return bundle_coverage(
-            {name: each(x.source, input_ranges=x.input_ranges) for name, x in models.items()}
+            {
+                name: each(x.source, input_ranges=x.input_ranges, inputs=x.inputs)
+                for name, x in models.items()
+            }
         )
     if isinstance(chosen, XlaTarget):
         from xtac.compiler.driver.xla_compilation import lower, refuse_model_options
 
-        refuse_model_options(target, input_ranges=input_ranges, precision=precision)
+        refuse_model_options(
+            target, input_ranges=input_ranges, precision=precision, inputs=inputs or None
+        )
         return lower(registry, model, target).coverage
     module = model if isinstance(model, ModuleOp) else modules.load(model, registry)
     if input_ranges:
         module = clone_op(module) if module is model else module
         stating(input_ranges).run(registry.context(), module)
-    return coverage_of(place_subgraphs(module, chosen))
+    placed = place_subgraphs(module, chosen)
+    if chosen.precision is not Precision.FP16:
+        return coverage_of(placed)
+    from xtac.compiler.verification.overflow import find_overflow
+
+    found = find_overflow(placed, inputs)
+    return replace(coverage_of(found.placed), float16=found.survey)

@@ -25,18 +25,22 @@ from xtac.compiler.registry.plugins import default_registry
 from xtac.compiler.report.coverage import Coverage, coverage_of
 from xtac.compiler.report.record import Compilation
 from xtac.compiler.report.subgraphs import Subgraph, place_subgraphs
+from xtac.dialects.precision import Precision
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.inputs.input_ranges import StateRanges
 from xtac.passes.tac.use_profile import UseProfile
 from xtac.targets.placement import Placement
+from xtac.targets.target import Target
 from xtac.targets.xla import XlaTarget
 
 if TYPE_CHECKING:
     from xtac.compiler.driver.bundled import Bundled
     from xtac.compiler.formats.bundles.bundle import Bundle
+    from xtac.compiler.report.out_of_range import RangeSurvey
     from xtac.compiler.report.record import Tuning
     from xtac.compiler.runtime.inputs import Inputs
+    from xtac.compiler.verification.overflow import Findings
     from xtac.compiler.verification.verifier import Verification
 
 
@@ -216,10 +220,16 @@ class CompileJob:
         tune: bool,
     ) -> Compilation:
         module, ctx = self._import_with_ranges(), self._registry.context()
-        before = self._coverage("before", place_subgraphs(module, self._target, ctx))
+        given: Mapping[Subgraph, Placement]
+        given, survey = place_subgraphs(module, self._target, ctx), None
+        if is_half := verify and self._target.precision is Precision.FP16:
+            from xtac.compiler.verification.overflow import find_overflow
+
+            given, survey, *_ = find_overflow(given, inputs)
+        before = self._coverage("before", given, survey)
 
         def verified(candidate: Candidate) -> tuple[Candidate, Verification | None]:
-            return self._verified(candidate, inputs) if verify else (candidate, None)
+            return self._verified(candidate, inputs, self._target) if verify else (candidate, None)
 
         self._pipeline = self._pipeline.suited_to(module)
         precision = self._target.precision_for(module)
@@ -235,13 +245,18 @@ class CompileJob:
                 candidate, verification, tuning = self._tuned(
                     candidate, verification, verified, inputs
                 )
+            placed = None
+            if verification and is_half:
+                candidate, verification, (placed, survey, *_) = self._rescaled(
+                    candidate, verification, inputs
+                )
             ctx = self._registry.context()
             self._pipeline.run_only((UseProfile,), self._registry, ctx, candidate.module)
             for write in writers:
                 write(ctx, candidate.module)
         return Compilation(
             before,
-            self._coverage("after", candidate.placed()),
+            self._coverage("after", placed or candidate.placed(), survey),
             len(self._contents),
             self._size,
             candidate.rewrites,
@@ -262,9 +277,11 @@ class CompileJob:
         self._pipeline.run_only((StateRanges,), self._registry, self._registry.context(), module)
         return module
 
-    def _coverage(self, stage: str, placed: Mapping[Subgraph, Placement]) -> Coverage:
+    def _coverage(
+        self, stage: str, placed: Mapping[Subgraph, Placement], survey: RangeSurvey | None
+    ) -> Coverage:
         self.observe(stage, placed)
-        return coverage_of(placed, self._registry.rewrites)
+        return replace(coverage_of(placed, self._registry.rewrites), float16=survey)
 
     def _candidate(
         self, pipeline: TacPipeline, module: ModuleOp | None = None, ctx: PassContext | None = None
@@ -332,8 +349,19 @@ class CompileJob:
             candidate, verification = verified(settled)
         return candidate, verification, tuning
 
+    def _rescaled(
+        self, candidate: Candidate, verification: Verification, inputs: Inputs | None
+    ) -> tuple[Candidate, Verification, Findings]:
+        from xtac.compiler.driver.rescaling import rescaled
+
+        def build(pipeline: TacPipeline, in_half: bool) -> tuple[Candidate, Verification]:
+            target = self._target if in_half else self._target.changed(precision=Precision.FP32)
+            return self._verified(self._candidate(pipeline), inputs, target)
+
+        return rescaled(candidate, verification, build, inputs)
+
     def _verified(
-        self, candidate: Candidate, inputs: Inputs | None
+        self, candidate: Candidate, inputs: Inputs | None, target: Target
     ) -> tuple[Candidate, Verification]:
         from xtac.compiler.driver.rollback import Rollback
         from xtac.compiler.runtime.model_files import as_tflite_file
@@ -342,6 +370,6 @@ class CompileJob:
         module, fitting = self._import_with_ranges(), self._pipeline.fitting(self._registry)
         inexact = (fitting or self._pipeline).allow_inexact
         with as_tflite_file(self._model, self._registry) as path:
-            verifier = Verifier(path, module, inputs=inputs, inexact=inexact, target=self._target)
+            verifier = Verifier(path, module, inputs=inputs, inexact=inexact, target=target)
             rollback = Rollback(verifier, module, self._candidate, self._notices)
             return rollback.verified(candidate)

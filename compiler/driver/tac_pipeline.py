@@ -25,6 +25,7 @@ from xtac.passes.inputs.input_ranges import stating
 from xtac.passes.tac.attributes import AppliedRewrite, applied_rewrites
 from xtac.passes.tac.configure_target import ConfigureTarget
 from xtac.passes.tac.fit_to_target import FitToTarget
+from xtac.passes.tac.rescale import Rescale
 from xtac.passes.tac.target_annotation import TargetAnnotation
 from xtac.passes.tac.use_profile import UseProfile
 from xtac.targets.placement import Placement
@@ -67,6 +68,8 @@ class TacPipeline:
     """The user's own pipeline. The other fields add to it."""
     left_out: frozenset[int] = frozenset()
     """The numbers of the `stages` that do not run."""
+    sizes: tuple[str, ...] = ()
+    """Of the tensors that a run of the result showed not to fit the device, for `tfl-rescale`."""
     allow_interface_change: bool = False
     has_recurrent_layers: bool = False
 
@@ -153,6 +156,7 @@ class TacPipeline:
                 Fallback((TargetAnnotation((self.spec,)), FitToTarget(), SymbolDCE())),
                 *_optional("--after", self.after, registry),
                 *_optional(f"the passes of {target.name}", target.after, registry),
+                *([Fallback((Rescale(self.sizes),))] if self.sizes else []),
             )
         elif self.before or self.after:
             raise CompileError("--pass-pipeline gives every pass, so --before and --after cannot")

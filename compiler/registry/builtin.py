@@ -73,6 +73,7 @@ PASSES = {
     "tfl-legalize-views": "tac.multi_device.legalize_views",
     "tfl-pick-subgraphs": "tac.multi_device.pick_subgraphs",
     "tfl-raise-target-subgraphs": "tac.multi_device.raise_subgraphs",
+    "tfl-rescale": "tac.rescale",
     "tfl-state-ranges": "inputs.input_ranges",
     "tfl-tac-filter": "tac.filter",
     "tfl-target-annotation": "tac.target_annotation",

@@ -32,6 +32,7 @@ def bundle_coverage(models: Mapping[str, Coverage]) -> Coverage:
         causes=by_rule(c for name, model in models.items() for c in _within(name, model.causes)),
         subgraphs=subgraphs,
         models=dict(models),
+        float16=None,
     )
 
 

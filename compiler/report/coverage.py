@@ -19,6 +19,7 @@ from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer
 
 if TYPE_CHECKING:
+    from xtac.compiler.report.out_of_range import RangeSurvey
     from xtac.passes.framework.rule import Rule
 
 OFFER = "; --allow-interface-change can cure that"
@@ -74,6 +75,8 @@ class Coverage:
     """As the stack's own log counts them, which need not be over all subgraphs."""
     models: Mapping[str, Coverage] = field(default_factory=dict, hash=False)
     """Of a bundle, the same for each of its models."""
+    float16: RangeSurvey | None = None
+    """What a run showed. None in float32, in a bundle's sum, and if verification is off."""
 
     @property
     def is_whole(self) -> bool:

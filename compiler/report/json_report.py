@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from xtac.compiler.report.coverage import Cause, Coverage
@@ -87,7 +87,23 @@ def _coverage(
         "partitions": coverage.partitions,
         "hazards": sum(len(part["hazards"]) for part in (main, *others)),
     }
-    return {**main, "whole": coverage.is_whole, "total": total, "other_subgraphs": others}
+    whole = {"whole": coverage.is_whole, "total": total, "other_subgraphs": others}
+    return {**main, **whole, "float16": _float16(coverage)}
+
+
+def _float16(coverage: Coverage) -> dict[str, Any] | None:
+    surveys = {name: x.float16 for name, x in (coverage.models or {"": coverage}).items()}
+    held = {name: survey for name, survey in surveys.items() if survey}
+    found = {
+        "inputs": list(dict.fromkeys(x for survey in held.values() for x in survey.inputs)),
+        "failure": next((survey.failure for survey in held.values() if survey.failure), None),
+        "out_of_range": [
+            {**asdict(op), "subgraph": _subgraph(replace(op.subgraph, model=name))}
+            for name, survey in held.items()
+            for op in survey.ops
+        ],
+    }
+    return found if held else None
 
 
 def check_report(coverage: Coverage) -> dict[str, Any]:

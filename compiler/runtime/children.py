@@ -131,6 +131,17 @@ def two_children() -> Iterator[tuple[Child, Child]]:
             child.end()
 
 
+@contextmanager
+def one_child() -> Iterator[Child]:
+    """Yield a child of an outer `two_children`, or else a new one. It keeps no model afterwards."""
+    outer = _pair.get()
+    child = outer[0] if outer else Child()
+    try:
+        yield child
+    finally:
+        child.unload() if outer else child.end()
+
+
 def run_once(model: str, calls: Sequence[Call], script: str = "", **settings: object) -> Outcome:
     """Do one job in a child of its own, with `script` in place of the usual worker."""
     child = Child(script)

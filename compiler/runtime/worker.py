@@ -58,7 +58,7 @@ def load(path: str, delegates: bool) -> Any:
     return Interpreter(path, experimental_op_resolver_type=OpResolverType[resolver])
 
 
-_kept: dict[tuple[str, bool], Any] = {}
+_kept: dict[tuple[str, bool, str], Any] = {}
 
 
 def _run(job: dict[str, Any]) -> list[dict[str, Any]]:
@@ -67,12 +67,12 @@ def _run(job: dict[str, Any]) -> list[dict[str, Any]]:
     A `runner` names a module whose `load` and `invoke` are used in place of these.
     """
     runner = import_module(job.get("runner") or __name__)
-    key = job["model"], job.get("delegates", False)
+    key = job["model"], job.get("delegates", False), runner.__name__
     interpreter = _kept.pop(key, None)
     _kept.clear()
     if not job["calls"]:
         return []
-    interpreter = interpreter or runner.load(*key)
+    interpreter = interpreter or runner.load(*key[:2])
     results = [
         {name: plain(value) for name, value in runner.invoke(interpreter, *call).items()}
         for call in job["calls"]

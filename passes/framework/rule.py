@@ -37,6 +37,8 @@ class Use(Enum):
     """On every op."""
     CANONICAL = auto()
     """On every op, and by `canonicalize`: its result is always simpler."""
+    PROTECT = auto()
+    """Last, on the ops that reach a device in float16. It stays whatever it costs."""
 
 
 class Kind(Enum):

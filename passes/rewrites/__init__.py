@@ -47,6 +47,10 @@ _FAMILIES = (
     "speed.winograd",
     "quantized.in_float",
     "decompose.tac_patterns",
+    "protect.normalisations",
+    "protect.sums",
+    "protect.masks",
+    "protect.floors",
 )
 
 

@@ -56,6 +56,14 @@ def rules_of(ctx: PassContext, target: Target) -> list[Rule]:
     return [ctx.rewrites[name] for name in names if name in wanted and name not in unwanted]
 
 
+def annotated_target(ctx: PassContext, module: ModuleOp) -> Target:
+    """Return the one target that a module is to be fitted to. Raises `CompileError`."""
+    if target := tac.runtime_target(ctx, module):
+        return target
+    how = "run tfl-target-annotation first, with one target in device-specs"
+    raise CompileError(f"the module is not annotated for one target; {how}", module)
+
+
 def lone_target(specs: Sequence[str]) -> str | None:
     """Return the one target of `specs` that a model is fitted to, if there is one."""
     others = list(dict.fromkeys(spec for spec in specs if spec.upper() != HOST))

@@ -11,6 +11,7 @@ from typing import ClassVar
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Operation
 
+from xtac.dialects.precision import Precision
 from xtac.dialects.symbols import functions_of, is_public, symbols_within
 from xtac.dialects.tensors import Shape, Value
 from xtac.passes.analysis.placement import placement_of
@@ -20,7 +21,7 @@ from xtac.passes.framework.rule import Kind, Rule
 from xtac.passes.resizing.rewriting import ResizableRewriting, free_lengths
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors, remove_copies
 from xtac.passes.tac import attributes as tac
-from xtac.passes.tac.devices import own_functions, rules_of
+from xtac.passes.tac.devices import annotated_target, own_functions, rules_of
 from xtac.passes.tac.fitting import fit
 from xtac.passes.tac.fixed_graphs import why_fixed
 from xtac.passes.tac.hoisting import hoist_host_op
@@ -34,8 +35,8 @@ from xtac.targets.target import Answer
 class FitToTarget(Pass):
     """Rewrite each function for the one target that the module is annotated for.
 
-    A function stays as it is unless the result is better. The annotation is brought up to date,
-    and each pin that is not kept gets a warning.
+    A function stays as it is unless the result is better, or safer in float16. The annotation is
+    brought up to date, and each pin that is not kept gets a warning.
     """
 
     name = "tfl-fit-to-target"
@@ -51,10 +52,7 @@ class FitToTarget(Pass):
     """`F.N`: keep the first N rewrites of function F, better or not, and no more. To bisect."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
-        target = tac.runtime_target(ctx, module)
-        if target is None:
-            how = "run tfl-target-annotation first, with one target in device-specs"
-            raise CompileError(f"the module is not annotated for one target; {how}", module)
+        target = annotated_target(ctx, module)
         for entry in self.skip:
             ctx.rewrites[entry.partition("@")[0]]  # A misspelt name is an error.
         last, count = self._stop()
@@ -117,6 +115,7 @@ class FitToTarget(Pass):
         rewriting = ResizableRewriting(target, function, free)
         start = Placement(target, function) if rewriting.has_other_types else given
         search = fit(ctx, target, function, start.verdicts, rules, is_barred)
+        is_protected = target.precision is Precision.FP16 and search.protect()
         if limit is not None:
             search.keep_only(limit)
         guarded = rewriting.finish([rewrite.change for rewrite in search.rewrites])
@@ -132,7 +131,9 @@ class FitToTarget(Pass):
                 undo.callback(remove_copies, copies)
             result = Placement(target, function) if copies else guarded or search.placement(target)
             result = hoist_host_op(result, undo.callback)
-            if limit is None and not improves(target.merit(result), to_beat):
+            merit = target.merit(result)
+            is_worth_it = merit[:-1] <= to_beat[:-1] if is_protected else improves(merit, to_beat)
+            if limit is None and not is_worth_it:
                 return given
             undo.pop_all()
         for rewrite in search.rewrites:

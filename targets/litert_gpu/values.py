@@ -103,3 +103,11 @@ def power_keeps_its_sign(op: tfl.PowOp) -> str | None:
             return None
     low = range_of(op.lhs).low
     return f"the base can be {low:g}" if low < 0 else None
+
+
+@_or_miscomputes("a constant base of one element is not 0, 2 or 3", tfl.PowOp)
+def base_is_not_read_as_power(op: tfl.PowOp) -> str | None:
+    """It computes 2 ** x as x ** 2, and 0 ** x as 0."""
+    base = constant_array(op.lhs)
+    is_wrong = base is not None and base.size == 1 and base.item() in (0, *_SPELLED_OUT_POWERS)
+    return f"it is {base.item():g}" if base is not None and is_wrong else None

@@ -355,6 +355,10 @@ def cases():
         ),
         "constant_lines_up": tuple(one(tfl.AddOp, x(n, 4, 6), c(n, 4, 6)) for n in (2, 1)),
         "condition_lines_up": (select((6,), (2, 4, 6)), select((1, 1, 6), (2, 4, 6))),
+        "base_is_not_read_as_power": tuple(
+            graph(lambda b, v, n=n: b.op(tfl.PowOp, b.constant(n), v), x(1, 4, 6))
+            for n in (2.0, 4.0)
+        ),
         "power_keeps_its_sign": (power(5.0), power(3.0)),
         "batch_is_not_padded": (pad(1, 2, 4, 6, axis=0), pad(2, 2, 4, 6, axis=0)),
         "pads_real_numbers": tuple(pad(1, 2, 4, 6, axis=1, of=k) for k in ("int32", Q)),

@@ -21,7 +21,10 @@ _ACTIVATIONS = {"RELU": tfl.ReluOp, "RELU6": tfl.Relu6Op, "RELU_N1_TO_1": tfl.Re
 _LIMITS = {"RELU": (0,), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _HIGHEST_POWER = 16
 _LATER_VERSIONS: dict[type[tfl.LiteOp], int] = {
-    **{tfl.TopKV2Op: 2, tfl.GatherOp: 2, tfl.MulOp: 4, tfl.FullyConnectedOp: 10},
+    tfl.TopKV2Op: 2,
+    tfl.GatherOp: 2,
+    tfl.MulOp: 4,
+    tfl.FullyConnectedOp: 10,
     **dict.fromkeys((tfl.MaxPool2DOp, tfl.AddOp, tfl.FloorDivOp, tfl.ConcatenationOp), 3),
     **dict.fromkeys((tfl.SliceOp, tfl.PadOp, tfl.PadV2Op, tfl.MirrorPadOp), 3),
 }
@@ -229,6 +232,16 @@ def power_of_magnitude(op: tfl.PowOp, b: Builder) -> Value | Declined:
     signed = b.op(tfl.SelectV2Op, both(has_sign, is_odd), negated, power)
     no_number = b.op(tfl.SqrtOp, b.op(tfl.SubOp, negated, one))
     return b.op(tfl.SelectV2Op, both(is_inside, is_fraction), no_number, signed)
+
+
+@rewrite(tfl.PowOp, kind=Kind.ROUNDING, any_shape=True)
+def constant_base_is_squared(op: tfl.PowOp, b: Builder) -> Value | Declined:
+    """c ** y = (c * c) ** (y / 2), for a whole number c above 1"""
+    require_float(op.lhs, op.rhs)
+    base = constant_array(op.lhs)
+    if base is None or base.size != 1 or base.item() not in range(2, _HIGHEST_POWER + 1):
+        return Declined("the base is not one small whole number")
+    return b.op(tfl.PowOp, b.constant(base * base), _scaled(b, op.rhs, 0.5))
 
 
 @rewrite(tfl.SoftmaxOp, kind=Kind.ROUNDING)

@@ -41,7 +41,7 @@ class Entry:
 
 
 class Ledger:
-    """`weight` and `excused` are sums over the entries, less those at the start."""
+    """`weight`, `excused` and `troubles` are sums over the entries, less those at the start."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Ledger:
         self._target, self._function, self._editor = target, function, editor
         self._original = set(verdicts)
         self.entries = {op: self._weigh(op, verdicts[op], i) for i, op in enumerate(verdicts)}
-        self.weight = self.excused = 0
+        self.weight = self.excused = self.troubles = 0
         self._taken: tuple[object, dict[Operation, Verdict]] = None, {}
         """The ops that were last found to be taken, and the editor's state, in which that holds."""
 
@@ -105,10 +105,12 @@ class Ledger:
 
     def _restore(self, op: Operation, entry: Entry | None, weight: int, excused: int) -> None:
         self.weight, self.excused = weight, excused
+        self.troubles -= self.is_troubled(op)
         if entry:
             self.entries[op] = entry
         else:
             del self.entries[op]
+        self.troubles += self.is_troubled(op)
 
 
 def _units(microseconds: float) -> int:

@@ -79,6 +79,8 @@ class Search:
     ) -> None:
         self._target, self._function, self._is_barred = target, function, is_barred
         self._ctx, self._editor = ctx, Editor(ctx, target.precision, target.rewrite_limits)
+        self._protective = RuleIndex(rule for rule in rules if rule.use is Use.PROTECT)
+        rules = [rule for rule in rules if rule.use is not Use.PROTECT]
         self._all = RuleIndex(rules)
         anywhere = (rule for rule in rules if rule.use is not Use.CURE)
         self._anywhere = Shortlist(anywhere, target.precision, target.rewrite_limits)
@@ -115,6 +117,29 @@ class Search:
     def _settle(self, pending: list[Operation]) -> None:
         while pending:  # Each rewrite gains and uses an attempt, so this ends.
             pending = self._sweep(pending, lenient=False)
+
+    def protect(self) -> int:
+        """Apply the protective rules to the ops that reach the device. Returns how many held."""
+        ops = [op for op in ops_in(self._function.body.block) if self._protective[op]]
+        placed = self._ledger.placement().partition_of if ops else {}
+        # A rule for speed would fold a scale back into the op that it is there to protect.
+        self._anywhere = Shortlist((), self._target.precision, self._target.rewrite_limits)
+        with applying_rules(self._ctx):
+            return sum(
+                any(self._protect(rule, op) for rule in self._protective[op])
+                for op in ops
+                if op in placed and op.parent
+            )
+
+    def _protect(self, rule: Rule, op: Operation) -> bool:
+        """Apply `rule` and cure what it makes, unless that leaves more ops in trouble."""
+        mark, troubles = self._editor.mark(), self._ledger.troubles
+        if self._is_barred(rule.name, self._judged[op].site):
+            return False
+        self._dead_ends.clear()
+        if self._attempt(rule, op, ((rule, _form(op)),), False) or self._ledger.troubles > troubles:
+            self._editor.undo(mark)
+        return self._editor.mark() > mark
 
     def placement(self, target: Target) -> Placement:
         """Return the placement of the function as it is now, on a target with the same rules."""

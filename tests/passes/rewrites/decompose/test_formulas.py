@@ -194,6 +194,12 @@ def test_a_needless_version_goes(kind, shape, of):
     assert [op_version(op) for op in operators(main_function(module))] == [needed]
 
 
+@pytest.mark.parametrize("base", [2.0, 3.0])
+def test_constant_base_is_squared(base):
+    module = build(lambda b, y: b.op(tfl.PowOp, b.constant(base), y), tensor(2, 4))
+    assert_preserves(rules.constant_base_is_squared, module)
+
+
 NOT_FLOAT = "a tensor is int8, not float32"
 
 
@@ -218,6 +224,11 @@ NOT_FLOAT = "a tensor is int8, not float32"
         (rules.prelu_is_arithmetic, one(tfl.PReluOp, (4,), (4,), of=I8), NOT_FLOAT),
         (rules.whole_power_is_product, one(tfl.PowOp, (4,), extra=[0.5]), "the power is 0.5"),
         (rules.whole_power_is_product, one(tfl.PowOp, (4,), ()), "the power is not one constant"),
+        (
+            rules.constant_base_is_squared,
+            one(tfl.PowOp, (4,), (4,)),
+            "the base is not one small whole number",
+        ),
         (rules.softmax_beta_is_mul, one(tfl.SoftmaxOp, (4,)), "beta is 1"),
         (rules.softmax_beta_is_mul, one(tfl.SoftmaxOp, (4,), beta=0.0), "beta is 0"),
         (

@@ -1,6 +1,7 @@
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=version-is-what-it-needs,activation-is-separate,integer-activation-is-clamp,computed-bias-is-add,add-n-is-adds,relu-0-to-1-is-clamp,prelu-is-arithmetic,whole-power-is-product,softmax-beta-is-mul,log-softmax-is-arithmetic,l2-normalization-is-arithmetic,arg-min-is-arg-max,cumsum-is-plain-cumsum,power-of-magnitude' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=repeated-operand-is-copy' | FileCheck %s --check-prefix=COPY
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=version-is-later' | FileCheck %s --check-prefix=LATER
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=constant-base-is-squared' | FileCheck %s --check-prefix=BASE
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=log-softmax-is-arithmetic,l2-normalization-is-arithmetic precision=fp16' | FileCheck %s --check-prefix=HALF
 
 // CHECK-LABEL: @version_is_what_it_needs(
@@ -243,4 +244,14 @@ func.func @scaled_l2_normalization(%arg0: tensor<2x4xf32>) -> tensor<2x4xf32> {
 func.func @version_is_later(%arg0: tensor<1x5x4x2xf32>) -> tensor<1x2x2x2xf32> {
   %0 = "tfl.max_pool_2d"(%arg0) <{filter_height = 3 : i32, filter_width = 2 : i32, fused_activation_function = "NONE", padding = "VALID", stride_h = 2 : i32, stride_w = 2 : i32}> : (tensor<1x5x4x2xf32>) -> tensor<1x2x2x2xf32>
   return %0 : tensor<1x2x2x2xf32>
+}
+
+// BASE-LABEL: @constant_base_is_squared(
+// BASE:       dense<2.500000e+01>
+// BASE:       tfl.mul(%arg0,
+// BASE-NEXT:  tfl.pow
+func.func @constant_base_is_squared(%arg0: tensor<4xf32>) -> tensor<4xf32> {
+  %base = arith.constant dense<5.0> : tensor<f32>
+  %0 = "tfl.pow"(%base, %arg0) : (tensor<f32>, tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
 }

@@ -1,0 +1,93 @@
+"""How far the float tensors of a model reach, on noise and on the user's inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from xtac.compiler.formats.tflite.entries import called_entries
+from xtac.compiler.runtime.children import Call, Child, Outcome
+from xtac.compiler.verification.judge import Model
+from xtac.compiler.verification.probes import PROBES, TAME, Caller, Probe
+from xtac.compiler.verification.roles import Roles
+from xtac.dialects.semantics import Unknown
+from xtac.dialects.symbols import functions_of
+from xtac.dialects.tensors import Array, Value
+from xtac.targets.partitioning import operators
+
+_RUNNER = "xtac.compiler.runtime.extent_runner"
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What a tensor held over all the calls. Infinities and NaN do not count."""
+
+    extreme: float
+    """The element of the largest magnitude."""
+    on: str
+    """The inputs that gave it."""
+    unmasked: float
+    """The largest magnitude, less the elements that are too far below zero for float16."""
+
+
+@dataclass
+class Observation:
+    extents: dict[Value, Extent] = field(default_factory=dict)
+    calls: dict[Probe, Sequence[Call]] = field(default_factory=dict)
+    """Those that the model ran on."""
+    failure: str = ""
+    """Why it did not run on the user's inputs, or on any."""
+
+
+def observe(child: Child, model: Model, given: Mapping[str, Any]) -> Observation:
+    """Call each entry. Bodies of loops and branches are not seen. Raises `CompileError`."""
+    keys = called_entries(model.entries)
+    caller = Caller([(model.entries[key],) * 2 for key in keys], Roles(model.module), given)
+    values, found = dict(_numbered(model)), Observation()
+    for probe in (*caller.given(keys), PROBES[0]):
+        calls, outcome = _first_to_run(child, model, caller, probe)
+        if not outcome.error:
+            found.calls[probe] = calls
+        elif probe.sample is not None or not found.calls:
+            found.failure = found.failure or f"it does not run on {probe}: {outcome.error}"
+        for name, array in (item for result in outcome.results for item in result.items()):
+            if value := values.get(name):
+                extent = _extent(array, str(probe))
+                found.extents[value] = _joined(found.extents.get(value, extent), extent)
+    return found
+
+
+def _first_to_run(
+    child: Child, model: Model, caller: Caller, probe: Probe
+) -> tuple[Sequence[Call], Outcome]:
+    """A model may raise on the integers of noise, and run on zeros and ones."""
+    keys = called_entries(model.entries)
+    may_tame = caller.has_integers(keys) and probe.sample is None
+    for tame in (None, *TAME * may_tame):
+        try:
+            calls = caller.calls(probe, keys, 1, tame)
+        except Unknown as unknown:
+            return (), Outcome(error=str(unknown))
+        child.start(model.path, calls, runner=_RUNNER, state=model.has_state)
+        if not (outcome := child.outcome()).error or outcome.is_fatal:
+            break
+    return calls, outcome
+
+
+def _numbered(model: Model) -> Iterator[tuple[str, Value]]:
+    for number, function in enumerate(functions_of(model.module).values()):
+        if function.body.blocks:
+            yield from ((f"{number}.arg{x.index}", x) for x in function.args)
+        for n, op in enumerate(operators(function)):
+            yield from ((f"{number}.{n}.{x.index}", x) for x in op.results)
+
+
+def _extent(array: Array, on: str) -> Extent:
+    low, high, least_held = array.tolist()
+    return Extent(max(low, high, key=abs), on, max(high, -least_held))
+
+
+def _joined(first: Extent, second: Extent) -> Extent:
+    wider = max(first, second, key=lambda extent: abs(extent.extreme))
+    return Extent(wider.extreme, wider.on, max(first.unmasked, second.unmasked))
