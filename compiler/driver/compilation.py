@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -319,15 +319,12 @@ class CompileJob:
             why_untimed,
         )
         from xtac.compiler.report.record import Tuning
-        from xtac.compiler.runtime.inputs import named
 
         if reason := why_untimed(self._target):
             return candidate, verification, Tuning(reason)
         if not (fitting := candidate.pipeline.fitting(self._registry)):
             return candidate, verification, Tuning("the pipeline has no tfl-fit-to-target")
-        # The user's arrays are for the interface that the input has.
-        is_changed = candidate.interface_changes(self._import)
-        race = partial(race_on_litert, {} if is_changed else named(inputs))
+        race = partial(race_on_litert, self._inputs_for(candidate, inputs))
         tuner = Tuner(self._target, self._candidate, race, self.progress)
         ctx = self._registry.context()
         plain = self._candidate(replace(candidate.pipeline, stop_after="0.0")).module
@@ -358,7 +355,17 @@ class CompileJob:
             target = self._target if in_half else self._target.changed(precision=Precision.FP32)
             return self._verified(self._candidate(pipeline), inputs, target)
 
-        return rescaled(candidate, verification, build, inputs)
+        return rescaled(candidate, verification, build, self._inputs_for(candidate, inputs))
+
+    def _inputs_for(self, candidate: Candidate, inputs: Inputs | None) -> Mapping[str, Any]:
+        """The user's arrays are for the interface that the input has."""
+        from xtac.compiler.runtime.inputs import named
+
+        if inputs is None or not (changes := candidate.interface_changes(self._import)):
+            return named(inputs)
+        from xtac.compiler.verification.adapters import adapted_inputs
+
+        return adapted_inputs(named(inputs), self._import(), changes)
 
     def _verified(
         self, candidate: Candidate, inputs: Inputs | None, target: Target

@@ -27,7 +27,7 @@ def rescaled(
     if not found.sizes or candidate.pipeline.text is not None:
         return candidate, verification, found
     scaled, checked = build(replace(candidate.pipeline, sizes=found.sizes), not found.breaks_given)
-    if Rescale.name in scaled.added_passes and scaled.ctx.statistics.counters[Rescale.OPS]:
+    if Rescale.name in scaled.added_passes:
         again = find_overflow(scaled.placed(), inputs)
         if _faults(again) <= _faults(found):
             return scaled, checked, again

@@ -241,7 +241,8 @@ class Candidate:
     def added_passes(self) -> tuple[str, ...]:
         """The names of the stages besides fitting, unless they left no work in the result."""
         counters = self.ctx.statistics.counters
-        idle = [n for n in (_CHANGE_INTERFACE, _EXPAND_RECURRENT) if not counters[f"{n}/changes"]]
+        own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, Rescale.name
+        idle = [name for name in own if not counters[f"{name}/changes"]]
         added = [p for p in self.stages.values() if p.name not in (FitToTarget.name, *idle)]
         return tuple(p.name for p in self._not_undone(self.manager.steps) if p in added)
 

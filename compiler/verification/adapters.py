@@ -5,16 +5,19 @@ They are made from the record alone, so comparing the whole with the input check
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from xtac.compiler.formats.tflite.entries import called_entries, entries_of
+from xtac.compiler.runtime.inputs import Parameter, bind_each
 from xtac.dialects import tfl
 from xtac.dialects.construction import clone_op
 from xtac.dialects.ranges import Range
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import numpy_dtype
+from xtac.dialects.tensors import Array, numpy_dtype, type_facts
 from xtac.passes.functions.variables import NewVariables
 from xtac.passes.interface.edges import adapter, put_before_readers
 from xtac.passes.interface.ports import Port, interfaces_of
@@ -84,3 +87,36 @@ class _State:
             else:
                 interface.builder("output").ops(tfl.AssignVariableOp, handle, port.value, shapes=[])
         interface.remove_last(port.side)
+
+
+def adapted_inputs(
+    given: Mapping[str, Any], first: ModuleOp, changes: Sequence[InterfaceChange]
+) -> dict[str, Array]:
+    """Return the user's arrays for `first` as the app passes them after these changes."""
+    entries = entries_of(first)
+    parameters = {
+        key: [Parameter(x.names, x.facts.kind, x.facts.shape) for x in entries[key].inputs.values()]
+        for key in called_entries(entries)
+    }
+    found = {}
+    for key, binding in bind_each(parameters, given).items():
+        for i, port in enumerate(entries[key].inputs.values()):
+            samples = [call[i] for call in binding.calls if i in call]
+            for change in changes:
+                is_here = entries[change.signature].function is entries[key].function
+                if is_here and (change.side, change.position) == ("input", port.position):
+                    samples = [_passed(x, change) for x in samples]
+            if samples:
+                found[port.names[0]] = np.stack(samples) if len(samples) > 1 else samples[0]
+    return found
+
+
+def _passed(x: Array, change: InterfaceChange) -> Array:
+    before, after = change.before or change.after, change.after
+    if change.kind == "convert":
+        real = (x.astype(np.float32) - (before.zero_point or 0)) * (before.scale or 1)
+        steps = type_facts(after.tensor_type).quantization
+        x = tfl.quantize(real, steps) if steps else real
+    x = x.transpose(change.permutation) if change.permutation else x
+    x = x.reshape(after.shape or ()) if change.kind == "merge" else x
+    return x.astype(numpy_dtype(after.type))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -34,8 +33,6 @@ class Rescale(Pass):
     """
 
     name = "tfl-rescale"
-    OPS: ClassVar[str] = f"{name}/ops"
-    """The counter of the ops that it rewrote."""
 
     sizes: tuple[str, ...] = ()
     """`F.N=E`: the result of op N of function F stays below 2 ** E. `F.argN` is an argument."""
@@ -52,7 +49,7 @@ class Rescale(Pass):
         listed = [any(x in sizes for x in op.results) for op in given.verdicts]
         rewriting = ResizableRewriting(target, function, {})
         search = Search(ctx, target, function, given.verdicts, rules, lambda _, n: not listed[n])
-        ctx.count("ops", search.protect())
+        ctx.count("changes", search.protect())
         rewriting.finish([rewrite.change for rewrite in search.rewrites])
         protect_shared_tensors(function)
 

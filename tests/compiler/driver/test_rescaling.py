@@ -83,3 +83,15 @@ def test_bad_sizes(sizes, message):
     text = f'tfl-target-annotation{{device-specs=litert-gpu}},tfl-rescale{{sizes="{sizes}"}}'
     with pytest.raises(CompileError, match=message):
         PassManager.parse(text, registry).run(registry.context(), m.model(m.large_sum, m.TOKENS))
+
+
+def test_the_users_inputs_follow_a_changed_interface(tmp_path):
+    def body(f, x):
+        return f.tanh(f.mul(f.rows("sum", f.reshape(x, [1, 4, 64])), 1e-5))
+
+    model, large = saved(m.model(body, (1, 2, 2, 8, 8)), tmp_path), np.full((1, 2, 2, 8, 8), 2e3)
+    options = {"inputs": {"arg0": large.astype(np.float32)}, "allow_interface_change": True}
+    done = compile(model, "gpu", tmp_path / "out.tflite", **options)
+    assert done.interface
+    assert done.after.is_whole
+    assert done.after.float16.inputs == ("your inputs", "noise")
