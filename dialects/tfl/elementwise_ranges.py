@@ -291,11 +291,12 @@ def _cast(op: e.CastOp, x: Range) -> Range:
         return Range(int(not has_zero(x) and "complex" not in source.kind), int(x != ZERO))
     if "complex" in result.kind:
         return x | ZERO
-    return (
-        mapped(np.trunc, x)
-        if "int" in result.kind and x.is_finite and "int" not in source.kind
-        else x
-    )
+    if "int" in source.kind or "int" not in result.kind:
+        return x
+    # LiteRT saturates a number that does not fit. What it makes of NaN is undefined.
+    whole = intervals.stored_range(result.kind)
+    inside = clamped(x, whole.low, whole.high)
+    return Range(math.trunc(inside.low), math.trunc(inside.high))
 
 
 def _truth(always: bool, never: bool) -> Range:

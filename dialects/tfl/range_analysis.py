@@ -24,6 +24,7 @@ from xtac.dialects.semantics import Reading, Unknown, range_rules
 from xtac.dialects.symbols import argument_attributes
 from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.fixed_point import computes_in_fixed_point, fixed_point_range
+from xtac.dialects.tfl.masked_ranges import masked_plan
 
 STATED_RANGE = "xtac.range"
 """On a function's argument: the least and the greatest value that the user says it takes."""
@@ -116,6 +117,8 @@ def _plan(op: Operation) -> _Plan | None:
     try:
         if computes_in_fixed_point(op):
             return fixed_point_range, ()
+        if plan := masked_plan(op):
+            return plan
         rule = range_rules[op]
         return (rule.rule, rule.values(op)) if isinstance(rule, Reading) else (rule, op.operands)
     except _NO_ANSWER:

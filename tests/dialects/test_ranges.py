@@ -138,7 +138,9 @@ def test_a_range_of_reals_is_tight(body, type, bounds, expected):
         (op(tfl.FloorDivOp, 4), INTS, (-5, 9), Range(-2, 2)),
         (op(tfl.DivOp, -4), INTS, (-5, 9), Range(-2, 1)),
         (op(tfl.CastOp, element="int32"), ROWS, (-1.5, 2.9), Range(-1, 2)),
-        (op(tfl.CastOp, element="int32"), ROWS, (0, 2**31), INT32),
+        (op(tfl.CastOp, element="int32"), ROWS, (0, 2**31), Range(0, LONGEST)),
+        (chain(op(tfl.Relu6Op), op(tfl.CastOp, element="int64")), ROWS, None, Range(0, 6)),
+        (idiom("masked_index"), ROWS, None, Range(-1, 695)),
         (op(tfl.CastOp, element="int32"), STEPS, None, Range(-128, 127)),
         (
             chain(op(tfl.LessOp, 0.0), op(tfl.CastOp, element="int32"), op(tfl.CumsumOp, 1)),

@@ -268,3 +268,28 @@ def layer_norm(b, x):
     variance = along_rows(b, tfl.MeanOp, b.op(tfl.SquaredDifferenceOp, x, mean))
     root = b.op(tfl.SqrtOp, b.op(tfl.AddOp, variance, b.constant(1e-12)))
     return b.op(tfl.DivOp, b.op(tfl.SubOp, x, mean), root)
+
+
+def below(b, x, limit):
+    return b.op(tfl.LessOp, x, b.constant(limit))
+
+
+@idiom
+def masked_index(b, x):
+    whole = b.op(tfl.FloorOp, x)
+    inside = b.op(tfl.LogicalAndOp, below(b, whole, 140.0), below(b, b.op(tfl.AbsOp, x), 1e9))
+    inside = b.op(tfl.LogicalAndOp, inside, b.op(tfl.LogicalNotOp, below(b, whole, 0.0)))
+    return b.op(
+        tfl.SelectV2Op, inside, b.op(tfl.MulOp, b.cast(whole, "int32"), b.ints(5)), b.ints(-1)
+    )
+
+
+@idiom
+def chosen_floor(b, x):
+    return b.op(tfl.SelectV2Op, below(b, x, -0.5), b.constant(-0.5), b.op(tfl.FloorOp, x))
+
+
+@idiom
+def chosen_against_root(b, x):
+    is_less = b.op(tfl.LessEqualOp, x, b.op(tfl.SqrtOp, b.op(tfl.NegOp, x)))
+    return b.op(tfl.SelectOp, is_less, b.op(tfl.NegOp, x), x)
