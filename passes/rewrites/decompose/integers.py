@@ -27,7 +27,7 @@ def _is_plain(value: Value, *kinds: str) -> bool:
     return facts(value).kind in kinds and not facts(value).quantization
 
 
-def _before_widening(value: Value) -> Value:
+def before_widening_cast(value: Value) -> Value:
     """Return the tensor that `value` is a lossless integer cast of, or else `value`."""
     op = value.owner
     if isinstance(op, tfl.CastOp) and _is_plain(value, *_WHOLE_BYTES):
@@ -45,17 +45,18 @@ def _require_countable(b: Builder, op: tfl.CastOp) -> None:
         raise Unknown(f"a value may be above {most}, where float16 stops counting")
 
 
-def _narrowed(b: Builder, value: Value) -> Value:
+def narrowed(b: Builder, value: Value) -> Value:
+    """Return an int64 tensor as int32, which it must fit, and any other as it is."""
     if facts(value).kind != "int64":
         return value
     stored = constant_array(value)
-    return b.cast(_before_widening(value), "int32") if stored is None else b.ints(stored)
+    return b.cast(before_widening_cast(value), "int32") if stored is None else b.ints(stored)
 
 
 @rewrite(tfl.CastOp, kind=Kind.EXACT)
 def merge_casts(op: tfl.CastOp, b: Builder) -> Value | Declined:
     """cast(widen(x)) = cast(x), for integers"""
-    source = _before_widening(op.input)
+    source = before_widening_cast(op.input)
     if source is op.input:
         return Declined("the operand is not a widened integer")
     _require_countable(b, op)
@@ -89,7 +90,7 @@ def int64_is_int32(op: tfl.LiteOp, b: Builder) -> Outcome:
             return Declined("it would need the same cast")
         _require_countable(b, op)
     elements = ["int32" if result in wide else facts(result).element for result in op.results]
-    operands = [_narrowed(b, value) for value in op.operands]
+    operands = [narrowed(b, value) for value in op.operands]
     made = b.like(op, *operands, element=elements, shapes=[facts(r).shape for r in op.results])
     return [b.cast(new, facts(old).element) for new, old in zip(made, op.results, strict=True)]
 
@@ -103,7 +104,9 @@ def small_integers_in_float(op: tfl.CumsumOp, b: Builder) -> Value | Declined:
     length, most = shape[tfl.axis_index(known_int(op.axis), len(shape))], b.precision.counts_to
     if length == DYNAMIC or length * b.range(op.input).magnitude > most:
         return Declined(f"a sum may be above {most}, where the device's floats stop counting")
-    (sums,) = b.like(op, b.cast(_before_widening(op.input), "float32"), op.axis, element="float32")
+    (sums,) = b.like(
+        op, b.cast(before_widening_cast(op.input), "float32"), op.axis, element="float32"
+    )
     return b.cast(b.cast(sums, "int32"), facts(op.output).element)
 
 
