@@ -16,7 +16,9 @@ from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import all_ops, clone_op, insert_before, set_operand
 from xtac.dialects.precision import Precision
 from xtac.dialects.semantics import Unknown
+from xtac.dialects.stablehlo.ops import Computation
 from xtac.dialects.tensors import facts, numpy_dtype
+from xtac.dialects.tfl.bodies import ops_run_by
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.evaluation import evaluate
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
@@ -57,7 +59,9 @@ def _edited(module, edit):
     The copies of the module's own ops come with it.
     """
     module = clone_op(module)
-    ops = all_ops(module)
+    # LiteRT looks up the one op in the body of a StableHLO reduction, and runs no others.
+    named = {x for op in all_ops(module) if isinstance(op, Computation) for x in ops_run_by(op)}
+    ops = [op for op in all_ops(module) if op not in named]
     for op in ops:
         if not is_tensor_source(op) and isinstance(op, tfl.LiteOp) and not op.regions:
             b = Builder(partial(insert_before, op.next_op))
@@ -178,6 +182,20 @@ def _resize_overruns(op, image, size):
     return (last // 1024 >= given).any()
 
 
+def _ranks_windows(op):
+    steps = ops_run_by(op) if isinstance(op, Computation) else ()
+    names = [getattr(op, "reduce_function", ""), *(step.name.upper() for step in steps)]
+    return any(name.endswith(("MAXIMUM", "MINIMUM")) for name in names)
+
+
+def _keeps_small_squares(op, x):
+    with np.errstate(all="ignore"):
+        squares = np.pad(op.alpha * x * x, [(0, 0)] * 3 + [(op.radius,) * 2])
+        sums = np.lib.stride_tricks.sliding_window_view(squares, 2 * op.radius + 1, 3).sum(4)
+        errors = np.maximum.accumulate(sums, 3) * Precision.FP32.epsilon
+        return ((errors < 1e-5 * (op.bias + sums)) & (sums < LARGEST)).all()
+
+
 def why_undefined(op, arrays):
     """Say why LiteRT does not handle the arrays of the operands of `op`, if it does not."""
     if isinstance(op, tfl.StridedSliceOp | tfl.MirrorPadOp):  # A resize can shorten their axes.
@@ -197,11 +215,14 @@ def why_undefined(op, arrays):
     elif isinstance(op, tfl.CastOp) and (dtype := numpy_dtype(result.kind)).kind in "iu":
         if not ((np.iinfo(dtype).min - 1.0 < x) & (x < np.iinfo(dtype).max + 1.0)).all():
             return "it casts what the integer type does not hold"
-    elif isinstance(op, _RANKINGS) and np.isnan(x).any():
+    elif (isinstance(op, _RANKINGS) or _ranks_windows(op)) and np.isnan(x).any():
         return "it ranks NaN, which has no place in the order"
     elif isinstance(op, tfl.L2NormalizationOp):
         if _peak(x) ** 2 * x.shape[-1] >= LARGEST:
             return "the squares may overflow inside the kernel, which then gives zeros"
+    elif isinstance(op, tfl.LocalResponseNormalizationOp):
+        if not _keeps_small_squares(op, x):
+            return "its running sum of squares loses small ones after large ones"
     elif isinstance(op, _SUMS):
         if any(facts(y).quantization for y in op.operands) and not (np.abs(x) < LARGEST).all():
             return "a hybrid layer quantizes what is not finite"

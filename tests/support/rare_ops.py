@@ -1,0 +1,122 @@
+"""One-op models of the builtins that accelerators have no kernel for."""
+
+import numpy as np
+from xdsl.ir import Block, Region
+
+from support.graphs import build, tensor
+from xtac.dialects import tfl
+from xtac.dialects.stablehlo import ops as stablehlo
+from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.windows import Sweep
+
+
+def weights(*shape):
+    return np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
+
+
+def local_response(depth=16, batch=1, **options):
+    options = {"radius": 2, "bias": 1.0, "alpha": 1.0, "beta": 0.5, **options}
+    return build(
+        lambda b, v: b.op(tfl.LocalResponseNormalizationOp, v, **options),
+        tensor(batch, 2, 3, depth),
+    )
+
+
+def upsampled_volume(result, taps, strides, dilations=(1, 1, 1), padding="SAME", **others):
+    """`result` is [batch, depth, height, width, channels]. The bias is constant unless told."""
+    depth, bias = others.pop("depth", 3), others.pop("bias", "constant")
+    sides = zip(result[1:4], taps, strides, dilations, strict=True)
+    given = (result[0], *(Sweep.of(padding, *side).outputs for side in sides), depth)
+    options = {f"stride_{axis}": n for axis, n in zip("dhw", strides, strict=True)}
+    options |= {f"dilation_{axis}_factor": n for axis, n in zip("dhw", dilations, strict=True)}
+
+    def body(b, v, *biases):
+        biases = [b.constant(weights(result[4]))] if bias == "constant" else biases
+        operands = b.ints(result), b.constant(weights(*taps, result[4], depth)), b.reshape(v, given)
+        made = b.op(tfl.Conv3DTransposeOp, *operands, *biases, padding=padding, **options, **others)
+        return b.op(tfl.ReshapeOp, made, b.ints((-1, *result[2:])))
+
+    frames = tensor(given[0] * given[1], *given[2:])
+    return build(body, frames, *[tensor(result[4])] * (bias == "computed"))
+
+
+def windows(shape, function, start, taps, strides=None, gaps=None, of="float32"):
+    ones = (1,) * len(shape)
+    window = taps, strides or ones, gaps or ones
+    result = [Sweep.of("VALID", *side).outputs for side in zip(shape, *window, strict=True)]
+
+    def body(b, v):
+        operands = b.constant(start, of), *(b.constant(n, "int64") for n in window)
+        return b.op(tfl.ReduceWindowOp, v, *operands, reduce_function=function, shape=result)
+
+    return build(body, tensor(*shape, of=of))
+
+
+def with_body(value, kind, of="float32"):
+    """Give the op of `value` a body that applies `kind` to two scalars."""
+    block = Block(arg_types=[tensor(of=of)] * 2)
+    made = Builder(block.add_op).op(kind, *block.args, shape=())
+    block.add_op(stablehlo.ReturnOp.create(operands=[made]))
+    value.owner.add_region(Region(block))
+    return value
+
+
+def padded_windows(shape, kind, start, taps, strides, padding, steps=None, gaps=None):
+    ones = (1,) * len(shape)
+    steps, gaps = steps or ones, gaps or ones
+    lengths = np.subtract(shape, 1) * steps + 1 + np.sum(padding, 1)
+    sides = zip(lengths.tolist(), taps, strides, gaps, strict=True)
+    options = {"window_dimensions": taps, "window_strides": strides, "base_dilations": steps}
+    options |= {"window_dilations": gaps, "padding": tuple(np.ravel(padding).tolist())}
+    options["shape"] = [Sweep.of("VALID", *side).outputs for side in sides]
+
+    def body(b, v):
+        return with_body(b.op(stablehlo.ReduceWindowOp, v, b.constant(start), **options), kind)
+
+    return build(body, tensor(*shape))
+
+
+def interior_pad(shape, value, low, high, interior):
+    result = np.subtract(shape, 1) * interior + shape + low + high
+    options = {"edge_padding_low": low, "edge_padding_high": high, "interior_padding": interior}
+    return build(
+        lambda b, v: b.op(stablehlo.PadOp, v, b.constant(value), shape=result.tolist(), **options),
+        tensor(*shape),
+    )
+
+
+VOLUMES = {
+    "blocks": lambda: upsampled_volume((1, 4, 4, 6, 4), (2, 2, 2), (2, 2, 2), bias=None),
+    "overlaps": lambda: upsampled_volume((2, 6, 5, 4, 2), (3, 3, 3), (2, 2, 1)),
+    "gaps": lambda: upsampled_volume((1, 9, 6, 5, 3), (2, 1, 2), (3, 2, 3), padding="VALID"),
+    "dilated": lambda: upsampled_volume((1, 5, 7, 6, 2), (3, 2, 3), (1, 2, 1), (2, 3, 2)),
+    "dilated in width": lambda: upsampled_volume(
+        *((2, 4, 5, 8, 1), (1, 3, 2), (1, 1, 2), (2, 1, 3), "VALID"),
+        fused_activation_function="RELU6",
+        bias=None,
+    ),
+    "a computed bias": lambda: upsampled_volume(
+        (1, 4, 4, 4, 4), (4, 4, 4), (2, 2, 2), bias="computed", fused_activation_function="RELU"
+    ),
+}
+WINDOWS = {
+    "maxima": lambda: windows((1, 7, 6, 3), "MAXIMUM", -np.inf, (1, 3, 2, 1), (1, 2, 2, 1)),
+    "sums from 2": lambda: windows((5, 23), "ADD", 2, (2, 7), (1, 3), (2, 2)),
+    "products": lambda: windows((9,), "MUL", 1, (4,)),
+    "minima below 0": lambda: windows((2, 6, 5), "MINIMUM", 0, (2, 1, 5), (1, 2, 1)),
+    "integers": lambda: windows((3, 14), "ADD", 0, (1, 13), of="int32"),
+    "any": lambda: windows((4, 6), "ANY", False, (2, 3), of="bool"),
+    "all": lambda: windows((4, 6), "ALL", True, (1, 2), (2, 2), of="bool"),
+}
+PADDED_WINDOWS = {
+    "a padded pool": lambda: padded_windows(
+        *((1, 5, 6, 4), stablehlo.MaximumOp, -np.inf, (1, 3, 3, 1), (1, 2, 2, 1)),
+        [(0, 0), (1, 1), (0, 1), (0, 0)],
+    ),
+    "a running sum": lambda: padded_windows(
+        (2, 37), tfl.AddOp, 0.0, (1, 37), (1, 1), [(0, 0), (36, 0)]
+    ),
+    "spread and cropped": lambda: padded_windows(
+        (4, 5), stablehlo.AddOp, 0.5, (2, 3), (1, 2), [(-1, 2), (1, -2)], (2, 3), (3, 1)
+    ),
+}
