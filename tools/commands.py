@@ -85,13 +85,22 @@ def compile(flags: Namespace, console: Console) -> int:
         print(file=stream)
         for name, model in done.models.items() or [("", done)]:
             print(f"pipeline{printable(f' of {name}') * bool(name)}: {model.pipeline}", file=stream)
-    return int(flags.require_whole and not done.after.is_whole)
+    is_wrong = done.on_device is not None and done.on_device.status == "different"
+    return int(is_wrong or (flags.require_whole and not done.after.is_whole))
 
 
 def _warn_of_what_did_not_run(done: Compilation, place: Place, console: Console) -> None:
     if done.verification and done.verification.status == "unverified":
         message = f"the result is unverified: {done.verification.detail}"
         console.show(Diagnostic("warning", message, place))
+    if done.on_device and done.on_device.status == "unverified":
+        message = f"the result is unverified on the GPU: {done.on_device.detail}"
+        console.show(Diagnostic("warning", message, place))
+    if done.on_device and done.on_device.lacks_float16:
+        from xtac.compiler.runtime.accelerator import SOFTWARE_DRIVER
+
+        message = f"float16 is unverified: the driver of {done.on_device.adapter} uses float32"
+        console.show(Diagnostic("warning", f"{message}. {SOFTWARE_DRIVER}", place))
     if done.tuning and done.tuning.input_us is None:
         message = f"nothing was timed, and the costs alone chose: {done.tuning.detail}"
         console.show(Diagnostic("warning", message, place))
@@ -104,6 +113,7 @@ def _run_and_report(job: CompileJob, flags: Namespace) -> Compilation:
         also=flags.also,
         tune=flags.tune,
         verify=not flags.no_verify,
+        on_device=flags.verify_on_device,
         inputs=_given_inputs(flags),
     )
     if not flags.report:

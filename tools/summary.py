@@ -11,7 +11,7 @@ from xtac.tools.console import printable
 
 if TYPE_CHECKING:
     from xtac.compiler.report.out_of_range import RangeSurvey
-    from xtac.compiler.report.record import Compilation, Row, Tuning
+    from xtac.compiler.report.record import Compilation, DeviceVerification, Row, Tuning
     from xtac.compiler.verification.verifier import Verification
 
 _MOST_CAUSES = 8
@@ -202,6 +202,19 @@ def verification_line(verification: Verification | None) -> str:
     return f"{verdict}: {verification.detail}"
 
 
+def _device_lines(found: DeviceVerification) -> Iterator[str]:
+    verdict = {"same": "verified", "different": "WRONG", "unverified": "UNVERIFIED"}[found.status]
+    floats = found.precision.replace("fp", "float") + ", NOT float16" * found.lacks_float16
+    error = f"; largest error {found.error:.2g}" if found.status == "same" else ""
+    yield f"  {verdict} on the GPU, {found.adapter}, in {floats}: {found.detail}{error}"
+    if op := found.culprit:
+        where = f"op {op.index} of the {_clipped(op.subgraph)}"
+        known = "as predicted" if op.is_predicted else "which xtac did not predict"
+        yield f"    the first such op is {op.op} '{_clipped(op.name)}' ({where}), {known}"
+    elif found.status == "different":
+        yield "    no one op was found that shows it"
+
+
 def _tuning_lines(tuning: Tuning) -> Iterator[str]:
     if tuning.input_us is None:
         yield f"  NOT TUNED: {tuning.detail}"
@@ -231,6 +244,7 @@ def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Ite
     if done.passes:
         yield f"  passes: {', '.join(done.passes)}"
     yield f"  {verification_line(done.verification)}"
+    yield from _device_lines(done.on_device) if done.on_device else ()
     yield from _tuning_lines(tuning) if tuning else ()
     if (survey := done.after.float16) and survey.breaks_outputs:
         yield from _float16_lines(survey)

@@ -36,6 +36,7 @@ def compile(flags: Namespace, console: Console, registry: DialectRegistry) -> in
     source = console.file = display_name(flags.model)
     options = {name: getattr(flags, name) for name in _FOR_MODELS}
     options["pass_pipeline"] = flags.pass_pipeline is not None
+    options["verify_on_device"] = flags.verify_on_device
     refuse_model_options(flags.target, pins=flags.pin, input_ranges=flags.input_range, **options)
     if flags.report and not flags.report.lower().endswith(".json"):
         raise CompileError(f"a report for {flags.target} must end in .json", Place(flags.report))

@@ -152,6 +152,8 @@ def flag_parser() -> argparse.ArgumentParser:
     text = "run this instead: the text of --print-pipeline, edited"
     compile.add_argument("--pass-pipeline", metavar="TEXT", help=text)
     compile.add_argument("--no-verify", action="store_true", help="do not run the two models")
+    text = "also run the result on this machine's GPU accelerator; exit 1 if it goes wrong there"
+    compile.add_argument("--verify-on-device", action="store_true", help=text)
     compile.add_argument(
         "--also",
         action="append",

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from xtac.compiler.driver.bundled import Bundled
     from xtac.compiler.formats.bundles.bundle import Bundle
     from xtac.compiler.report.out_of_range import RangeSurvey
-    from xtac.compiler.report.record import Tuning
+    from xtac.compiler.report.record import DeviceVerification, Tuning
+    from xtac.compiler.runtime.accelerator import Accelerator
     from xtac.compiler.runtime.inputs import Inputs
     from xtac.compiler.verification.overflow import Findings
     from xtac.compiler.verification.verifier import Verification
@@ -63,12 +64,14 @@ def compile(
     also: Sequence[PathLike] = (),
     tune: bool = False,
     verify: bool = True,
+    verify_on_device: bool = False,
     inputs: Inputs | None = None,
     registry: DialectRegistry | None = None,
 ) -> Compilation:
     """Compile `model` for `target` into `output`. Raises `CompileError`, and then writes nothing.
 
     `inputs` are for the verification, which tries seeded ones too.
+    `verify_on_device` runs the result on the GPU too. It is written whatever `on_device` then says.
     `input_ranges` has the least and the greatest value of inputs. `precision` is fp16 or fp32.
     `allow_interface_change` lets inputs and outputs change, as the result's `interface` then says.
     `pins` are each `PATTERN=DEVICE`, and `filter` is a file of them, as docs/tac.md describes.
@@ -83,6 +86,7 @@ def compile(
         options = {"input_ranges": input_ranges, "precision": precision, "inputs": inputs}
         options |= {"before": before, "after": after, "pass_pipeline": pass_pipeline is not None}
         options["allow_interface_change"] = allow_interface_change
+        options["verify_on_device"] = verify_on_device
         refuse_model_options(
             target, also=also, pins=pins, filter=filter, profile=profile, tune=tune, **options
         )
@@ -103,7 +107,9 @@ def compile(
     )
     arrays = inputs if isinstance(inputs, str | os.PathLike) else None
     with claimed_job(registry, model, pipeline, [output, *also], [arrays]) as job:
-        return job.run(output, also=also, tune=tune, verify=verify, inputs=inputs)
+        return job.run(
+            output, also=also, tune=tune, verify=verify, on_device=verify_on_device, inputs=inputs
+        )
 
 
 @contextmanager
@@ -156,6 +162,7 @@ class CompileJob:
         self.progress: Callable[[str], object] = lambda line: None
         """Hears what tuning is doing."""
         self._size = 0
+        self._gpu: Accelerator | None = None
 
     def run(
         self,
@@ -165,12 +172,17 @@ class CompileJob:
         inputs: Inputs | None = None,
         also: Sequence[PathLike] = (),
         tune: bool = False,
+        on_device: bool = False,
     ) -> Compilation:
         with modules.paused_garbage_collection(), ExitStack() as stack:
             if verify:
                 from xtac.compiler.runtime.children import two_children
 
                 stack.enter_context(two_children())
+            if on_device:  # Started first, so that the lack of a GPU costs no work.
+                from xtac.compiler.driver.device.verification import device_of
+
+                self._gpu = stack.enter_context(device_of(self._target, self._registry))
             if self._bundle:
                 return self._run_bundle(self._bundle, (output, *also), verify, inputs, tune)
             paths = dict.fromkeys(os.fspath(path) for path in (output, *also))
@@ -191,7 +203,7 @@ class CompileJob:
             gc.collect()  # The last model's IR is a cycle.
             own = replace(whole, input_shapes=model.input_shapes, input_ranges=model.input_ranges)
             job = CompileJob(self._registry, model.source, own)
-            job.observe, job.progress = self.observe, self.progress
+            job.observe, job.progress, job._gpu = self.observe, self.progress, self._gpu
             return job._run_model([stream], verify, model.inputs, tune)
 
         whole = self._pipeline
@@ -250,6 +262,7 @@ class CompileJob:
                 candidate, verification, (placed, survey, *_) = self._rescaled(
                     candidate, verification, inputs
                 )
+            on_device = self._on_device(self._gpu, candidate, inputs) if self._gpu else None
             ctx = self._registry.context()
             self._pipeline.run_only((UseProfile,), self._registry, ctx, candidate.module)
             for write in writers:
@@ -266,7 +279,16 @@ class CompileJob:
             tuning,
             candidate.added_passes,
             interface=candidate.interface_changes(self._import),
+            on_device=on_device,
         )
+
+    def _on_device(
+        self, gpu: Accelerator, candidate: Candidate, inputs: Inputs | None
+    ) -> DeviceVerification:
+        from xtac.compiler.driver.device.verification import verify_on_device
+        from xtac.compiler.runtime.inputs import named
+
+        return verify_on_device(gpu, candidate.placed(), named(inputs))
 
     def _import(self) -> ModuleOp:
         ctx = self._registry.context()

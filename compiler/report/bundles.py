@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from xtac.compiler.report.coverage import OFFER, Cause, Coverage, by_rule
-from xtac.compiler.report.record import Compilation
+from xtac.compiler.report.record import Compilation, DeviceVerification
 from xtac.passes.framework.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
@@ -54,9 +54,13 @@ def _within(model: str, causes: Sequence[Cause]) -> tuple[Cause, ...]:
     )
 
 
+def _goodness(found: Verification | DeviceVerification) -> int:
+    return ("different", "unverified", "same").index(found.status)
+
+
 def bundle_verification(models: Mapping[str, Verification]) -> Verification:
     """It has the worst status, and the details of the models that have it."""
-    worst = min(models.values(), key=lambda x: ("different", "unverified", "same").index(x.status))
+    worst = min(models.values(), key=_goodness)
     listed = {name: x for name, x in models.items() if x.status == worst.status}
     return replace(
         worst,
@@ -79,5 +83,6 @@ def bundle_compilation(
         "\n".join(f"{name}: {done.pipeline}" for name, done in models.items()),
         (*notices, *(diagnostic for done in parts for diagnostic in done.diagnostics)),
         passes=tuple(dict.fromkeys(name for done in parts for name in done.passes)),
+        on_device=min((x.on_device for x in parts if x.on_device), key=_goodness, default=None),
         models=dict(models),
     )

@@ -147,6 +147,7 @@ def _steps(done: Compilation) -> dict[str, Any]:
         "passes": list(done.passes),
         "interface": [{**asdict(change), "advice": change.advice} for change in done.interface],
         "verification": done.verification and asdict(done.verification),
+        "device_verification": done.on_device and asdict(done.on_device),
         "tuning": done.tuning and asdict(done.tuning),
         "diagnostics": [str(diagnostic) for diagnostic in done.diagnostics],
         "pipeline": done.pipeline,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from xtac.compiler.report.coverage import Coverage
 from xtac.passes.framework.diagnostics import Diagnostic
@@ -38,6 +38,33 @@ class Tuning:
 
 
 @dataclass(frozen=True)
+class Culprit:
+    """The first op with which the accelerator goes wrong. `index` is its place in its subgraph."""
+
+    op: str
+    index: int
+    name: str
+    subgraph: str
+    is_predicted: bool
+    """Whether the target says that it fails or miscomputes."""
+
+
+@dataclass(frozen=True)
+class DeviceVerification:
+    """What this machine's GPU accelerator did with a result."""
+
+    status: Literal["same", "different", "unverified"]
+    detail: str
+    adapter: str
+    precision: str
+    """What it computed in."""
+    lacks_float16: bool = False
+    """Whether that is float32 only because the driver has no float16."""
+    error: float | None = None
+    culprit: Culprit | None = None
+
+
+@dataclass(frozen=True)
 class Compilation:
     """What `compile` did."""
 
@@ -60,6 +87,8 @@ class Compilation:
     """Of a bundle, the same for each of its models. Only these have a usable `pipeline`."""
     interface: tuple[InterfaceChange, ...] = ()
     """What the app must change. It is empty unless that was allowed."""
+    on_device: DeviceVerification | None = None
+    """None unless it was asked for. A bundle has that of its worst model."""
 
 
 @dataclass(frozen=True)

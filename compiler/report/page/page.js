@@ -60,6 +60,14 @@ function opsOf(stage) {
 }
 const ops = { before: opsOf("before"), after: opsOf("after") };
 
+function deviceNotices() {
+  const found = report.device_verification;
+  if (!found) return [];
+  const verdict = { same: "Verified", different: "Wrong", unverified: "Not verified" }[found.status];
+  const culprit = found.culprit ? `; the first such op is ${found.culprit.op} '${found.culprit.name}'` : "";
+  return [`${verdict} on ${found.adapter}, in ${found.precision}: ${found.detail}${culprit}`];
+}
+
 function showFigures() {
   const { before, after, verification, tuning } = report;
   const card = (title, value, note, tone = "") => element("div", { className: "card" },
@@ -83,7 +91,7 @@ function showFigures() {
       : card("Outputs", "Not verified", verification ? "the reason is below" : "--no-verify was given", "worse"),
   ].filter(Boolean));
   const notices = [verification && !isSame && `Not verified: ${verification.detail}`,
-    tuning?.input_us === null && `Not tuned: ${tuning.detail}`, ...report.diagnostics];
+    ...deviceNotices(), tuning?.input_us === null && `Not tuned: ${tuning.detail}`, ...report.diagnostics];
   byId("notices").append(...notices.filter(Boolean).map((text) => element("p", {}, text)));
   const file = report.model.split("/").pop();
   document.title = `${file} on ${report.target}`;
