@@ -62,6 +62,8 @@ class DeviceVerification:
     """Whether that is float32 only because the driver has no float16."""
     error: float | None = None
     culprit: Culprit | None = None
+    takes_more: bool = False
+    """Whether it took more ops than predicted, which harms nothing."""
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,22 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+
+
+@cache
+def driver(*, fp16):
+    """Return the manifest of a software Vulkan driver, which is installed on first use."""
+    from support.reference import tool
+
+    tool("judge", "--help")
+    if fp16:
+        return tool("half-driver").stdout.strip()
+    tools = Path(tool("python", "judge").stdout.strip()).parents[2]
+    return str(tools / "swiftshader/usr/lib/chromium/vk_swiftshader_icd.json")
 
 
 def judge_all(models, *, run=True, inputs=(), fp16=False):
@@ -20,11 +33,9 @@ def judge_all(models, *, run=True, inputs=(), fp16=False):
     """
     from support.reference import SHARED, tool
 
-    tool("judge", "--help")  # Installs the software driver on first use.
+    environment = {"VK_ICD_FILENAMES": driver(fp16=False), **os.environ}
+    environment["PYTHONPATH"] = SHARED / "tools"
     python = tool("python", "judge").stdout.strip()
-    cache = Path(python).parents[2]
-    driver = cache / "swiftshader/usr/lib/chromium/vk_swiftshader_icd.json"
-    environment = {"VK_ICD_FILENAMES": str(driver), **os.environ, "PYTHONPATH": SHARED / "tools"}
     reports = []
     with tempfile.TemporaryDirectory() as folder:
         paths = [m if isinstance(m, Path) else Path(folder, str(i)) for i, m in enumerate(models)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from typing import Any, Literal
 
@@ -86,8 +87,10 @@ class _Check:
             calls[whose] += len(expected.calls)
             worst = max(worst, error)
         counts = [f"{n} call{'s' * (n > 1)} on {whose} inputs" for whose, n in calls.items()]
-        detail = "; ".join(filter(None, (", ".join(counts), *skipped, self._surplus(first))))
-        return self._result("unverified" if skipped else "same", detail, error=worst)
+        more = [f"it takes {n} of {ops} ops, not only {x}" for ops, n, x in self._shares(first)]
+        detail = "; ".join(filter(None, (", ".join(counts), *skipped, *more)))
+        found = self._result("unverified" if skipped else "same", detail, error=worst)
+        return replace(found, takes_more=bool(more))
 
     def _loading(self, run: DeviceRun, on_cpu: Outcome) -> DeviceVerification | None:
         placements = list(self._placed.values())
@@ -132,10 +135,6 @@ class _Check:
         predicted = coverage_of(self._placed).partitions
         text = f"the accelerator takes {run.partitions} partitions, not {predicted}"
         return text * (run.partitions < predicted)
-
-    def _surplus(self, run: DeviceRun) -> str:
-        shares = self._shares(run)
-        return next((f"it takes {n} of {ops} ops, not only {less}" for ops, n, less in shares), "")
 
     def _compare(self, expected: Expected, got: Outcome) -> tuple[float, int, str]:
         """Return the largest error, and the first call that is too far off with a text for it."""
