@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from xtac.compiler.driver.bundled import Bundled
     from xtac.compiler.formats.bundles.bundle import Bundle
     from xtac.compiler.report.out_of_range import RangeSurvey
-    from xtac.compiler.report.record import DeviceVerification, Tuning
+    from xtac.compiler.report.record import Tuning
     from xtac.compiler.runtime.accelerator import Accelerator
     from xtac.compiler.runtime.inputs import Inputs
     from xtac.compiler.verification.overflow import Findings
@@ -262,7 +262,12 @@ class CompileJob:
                 candidate, verification, (placed, survey, *_) = self._rescaled(
                     candidate, verification, inputs
                 )
-            on_device = self._on_device(self._gpu, candidate, inputs) if self._gpu else None
+            on_device = None
+            if self._gpu:
+                from xtac.compiler.driver.device.verification import verify_on_device
+
+                arrays = self._inputs_for(candidate, inputs)
+                on_device = verify_on_device(self._gpu, placed or candidate.placed(), arrays)
             ctx = self._registry.context()
             self._pipeline.run_only((UseProfile,), self._registry, ctx, candidate.module)
             for write in writers:
@@ -281,14 +286,6 @@ class CompileJob:
             interface=candidate.interface_changes(self._import),
             on_device=on_device,
         )
-
-    def _on_device(
-        self, gpu: Accelerator, candidate: Candidate, inputs: Inputs | None
-    ) -> DeviceVerification:
-        from xtac.compiler.driver.device.verification import verify_on_device
-        from xtac.compiler.runtime.inputs import named
-
-        return verify_on_device(gpu, candidate.placed(), named(inputs))
 
     def _import(self) -> ModuleOp:
         ctx = self._registry.context()

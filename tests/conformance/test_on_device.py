@@ -26,7 +26,8 @@ NAIVE = LiteRTGpu("naive", "It has no rules", stack=TARGET.stack, precision=Prec
 PLUGIN = """
 from xtac.targets.litert_gpu import TARGET
 def xtac_init_plugin(registry):
-    registry.add_target(type(TARGET)("naive", "", stack=TARGET.stack, rewrites=[], precision="fp16"))
+    naive = type(TARGET)("naive", "", stack=TARGET.stack, rewrites=[], precision="fp16")
+    registry.add_target(naive)
 """
 
 
@@ -60,7 +61,11 @@ def checked(gpu, module, target=NAIVE, **given):
     ("step", "op", "detail"),
     [
         (backward_sums, "CUMSUM", "output '0' is off by"),
-        (lambda b, x: b.op(tfl.ZerosLikeOp, x), "ZEROS_LIKE", "takes 2 of 5 ops, not 5 (ZEROS_LIKE"),
+        (
+            lambda b, x: b.op(tfl.ZerosLikeOp, x),
+            "ZEROS_LIKE",
+            "takes 2 of 5 ops, not 5 (ZEROS_LIKE",
+        ),
         (lambda b, x: b.op(tfl.BatchMatMulOp, x, x), "BATCH_MATMUL", "does not load"),
     ],
     ids=["wrong", "refused", "fails"],
@@ -121,8 +126,13 @@ def test_the_command_fails_and_still_writes_and_tells_of_a_driver_with_no_float1
     assert "the first such op is CUMSUM" in text
     assert "in float32, NOT float16" in text
     assert "warning: float16 is unverified" in errors
-    found = [x["device_verification"] for x in json.loads(Path("r.json").read_text())["models"].values()]
-    assert [(x["status"], x["precision"]) for x in found] == [("same", "fp32"), ("different", "fp32")]
+    found = [
+        x["device_verification"] for x in json.loads(Path("r.json").read_text())["models"].values()
+    ]
+    assert [(x["status"], x["precision"]) for x in found] == [
+        ("same", "fp32"),
+        ("different", "fp32"),
+    ]
 
 
 def contradictions(paths, precision, folder, monkeypatch):
@@ -149,14 +159,19 @@ def contradictions(paths, precision, folder, monkeypatch):
 
 
 def test_the_accelerator_agrees_with_the_prediction_for_some_results(tmp_path, monkeypatch):
-    paths = SHARED / "models/generated/shufflenet.tflite", SHARED / "refusals/gpu_lrn.tflite"
+    paths = SHARED / "reported/gpu_tconv_computed_bias.tflite", SHARED / "refusals/gpu_lrn.tflite"
     assert not contradictions(paths, "fp32", tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "precision"),
-    [("refusals", "fp16"), ("refusals", "fp32"), ("reported", "fp32"), ("models/generated", "fp32")],
+    [
+        ("refusals", "fp16"),
+        ("refusals", "fp32"),
+        ("reported", "fp32"),
+        ("models/generated", "fp32"),
+    ],
 )
 def test_the_accelerator_contradicts_no_prediction(folder, precision, tmp_path, monkeypatch):
     paths = sorted((SHARED / folder).glob("*.tflite"))
