@@ -9,6 +9,7 @@ from xtac.targets.litert_gpu import (  # noqa: F401
     movement,
     named_ops,
     portable,
+    quantized,
     values,
 )
 from xtac.targets.litert_gpu.target import TARGET

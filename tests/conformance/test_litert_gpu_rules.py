@@ -4,6 +4,7 @@ import pytest
 
 from support.gpu_cases import cases, value_cases
 from support.gpu_judge import judge_all
+from support.gpu_quantized_cases import quantized_cases
 from support.graphs import to_tflite
 from support.reference import shared_models
 from xtac.compiler.files.local import read_file
@@ -16,7 +17,7 @@ from xtac.targets.target import Answer
 
 pytestmark = pytest.mark.conformance
 
-CASES = cases()
+CASES = cases() | quantized_cases()
 RULES = {rule.check.__name__: rule for rule in TARGET.rules}
 ONLY_IN_FLOAT16 = ("floor_does_not_vanish",)
 ALLOWED_ERROR = 0.02  # The CPU rounds the inputs of a layer with quantized weights.

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from support.gpu_cases import c, cases, composite, graph, x
+from support.gpu_quantized_cases import quantized_cases
 from xtac.compiler import check
 from xtac.dialects import tfl
 from xtac.dialects.symbols import main_function
 from xtac.targets.litert_gpu import TARGET
 from xtac.targets.placement import Placement
 
-CASES = cases()
+CASES = cases() | quantized_cases()
 RULES = {rule.check.__name__: rule for rule in TARGET.rules}
 
 
