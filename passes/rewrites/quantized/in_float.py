@@ -50,25 +50,32 @@ _OTHERS = (
 )
 # fmt: on
 _KEEP_THEIR_SCALE = (tfl.MaximumOp, tfl.MinimumOp, tfl.AveragePool2DOp)
+_NARROW = (*BYTES, "int4")
 _MOST_ERROR = 0.25
 """In steps. The integer kernels' first rounding adds as much, and the sum must be under a half."""
 _LARGEST_EXACT_WINDOW = 13 * 13
 """Beyond it, the error of a float32 sum may exceed the distance of a mean from a tie."""
 
 
-def _real(b: Builder, value: Value) -> Value:
+def real_operand(b: Builder, value: Value) -> Value:
     """Return an operand in float. One that is not quantized, such as a list of axes, stays."""
     found, stored = facts(value), constant_array(value)
     if found.quantization is None:
         return value
     if isinstance(found.quantization, Blockwise):
         raise Unknown("an operand is quantized in blocks")
-    # Runtimes expand int8 weights themselves, once, so the file can stay small.
-    if stored is not None and (found.kind != "int8" or found.size <= 1024):
+    # Runtimes expand narrow weights themselves, once, so the file can stay small.
+    if stored is not None and (found.kind not in _NARROW or found.size <= 1024):
         return b.constant(tfl.dequantize(stored, found.quantization))
-    if found.kind not in WIDTHS:
+    if stored is None and found.kind not in WIDTHS:
         raise Unknown(f"an operand is {found.kind}")
     return b.dequantize(value)
+
+
+def plain_bias(op: tfl.LiteOp) -> dict[str, object]:
+    """Return the options in which the float twin of `op` differs from it."""
+    option = op.declaration.options.get("quantized_bias_type")
+    return {"quantized_bias_type": option.default} if option else {}
 
 
 def _require_room(b: Builder, value: Value, count: int = 1) -> None:
@@ -91,12 +98,11 @@ def _float_twin(op: tfl.LiteOp, b: Builder, **changes: object) -> Value:
     has_filter = isinstance(op, tfl.Convolution | tfl.TransposeConvOp | tfl.FullyConnectedOp)
     if not has_filter and any(getattr(q, "axis", None) is not None for q in quantizations):
         raise Unknown("an operand has a scale for each channel, which the integer kernel ignores")
-    if "quantized_bias_type" in op.declaration.options:
-        changes["quantized_bias_type"] = op.declaration.options["quantized_bias_type"].default
+    changes |= plain_bias(op)
     for value in (*op.operands, *op.results):
         if has_one_scale(value, *WIDTHS) and constant_array(value) is None:
             _require_room(b, value)
-    operands = [_real(b, value) for value in op.operands]
+    operands = [real_operand(b, value) for value in op.operands]
     if has_filter and facts(operands[-1]).kind not in ("float32", "none"):
         raise Unknown("the bias has no scale")
     return b.like(op, *operands, element="float32", shapes=[result.shape], **changes)[0]

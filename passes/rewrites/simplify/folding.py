@@ -29,7 +29,7 @@ from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.reasoning.shapes import before_widening, fixed_shape, is_weights
 from xtac.passes.rewrites.reasoning.symbolic import symbolic
 
-_SMALL_GROWTH = 1 << 10
+SMALL_GROWTH = 1 << 10
 _FOLDABLE = (tfl.Elementwise, tfl.Movement, tfl.Reduction, tfl.ArgReduction, tfl.CumsumOp)
 _FOLDABLE_TOO = (tfl.ShapeQuery, tfl.RangeOp, tfl.BroadcastArgsOp, tfl.OneHotOp, tfl.ScatterNdOp)
 _FOLDABLE_AT_A_COST = (
@@ -66,15 +66,15 @@ def fold_densify(op: tfl.DensifyOp, b: Builder) -> Value | Declined:
 @rewrite(*_FOLDABLE, *_FOLDABLE_TOO, *_FOLDABLE_AT_A_COST, kind=Kind.EXACT)
 def fold_constants(op: tfl.LiteOp, b: Builder) -> Outcome:
     """op(constants) = a constant, where NumPy gives the bits that LiteRT does"""
-    if _rounds_its_own_way(op) and all(is_weights(x) or is_absent(x) for x in op.operands):
+    if rounds_its_own_way(op) and all(is_weights(x) or is_absent(x) for x in op.operands):
         return Declined("its last bit depends on the kernel")
-    return _fold(op, b, MOST_GROWTH)
+    return _fold(op, b, SMALL_GROWTH if _widens_weights(op) else MOST_GROWTH)
 
 
 @rewrite(*_ROUND_THEIR_OWN_WAY, kind=Kind.CONDITIONAL)
 def fold_rounded_constants(op: tfl.LiteOp, b: Builder) -> Outcome:
     """op(constants) = a constant, for a curve or a sum, unless its last bit decides a step"""
-    if not _rounds_its_own_way(op):
+    if not rounds_its_own_way(op):
         return Declined("it is not in floats")
     return _fold(op, b, MOST_GROWTH)
 
@@ -84,7 +84,7 @@ def fold_small_constants(op: tfl.LiteOp, b: Builder) -> Outcome:
     """op(constants) = a constant, where that adds at most 1 KB to the model"""
     if isinstance(op, tfl.DequantizeOp):
         return Declined("it keeps a constant small, and runtimes look for it")
-    return _fold(op, b, _SMALL_GROWTH)
+    return _fold(op, b, SMALL_GROWTH)
 
 
 @rewrite(tfl.ZerosLikeOp, kind=Kind.EXACT)
@@ -107,12 +107,21 @@ def fold_static_lengths(op: tfl.LiteOp, b: Builder) -> Value | Declined:
 
 @rewrite(tfl.Lookup, kind=Kind.EXACT)
 def fold_widened_table(op: tfl.Lookup, b: Builder) -> Outcome:
-    """gather(dequantize(c), i) = gather(a constant, i)"""
-    table = _fold(b.match(op.params, tfl.DequantizeOp), b, MOST_GROWTH)
+    """gather(dequantize(c), i) = gather(a constant, i), for a small table"""
+    table = _fold(b.match(op.params, tfl.DequantizeOp), b, SMALL_GROWTH)
     return table if isinstance(table, Declined) else b.like(op, table[0], op.indices)
 
 
-def _rounds_its_own_way(op: Operation) -> bool:
+def _widens_weights(op: tfl.LiteOp) -> bool:
+    """Say whether folding would store as floats some weights that a device can widen itself."""
+    if not isinstance(op, tfl.DequantizeOp | tfl.ReshapeOp | tfl.TransposeOp):
+        return False
+    stored = facts(before_widening(op.input))
+    is_narrow = stored.kind in ("float16", "int8", "uint8", "int4")
+    return is_narrow and stored.kind != facts(op.output).kind and len(stored.shape or ()) > 1
+
+
+def rounds_its_own_way(op: Operation) -> bool:
     return isinstance(op, _ROUND_THEIR_OWN_WAY) and "float" in facts(op.results[0]).kind
 
 
@@ -121,7 +130,7 @@ def _later_step(op: Operation) -> Operation | None:
 
     Such operands are often meant to lie on the jump, as in floor(log(8) / log(2)).
     """
-    fixed, pending = cache(_is_fixed), list[Value](op.results)
+    fixed, pending = cache(is_fixed), list[Value](op.results)
     seen = {op}
     while pending:
         readers: list[Operation] = [use.operation for use in pending.pop().uses]
@@ -136,7 +145,7 @@ def _later_step(op: Operation) -> Operation | None:
     return None
 
 
-def _is_fixed(value: Value) -> bool:
+def is_fixed(value: Value) -> bool:
     """Say whether `value` may be computed from constants alone."""
     pending, seen = [value], set[Operation]()
     while pending and len(seen) < _MOST_FOLLOWED:
@@ -171,7 +180,7 @@ def _fold(op: tfl.LiteOp, b: Builder, most_growth: int) -> list[Value] | Decline
             return Declined("an operand is not constant")
     if not is_pure(op) or kernels.find(type(op)) is None:
         return Declined("there is no kernel for it")
-    if _rounds_its_own_way(op) and (step := _later_step(op)):
+    if rounds_its_own_way(op) and (step := _later_step(op)):
         return Declined(f"its last bit could decide a later {tfl.builtin_name(step)}")
     elements = [facts(result).element for result in op.results]
     sizes = [
