@@ -22,7 +22,9 @@ from xtac.passes.functions.variables import NewVariables
 from xtac.passes.interface.edges import adapter, put_before_readers
 from xtac.passes.interface.ports import Port, interfaces_of
 from xtac.passes.interface.record import Form, InterfaceChange, changes_since, damaged_record
+from xtac.passes.resizing.guards import Guards
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
+from xtac.targets.target import Target
 
 
 def adapted(module: ModuleOp, first: ModuleOp) -> ModuleOp:
@@ -43,7 +45,7 @@ def _undo(module: ModuleOp, changes: Sequence[InterfaceChange]) -> None:
     state = _State(module, changes)
     for change in reversed(changes):
         port = interfaces[change.signature].ports(change.side)[change.position]
-        if (port.name, Form.of(port.value.type)) != (change.name, change.after):
+        if change.name not in (port.name, "") or Form.of(port.value.type) != change.after:
             raise ValueError(f"it has no {change.port} of {change.after}")
         if change.before is None:
             state.hide(port, change)
@@ -60,6 +62,8 @@ def _adapt(port: Port, change: InterfaceChange, before: Form) -> None:
         stated = Range(min(change.range), max(change.range)) if change.range else None
         port.retype(before.tensor_type, {}, stated)
         put_before_readers(port, lambda b, x: adapter(b, kind, x, change.after, perm))
+        if kind == "merge":  # A dynamic length would take up a resize of the static ones.
+            Guards(Target("app", "the adapters"), {port.value: before.shape or ()})
 
 
 class _State:

@@ -24,7 +24,7 @@ from xtac.passes.interface.record import (
     metadata_entry,
     set_metadata_entry,
 )
-from xtac.passes.interface.state import expose_state
+from xtac.passes.interface.state import expose_state, hidden_state
 from xtac.passes.recurrent.lowering import Kept, lower
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
 from xtac.passes.tac.fit_to_target import FitToTarget
@@ -69,7 +69,9 @@ class ChangeInterface(Pass):
     def _chosen(self, ctx: PassContext, module: ModuleOp) -> set[_Choice]:
         """Start from every change, since one may help only with another, and take each back."""
         changed = clone_op(module)
-        choices = [*dict.fromkeys(map(_choice, self._change(ctx, changed, None)))]
+        found = [*map(_choice, self._change(ctx, changed, None))]
+        # A variable that becomes a constant changes no port.
+        choices = [*dict.fromkeys(found + [_STATE] * bool(hidden_state(module)))]
         if not choices:
             return set()
         groups = [{choice} for choice in choices]
@@ -103,7 +105,7 @@ class ChangeInterface(Pass):
                 lower(
                     module, layers, ctx.targets[self.target].precision, inexact=self.allow_inexact
                 )
-            changes += expose_state(module)
+            changes += expose_state(module, ctx.targets[self.target])
         protect_shared_tensors(module)
         return changes
 

@@ -39,7 +39,8 @@ class _Editor:
     """An object is known by its distance from the end, as the builder counts."""
 
     def __init__(self, data: bytes) -> None:
-        self._data = data + bytes(-len(data) % 16)
+        self._padding = -len(data) % 16
+        self._data = data + bytes(self._padding)
         self._b = flatbuffers.Builder(len(data) + 1024)
         self._b.CreateByteVector(self._data)
 
@@ -73,7 +74,7 @@ class _Editor:
         return self._vector([*map(self._table, tables)])
 
     def _read(self, letter: str, at: int) -> int:
-        if not 0 < at <= len(self._data):
+        if not self._padding < at <= len(self._data):
             raise ValueError("it is damaged: an offset leads outside it")
         return int(struct.unpack_from(f"<{letter}", self._data, len(self._data) - at)[0])
 

@@ -27,6 +27,8 @@ from xtac.passes.functions.erasing import erase
 from xtac.passes.interface.edges import can_be_described, merged
 from xtac.passes.interface.ports import SIDES, Interface, interfaces_of
 from xtac.passes.interface.record import InterfaceChange
+from xtac.passes.resizing.guards import Guards
+from xtac.targets.target import Target
 
 _MOST_LISTED = 4096
 """The first values that the record lists, where they are not all the same."""
@@ -127,7 +129,7 @@ def _listed(first: Array) -> tuple[float | str, ...]:
     return tuple(x if math.isfinite(x) else str(x) for x in values)
 
 
-def expose_state(module: ModuleOp) -> list[InterfaceChange]:
+def expose_state(module: ModuleOp, target: Target) -> list[InterfaceChange]:
     """Expose all of `hidden_state`. A variable that keeps its first value becomes a constant."""
     variables, interfaces = hidden_state(module), interfaces_of(module)
     taken = {_stem(port.name) for x in interfaces for side in SIDES for port in x.ports(side)}
@@ -137,7 +139,7 @@ def expose_state(module: ModuleOp) -> list[InterfaceChange]:
         name = next(x for n in count() if (x := f"{stem}_{n}" if n else stem) not in taken)
         taken.add(name)
         for interface in interfaces:
-            changes += _expose(interface, variable, name)
+            changes += _expose(interface, variable, name, target)
         erase(variable.ops)
     for initializer in dict.fromkeys(variable.initializer for variable in variables):
         if initializer.body.block.first_op is initializer.body.block.last_op:
@@ -150,7 +152,9 @@ def _stem(name: str) -> str:
     return re.sub("_(in|out)$", "", name)
 
 
-def _expose(interface: Interface, variable: Variable, name: str) -> Iterator[InterfaceChange]:
+def _expose(
+    interface: Interface, variable: Variable, name: str, target: Target
+) -> Iterator[InterfaceChange]:
     shape = merged(variable.first.shape) or variable.first.shape
     current, written = None, None
     for op in variable.uses.get(interface.function, ()):
@@ -162,6 +166,8 @@ def _expose(interface: Interface, variable: Variable, name: str) -> Iterator[Int
             port = interface.add_input(f"{name}_in", tensor_type(facts(x).element, shape))
             yield port.change("state", None, state=name, first=_listed(variable.first))
             current = b.reshape(port.value, variable.first.shape)
+        if written is not None:  # A read has the shape in the file, even after a resize.
+            Guards(target, {x: variable.first.shape})
         current = current or b.constant(variable.first, facts(x).element)
         is_output = x in interface.end.operands
         x.replace_all_uses_with(_copy(b, current, variable.first.shape) if is_output else current)
