@@ -40,6 +40,7 @@ _LARGEST = Precision.FP32.largest
 """Some of LiteRT's kernels give this for an infinity, where XNNPACK's do not."""
 _MARGIN = 8
 """A nudge is this many times a typical error, so that one draw does not fall short of it."""
+_MOST_OVER_BIAS = 16
 _LARGEST_NUDGE = 5e-5
 _HALF_NUDGE = 2 * Precision.FP16.epsilon
 
@@ -124,6 +125,9 @@ def _conditions(
         yield op.input, whole.low - 1, whole.high + 1
     elif isinstance(op, tfl.QuantizeOp) and isinstance(q := facts(op.output).quantization, Uniform):
         yield op.input, -(limit := min(q.scales) * 2**31), limit  # The kernel counts in int32.
+    elif isinstance(op, tfl.LocalResponseNormalizationOp) and op.alpha > 0 and op.bias >= 0:
+        # It keeps a running sum, which larger squares leave with an error that the bias shows.
+        yield op.input, -(limit := _MOST_OVER_BIAS * math.sqrt(op.bias / op.alpha)), limit
     elif isinstance(op, SUMS) and any(facts(x).quantization for x in op.operands):
         yield op.operands[0], -_LARGEST, _LARGEST  # It quantizes a float operand for itself.
     if isinstance(op, finite) and not is_tensor_source(op):

@@ -21,8 +21,10 @@ from xtac.dialects.construction import all_ops, clone_op, insert_before, set_ope
 from xtac.dialects.notes import RESULT_NOTES
 from xtac.dialects.precision import Precision
 from xtac.dialects.quant import Uniform
+from xtac.dialects.stablehlo.ops import Computation
 from xtac.dialects.symbols import callee_of, functions_of
 from xtac.dialects.tensors import Array, Value, facts, tensor_type
+from xtac.dialects.tfl.bodies import ops_run_by
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
 from xtac.targets.partitioning import operators
@@ -54,7 +56,10 @@ def in_float16(module: ModuleOp, ops: Collection[Operation] | None = None) -> Mo
     copy = clone_op(module)
     pairs = zip(all_ops(module), all_ops(copy), strict=True)
     rounded: dict[Value, Value] = {}
-    for op in [twin for op, twin in pairs if ops is None or op in ops]:
+    # LiteRT does not run the body of a StableHLO reduction, but looks up the one op that is there.
+    reductions = [op for op in all_ops(copy) if isinstance(op, Computation)]
+    named = {x for op in reductions for x in (*all_ops(op), *ops_run_by(op))}
+    for op in [twin for op, twin in pairs if (ops is None or op in ops) and twin not in named]:
         if op.results and not op.regions and not is_tensor_source(op):
             _round_op(op, rounded)
     protect_shared_tensors(copy)  # Unlike an input, its rounded form can be overwritten.

@@ -3,6 +3,7 @@
 from xtac.targets.litert_gpu import (  # noqa: F401
     arithmetic,
     common,
+    counting,
     faults,
     lanes,
     layers,

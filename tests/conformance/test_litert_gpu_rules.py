@@ -19,7 +19,10 @@ pytestmark = pytest.mark.conformance
 
 CASES = cases() | quantized_cases()
 RULES = {rule.check.__name__: rule for rule in TARGET.rules}
-ONLY_IN_FLOAT16 = ("floor_does_not_vanish",)
+ONLY_IN_FLOAT16 = (
+    "whole_floats_are_counted",
+    "floor_does_not_vanish",
+)
 ALLOWED_ERROR = 0.02  # The CPU rounds the inputs of a layer with quantized weights.
 
 

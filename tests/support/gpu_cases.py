@@ -202,6 +202,15 @@ def pad_rows(value):
     return graph(body, x(1, 4, 4, 5))
 
 
+def parity(stride):
+    def body(b, v):
+        rows = b.op(tfl.MulOp, b.op(tfl.FloorOp, b.op(tfl.Relu1Op, v)), b.constant(float(stride)))
+        places = b.cast(b.op(tfl.SubOp, rows, b.constant(1.0)), "int32")
+        return b.op(tfl.FloorModOp, places, b.ints(2))
+
+    return graph(body, x(1, 8))
+
+
 def log_above(floor):
     return graph(lambda b, v: b.op(tfl.LogOp, b.op(tfl.MaximumOp, v, b.constant(floor))), x(1, 8))
 
@@ -387,6 +396,7 @@ def cases():
         "spare_lanes_cannot_win": tuple(
             one(tfl.ArgMaxOp, x(32, n), 1, element="int32") for n in (3, 4)
         ),
+        "whole_floats_are_counted": (parity(4096), parity(1024)),
         "floor_does_not_vanish": (log_above(1e-10), log_above(1e-3)),
         "padding_is_finite": (pad_rows(-np.inf), pad_rows(-2.0)),
         "transposed_bias_is_constant": (biased_upsample(x(5)), biased_upsample(c(5))),
