@@ -12,6 +12,7 @@ __all__ = ["Declined", "Kind", "Outcome", "Rule", "Use", "builtin_rules", "rewri
 # Of two rules that cost the same, the one from the earlier family is used.
 _FAMILIES = (
     "simplify.folding",
+    "simplify.kept_elements",
     "simplify.reshapes",
     "decompose.transposes",
     "decompose.slices",
@@ -23,6 +24,9 @@ _FAMILIES = (
     "decompose.strides",
     "quantized.maxima",
     "quantized.matrices",
+    "quantized.weights",
+    "quantized.embeddings",
+    "quantized.rotations",
     "decompose.rank",
     "decompose.joining",
     "decompose.borders",
@@ -51,6 +55,7 @@ _FAMILIES = (
     "speed.filters",
     "speed.winograd",
     "quantized.in_float",
+    "quantized.wide_layers",
     "decompose.tac_patterns",
     "protect.normalisations",
     "protect.sums",
