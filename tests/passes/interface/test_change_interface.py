@@ -353,5 +353,5 @@ def test_the_task_metadata_follows(job):
 def test_damaged_task_metadata_is_a_value_error():
     data = task_metadata()
     for cut in (0, 6, 8, 24):
-        with pytest.raises(ValueError, match="damaged|M001"):
+        with pytest.raises(ValueError, match=r"damaged|M001"):
             descriptions.updated(data[:cut], [])
