@@ -127,14 +127,21 @@ def reading(*operands: str) -> Callable[[Callable[..., Range | list[Range]]], Re
 
 RangeRule: TypeAlias = "Callable[..., Range | list[Range]] | Reading"
 
-_TF: Homes = {("tf.",): "xtac.dialects.tf.kernels"}
+_MEDIAPIPE = tuple(
+    f"tfl.custom:{start}" for start in ("Max", "Resampler", "Transform", "Landmarks")
+)
+_LAZY: Homes = {
+    ("tf.",): "xtac.dialects.tf.kernels",
+    ("tfl.custom:Flex",): "xtac.dialects.custom.flex",
+    _MEDIAPIPE: "xtac.dialects.custom.mediapipe",
+}
 _RECURRENT = "tfl.lstm", "tfl.basic_lstm", "tfl.rnn", "tfl.svdf", "tfl.unidir", "tfl.bidir"
 
-shape_rules: OpRegistry[Callable[[Any], Shape | list[Shape]]] = OpRegistry("shape rule", _TF)
+shape_rules: OpRegistry[Callable[[Any], Shape | list[Shape]]] = OpRegistry("shape rule", _LAZY)
 """`rule(op)` gives the result's shape, or a list with one shape for each result."""
 
 kernels: OpRegistry[Callable[..., Array | list[Array]]] = OpRegistry(
-    "NumPy kernel", {**_TF, _RECURRENT: "xtac.dialects.gradients.recurrent"}
+    "NumPy kernel", {**_LAZY, _RECURRENT: "xtac.dialects.gradients.recurrent"}
 )
 """`kernel(op, *arrays)` computes on stored values. An absent operand is None."""
 

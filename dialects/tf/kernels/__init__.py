@@ -3,6 +3,7 @@
 from xtac.dialects.tf.kernels import (
     collectives,
     elementwise,
+    fourier,
     host,
     indexing,
     linear,
@@ -22,6 +23,7 @@ __all__ = [
     "collectives",
     "definitions",
     "elementwise",
+    "fourier",
     "host",
     "indexing",
     "linear",

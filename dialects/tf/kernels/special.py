@@ -82,10 +82,11 @@ def log_gamma(given: Tensor) -> Tensor:
     z = where(x < 0.5, 1 - x, x)
     small, product = minimum(z, _SHIFT), constant(1, x.dtype)
     for i in range(_SHIFT):
-        product = product * (small + i)
-    z, product = where(z < _SHIFT, z + _SHIFT, z), where(z < _SHIFT, product, 1)
+        product = product * ((small + i) / _SHIFT)  # Scaled, so that float16 holds it.
+    shifted = where(z < _SHIFT, log(product) + _SHIFT * math.log(_SHIFT), 0)
+    z = where(z < _SHIFT, z + _SHIFT, z)
     series = _stirling(z, [2 * k * (2 * k - 1) for k in range(1, 8)]) * z
-    y = (z - 0.5) * (log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series - log(product)
+    y = (z - 0.5) * (log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series - shifted
     reflected = math.log(math.pi) - log(absolute(unary("sine", _angle(absolute(x))))) - y
     return convert(where(x < 0.5, reflected, y), given.dtype)
 

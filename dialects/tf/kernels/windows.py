@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -30,9 +31,12 @@ from xtac.dialects.tf.kernels.tensor import (
     widened,
 )
 
+_MOST_TAPS = 1 << 16  # Each is a slice.
+_PADDINGS = ("SAME", "VALID", "EXPLICIT")
+
 
 @dataclass(frozen=True)
-class _Geometry:
+class Geometry:
     """An op's attributes. The lists cover every axis, in the order of the data."""
 
     strides: Sequence[int]
@@ -52,6 +56,8 @@ class _Geometry:
     def window(self, shape: Sequence[int], sizes: Sequence[int], axes: Sequence[int]) -> Window:
         strides = [self.strides[axis] for axis in axes]
         dilations = [self.dilations[axis] if self.dilations else 1 for axis in axes]
+        if min((*sizes, *strides, *dilations), default=1) < 1 or self.padding not in _PADDINGS:
+            raise ValueError(f"a window cannot be {list(sizes)}, by {strides}, {self.padding}")
         window = Window(sizes, strides, [(0, 0)] * len(axes), dilations, [1] * len(axes))
         if self.padding == "EXPLICIT":
             return replace(
@@ -93,7 +99,7 @@ def _grouped(shape: Sequence[int], depthwise: bool) -> Sequence[int]:
     return (*shape[:-2], 1, shape[-2] * shape[-1]) if depthwise else shape
 
 
-def _forward(g: _Geometry, depthwise: bool, x: Tensor, kernel: Tensor) -> Tensor:
+def _forward(g: Geometry, depthwise: bool, x: Tensor, kernel: Tensor) -> Tensor:
     kernel = m.reshape(kernel, _grouped(kernel.shape, depthwise))
     window = g.window(x.shape, kernel.shape[:-2], g.axes[2:])
     groups = x.shape[g.axes[1]] // kernel.shape[-2]
@@ -101,7 +107,7 @@ def _forward(g: _Geometry, depthwise: bool, x: Tensor, kernel: Tensor) -> Tensor
 
 
 def _input_gradient(
-    g: _Geometry, depthwise: bool, sizes: Tensor, kernel: Tensor, dy: Tensor
+    g: Geometry, depthwise: bool, sizes: Tensor, kernel: Tensor, dy: Tensor
 ) -> Tensor:
     *taps, inputs, outputs = _grouped(kernel.shape, depthwise)
     shape = sizes.ints()
@@ -116,7 +122,7 @@ def _input_gradient(
     return convolution(dy, kernel, window, axes, groups)
 
 
-def _kernel_gradient(g: _Geometry, depthwise: bool, x: Tensor, sizes: Tensor, dy: Tensor) -> Tensor:
+def _kernel_gradient(g: Geometry, depthwise: bool, x: Tensor, sizes: Tensor, dy: Tensor) -> Tensor:
     *taps, inputs, _ = _grouped(sizes.ints(), depthwise)
     forward = g.window(x.shape, taps, g.axes[2:])
     outs = [dy.shape[axis] for axis in g.axes[2:]]
@@ -143,7 +149,7 @@ def _convolution(names: str, function: Callable[..., Tensor], *, depthwise: bool
         dilations: Sequence[int] = (),
     ) -> Tensor:
         data_format = "NCHW" if data_format == "CHANNELS_FIRST" else data_format
-        geometry = _Geometry(strides, padding, explicit_paddings, data_format, dilations)
+        geometry = Geometry(strides, padding, explicit_paddings, data_format, dilations)
         return function(geometry, depthwise, *operands)
 
 
@@ -241,7 +247,9 @@ def _at_maxima(window: Window, x: Tensor, y: Tensor, values: Tensor) -> Tensor:
 def patches(
     x: Tensor, *, ksizes: Sequence[int], strides: Sequence[int], rates: Sequence[int], padding: str
 ) -> Tensor:
-    window = _Geometry(strides, padding, (), "", rates).window(x.shape, ksizes, range(x.rank))
+    if math.prod(ksizes) > _MOST_TAPS:
+        raise ValueError(f"a patch has at most {_MOST_TAPS} taps; it is {list(ksizes)}")
+    window = Geometry(strides, padding, (), "", rates).window(x.shape, ksizes, range(x.rank))
     return m.concatenate(_taps(window, x), x.rank - 1)
 
 
@@ -257,7 +265,7 @@ def _pooling(names: str, function: Callable[..., Tensor]) -> None:
         if not ksize:  # The V2 ops take these as their last operands.
             operands, ksize, strides = operands[:-2], operands[-2].ints(), operands[-1].ints()
         shape = operands[0].ints() if function is _average_gradient else operands[0].shape
-        geometry = _Geometry(strides, padding, explicit_paddings, "")
+        geometry = Geometry(strides, padding, explicit_paddings, "")
         return function(geometry.window(shape, ksize, range(len(ksize))), *operands)
 
 
