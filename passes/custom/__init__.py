@@ -1,0 +1,1 @@
+"""Replacing the custom ops that need a runtime of their own."""
