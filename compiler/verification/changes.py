@@ -20,6 +20,7 @@ from xtac.dialects.elements import ELEMENTS, Bytes
 from xtac.dialects.notes import notes, set_notes, tensor_name
 from xtac.dialects.symbols import functions_of, referenced_symbols
 from xtac.dialects.tensors import Value, facts, type_facts
+from xtac.dialects.tfl.flex import is_list
 from xtac.targets.partitioning import operators, used_values
 
 _ENDS = 64
@@ -92,7 +93,7 @@ def _change(first: FuncOp, second: FuncOp) -> Change:
     theirs = _named(second)
     twins: dict[Value, Value] = dict(zip(first.args, second.args, strict=True))
     for name, x in _named(first).items():
-        if name in theirs and could_be_one(facts(x), facts(theirs[name])):
+        if name in theirs and (is_list(x) or could_be_one(facts(x), facts(theirs[name]))):
             twins[x] = theirs[name]
     numbering = _Numbering()
     ours = dict(numbering.ops(first, {x: x for x in twins}))

@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from xtac.compiler.verification.changes import Change
 from xtac.dialects import tfl
-from xtac.dialects.constants import is_mutable, is_tensor_source
+from xtac.dialects.constants import constant_elements, is_mutable, is_tensor_source
 from xtac.dialects.construction import all_ops, clone_op, insert_before, set_operand
 from xtac.dialects.intervals import stored_range
 from xtac.dialects.precision import Precision
@@ -36,12 +36,14 @@ _NO_ROUNDING = (
     *(tfl.FloorOp, tfl.CeilOp, tfl.RoundOp, tfl.SignOp, tfl.TopKV2Op, tfl.DequantizeOp),
     *(tfl.EmbeddingLookupOp, tfl.OneHotOp, tfl.ResizeNearestNeighborOp, tfl.Stateful, tfl.RegionOp),
 )
+_FLOATS = ("float32", "complex64")
 _LARGEST = Precision.FP32.largest
 """Some of LiteRT's kernels give this for an infinity, where XNNPACK's do not."""
 _MARGIN = 8
 """A nudge is this many times a typical error, so that one draw does not fall short of it."""
 _MOST_OVER_BIAS = 16
 _LARGEST_NUDGE = 5e-5
+_TERM_NUDGE = _MARGIN * Precision.FP32.epsilon
 _HALF_NUDGE = 2 * Precision.FP16.epsilon
 
 
@@ -51,6 +53,9 @@ def rounding_errors(changes: Iterable[Change]) -> dict[Value, float]:
     for change in changes:
         kinds = {type(op) for op in change.new}
         for op in change.old:
+            # A custom op may be a sum, as a Fourier transform is, which rounds each of its terms.
+            if isinstance(op, tfl.CustomOp):
+                errors |= dict.fromkeys(filter(_is_computed_float, op.operands), _TERM_NUDGE)
             # One operation on each element gives the same bits at another rank or place.
             if not (isinstance(op, tfl.Elementwise) and type(op) in kinds):
                 error = _MARGIN * Precision.FP32.epsilon * math.sqrt(_terms(op))
@@ -72,6 +77,11 @@ def half_errors(module: ModuleOp) -> dict[Value, float]:
 def _rounded_results(op: Operation) -> list[Value]:
     results = () if isinstance(op, _NO_ROUNDING) else op.results
     return [x for x in results if facts(x).kind == "float32" and not is_mutable(x)]
+
+
+def _is_computed_float(x: Value) -> bool:
+    is_computed = constant_elements(x) is None and not is_mutable(x)
+    return is_computed and facts(x).kind in _FLOATS
 
 
 def _terms(op: Operation) -> float:
@@ -96,7 +106,9 @@ def nudged(module: ModuleOp, errors: Mapping[Value, float], sign: int) -> Module
         (draw,) = make(tfl.RandomUniformOp, lengths, seed=seed, seed2=seed)
         (scaled,) = make(tfl.MulOp, draw, b.constant(2 * sign * error))
         (factor,) = make(tfl.AddOp, scaled, b.constant(1 - sign * error))
-        (moved,) = make(tfl.MulOp, x, factor)
+        if (kind := facts(x).kind) != "float32":
+            (factor,) = make(tfl.CastOp, factor, element=kind)
+        (moved,) = make(tfl.MulOp, x, factor, element=kind)
         for use in uses:
             set_operand(use.operation, use.index, moved)
     return copy
@@ -110,7 +122,7 @@ def guarded(module: ModuleOp, finite: tuple[type[Operation], ...] = ()) -> Modul
     copy, is_guarded = clone_op(module), False
     for op in all_ops(copy):
         for x, low, high in _conditions(op, finite):
-            if facts(x).kind == "float32" and 0 not in (facts(x).shape or ()):
+            if facts(x).kind in _FLOATS and 0 not in (facts(x).shape or ()):
                 _require_between(x, low, high)
                 is_guarded = True
     return copy if is_guarded else None
@@ -142,6 +154,8 @@ def _require_between(x: Value, low: float, high: float) -> None:
     """GATHER raises on an index that is past its table."""
     b = _builder_after(x)
     flat = b.op(tfl.ReshapeOp, x, b.ints((-1,)), shape=(-1,))
+    if facts(x).kind == "complex64":
+        flat = b.op(tfl.ComplexAbsOp, flat, element="float32")
     above = b.op(tfl.GreaterOp, flat, b.constant(low, "float32"), shape=(-1,))
     below = b.op(tfl.LessOp, flat, b.constant(high, "float32"), shape=(-1,))
     inside = b.op(tfl.LogicalAndOp, above, below, shape=(-1,))

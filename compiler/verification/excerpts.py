@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, ModuleOp, f64
@@ -19,10 +19,20 @@ from xtac.compiler.formats.tflite import keys
 from xtac.compiler.verification.changes import Change
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable
-from xtac.dialects.construction import all_ops, clone_op, ops_in
+from xtac.dialects.construction import (
+    all_ops,
+    clone_op,
+    insert_before,
+    ops_in,
+    set_operand,
+    set_type,
+)
 from xtac.dialects.notes import INTERFACE_NOTE, make_note, notes, tensor_name
+from xtac.dialects.semantics import kernels
 from xtac.dialects.symbols import callee_of, functions_of
 from xtac.dialects.tensors import Value, bits, facts
+from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.flex import is_list
 from xtac.dialects.tfl.range_analysis import (
     STATED_RANGE,
     range_of,
@@ -58,19 +68,19 @@ def excerpt_of(change: Change, failed: Container[Operation]) -> Excerpt | None:
     rewritten = {*change.old, *change.new}
 
     def can_run(op: Operation) -> bool:
-        # A custom op that was rewritten is worth a try: XNNPACK has kernels for some.
+        # A custom op that was rewritten is worth a try: NumPy or XNNPACK has kernels for some.
         is_foreign = isinstance(op, tfl.CustomOp) and op not in rewritten
-        return op not in failed and not is_foreign and _stands_alone(op)
+        return op not in failed and not is_foreign and stands_alone(op)
 
     # Each tensor that can be computed has a bit for each input that it depends on.
-    inputs: list[Value] = [x for x in first.args if _can_cross(x)]
+    inputs: list[Value] = [x for x in first.args if _can_cross(x, twins[x])]
     ours = {x: 1 << i for i, x in enumerate(inputs)}
     leaving = list(zip(_returned(first), _returned(second), strict=False))
     for op in _ops(first):
         if not _follow(op, ours, can_run(op)):
             leaving += [(x, twins[x]) for x in op.operands if x in twins]
             for x in op.results:
-                if x in twins and _can_cross(x):
+                if x in twins and _can_cross(x, twins[x]):
                     ours[x] = 1 << len(inputs)
                     inputs.append(x)
     theirs = {twins[x]: ours[x] for x in inputs}
@@ -79,7 +89,7 @@ def excerpt_of(change: Change, failed: Container[Operation]) -> Excerpt | None:
 
     def comparable(pairs: Iterable[tuple[Value, Value]]) -> list[tuple[Value, Value]]:
         """The second must not bypass a cut, or it would see other values than the first."""
-        known = [(a, b) for a, b in pairs if a in ours and b in theirs and _can_cross(a)]
+        known = [(a, b) for a, b in pairs if a in ours and b in theirs and _can_cross(a, b)]
         return [(a, b) for a, b in dict.fromkeys(known) if not theirs[b] & ~ours[a]]
 
     outputs = comparable(leaving)
@@ -95,9 +105,15 @@ def excerpt_of(change: Change, failed: Container[Operation]) -> Excerpt | None:
     origins: dict[Operation, Operation] = {}
     with remembering_ranges():
         described = [_described(x, twins[x]) for x in inputs]
+    ours_alone, theirs_alone = (
+        model_of([op for op in _ops(function) if op in ops], *side, described, made)
+        for function, ops, side, made in zip(
+            (first, second), needed, sides, (origins, {}), strict=True
+        )
+    )
     return Excerpt(
-        _model(first, needed[0], *sides[0], described, origins),
-        _model(second, needed[1], *sides[1], described, {}),
+        _with_lists_as(ours_alone, theirs_alone),
+        theirs_alone,
         origins,
         covered,
         [tensor_name(a) or f"result {i}" for i, (a, _) in enumerate(outputs)],
@@ -113,9 +129,10 @@ def _returned(function: FuncOp) -> Sequence[Value]:
     return ops_in(function.body.block)[-1].operands
 
 
-def _can_cross(x: Value) -> bool:
-    """Say whether `x` can be an input or an output."""
-    return (bits(facts(x).kind) >= 8 or facts(x).kind == "string") and not is_mutable(x)
+def _can_cross(x: Value, twin: Value) -> bool:
+    """Say whether `x` can be an input or an output. A list can, if its twin is a tensor."""
+    kind = facts(twin if is_list(x) else x).kind
+    return (bits(kind) >= 8 or kind == "string") and not is_mutable(x)
 
 
 def callees_of(op: Operation) -> list[FuncOp]:
@@ -130,7 +147,7 @@ def callees_of(op: Operation) -> list[FuncOp]:
     return list(found)
 
 
-def _stands_alone(op: Operation) -> bool:
+def stands_alone(op: Operation) -> bool:
     inside = [op, *(inner for callee in callees_of(op) for inner in all_ops(callee))]
     return not any(isinstance(x, _NEVER_RUN) for x in inside)
 
@@ -154,6 +171,7 @@ def _needed(inputs: Iterable[Value], outputs: Iterable[Value]) -> set[Operation]
 
 def _described(x: Value, twin: Value) -> DictionaryAttr:
     """An input keeps its usual shape, and the range that a conditional rule may have relied on."""
+    x = twin if is_list(x) else x
     known = stated_range(twin) or range_of(x)
     return DictionaryAttr(
         {
@@ -163,26 +181,53 @@ def _described(x: Value, twin: Value) -> DictionaryAttr:
     )
 
 
-def _model(
-    function: FuncOp,
-    ops: Container[Operation],
+def model_of(
+    ops: Sequence[Operation],
     inputs: Sequence[Value],
     outputs: Sequence[Value],
     described: Sequence[DictionaryAttr],
     origins: dict[Operation, Operation],
 ) -> ModuleOp:
+    """Return copies of `ops` as a model. `origins` gets the op behind each."""
     block = Block(arg_types=[x.type for x in inputs])
     values: dict[Value, Value] = dict(zip(inputs, block.args, strict=True))
     callees: dict[FuncOp, None] = {}
-    for op in _ops(function):
-        if op in ops:
-            block.add_op(copy := clone_op(op, values))
-            origins[copy] = op
-            callees |= dict.fromkeys(callees_of(op))
+    for op in ops:
+        block.add_op(copy := clone_op(op, values))
+        origins[copy] = op
+        callees |= dict.fromkeys(callees_of(op))
     block.add_op(ReturnOp(*(values[x] for x in outputs)))
     types = block.arg_types, [x.type for x in outputs]
     main = FuncOp("main", types, Region(block), arg_attrs=ArrayAttr(described))
-    whole = function.parent_op()
-    assert whole is not None
+    whole = outputs[0].owner.get_toplevel_object()
+    assert isinstance(whole, ModuleOp)
     kept = {k: v for k, v in whole.attributes.items() if k in _KEPT_OF_MODULE}
     return ModuleOp([main, *map(clone_op, callees)], kept)
+
+
+def _with_lists_as(model: ModuleOp, other: ModuleOp) -> ModuleOp:
+    """Make `model` take and give a tensor for each of its lists, as `other` does."""
+    main, twin = (functions_of(module)["main"] for module in (model, other))
+    if not any(map(is_list, (*main.args, *_returned(main)))):
+        return model
+    from xtac.dialects.custom.flex import flex_op
+
+    first, *_, end = ops_in(main.body.block) * 2
+    b = Builder(partial(insert_before, first))
+    for x, like in zip(main.args, twin.args, strict=True):
+        if is_list(x):
+            (items,) = b.insert(flex_op("TensorListFromTensor", [x, b.ints(-1)], [x.type]))
+            x.replace_uses_with_if(items, lambda use: use.operation is not items.op)  # noqa: B023
+            set_type(x, like.type)
+    b = Builder(partial(insert_before, end))
+    for index, (y, its_twin) in enumerate(zip(end.operands, _returned(twin), strict=True)):
+        if is_list(y):
+            stack = flex_op("TensorListStack", [y, b.ints(-1)], [its_twin.type])
+            set_operand(end, index, b.insert(stack)[0])
+    main.update_function_type()
+    return model
+
+
+def has_numpy_kernel(op: Operation) -> bool:
+    """Say whether `op` is a custom op that NumPy can stand in for."""
+    return isinstance(op, tfl.CustomOp) and kernels.find(op) is not None

@@ -19,11 +19,12 @@ from xtac.compiler.runtime.children import Call, Child, Outcome, two_children
 from xtac.compiler.runtime.model_files import as_scratch_file
 from xtac.compiler.verification import doubts, tolerance
 from xtac.compiler.verification.changes import Change
-from xtac.compiler.verification.excerpts import callees_of
+from xtac.compiler.verification.excerpts import callees_of, has_numpy_kernel
 from xtac.compiler.verification.half import device_ops, in_float16
 from xtac.compiler.verification.patterns import EXTREMES, INFINITIES
 from xtac.compiler.verification.probes import Probe, Resize
 from xtac.compiler.verification.tolerance import Deviation, deviation, half_deviation, is_discrete
+from xtac.dialects import tfl
 from xtac.dialects.construction import all_ops
 from xtac.dialects.tensors import Array
 from xtac.targets.target import Answer, Resizing, Target
@@ -32,6 +33,7 @@ _Output: TypeAlias = tuple[int, str]
 """The number of a call, and the name of one of its outputs."""
 _Measure: TypeAlias = Callable[[Array, Array], Deviation]
 
+_MIXED = "xtac.compiler.verification.mixed_running"
 _WORSE = 4
 """New ops are blamed only if they are this many times as far off as the old ones."""
 _OF_THE_FILE = (keys.METADATA, keys.ARCHIVE)
@@ -62,6 +64,15 @@ class Model:
     @cached_property
     def has_state(self) -> bool:
         return has_state(self.module)
+
+    @cached_property
+    def numpy_ops(self) -> int:
+        """How many of its custom ops NumPy has to run."""
+        return sum(map(has_numpy_kernel, all_ops(self.module)))
+
+    @property
+    def runner(self) -> str:
+        return _MIXED if self.numpy_ops else ""
 
 
 @dataclass(frozen=True)
@@ -130,7 +141,8 @@ class Judge:
 
     def trial(self, probe: Probe, calls: Sequence[Call], delegates: bool) -> Trial:
         for child, model in zip(self._children, (self._first, self._second), strict=True):
-            child.start(model.path, calls, delegates=delegates, state=model.has_state)
+            settings = {"delegates": delegates, "state": model.has_state, "runner": model.runner}
+            child.start(model.path, calls, **settings)
         return Trial(probe, calls, delegates, *(_outcome(x, probe) for x in self._children))
 
     def rule(self, trial: Trial, only: Fault | None = None) -> Ruling:
@@ -143,7 +155,11 @@ class Judge:
 
     def _on_cpu(self, trial: Trial) -> Ruling:
         probe, got, standard = trial.probe, trial.got, self._standard
-        if got.error and not got.is_fatal and probe.resize not in _MUST_RESIZE[standard.resizing]:
+        # Losing a custom op is worth more than a static batch that can be resized.
+        has_lost_one = self._second.numpy_ops < self._first.numpy_ops
+        is_excused = standard.resizing is Resizing.BATCH and has_lost_one
+        must_resize = _MUST_RESIZE[Resizing.DYNAMIC_AXES if is_excused else standard.resizing]
+        if got.error and not got.is_fatal and probe.resize not in must_resize:
             return Ruling(error=None)
         moved = {}
         for output in () if got.error else _outputs(trial):
@@ -154,6 +170,8 @@ class Judge:
         if not (got.error or off):
             return Ruling(error=max((pair[0].error for pair in moved.values()), default=0))
         finite = _OVERFLOWING.get(probe.pattern, ())
+        if has_lost_one and not probe.is_plain:
+            finite += (tfl.CustomOp,)  # They keep an infinity, which LiteRT's arithmetic clamps.
         guarded = self._variant(finite, partial(doubts.guarded, self._first.module, finite))
         if guarded and self._run(guarded, trial, 0).error:
             return Ruling(error=None)
@@ -257,8 +275,8 @@ class Judge:
         return self._variants[key]
 
     def _run(self, path: str, trial: Trial, side: int) -> Outcome:
-        child = self._children[side]
-        child.start(path, trial.calls, delegates=trial.delegates, state=True)
+        child, runner = self._children[side], (self._first, self._second)[side].runner
+        child.start(path, trial.calls, delegates=trial.delegates, state=True, runner=runner)
         return _outcome(child, trial.probe)
 
     def _describe(self, trial: Trial, output: _Output, found: Deviation) -> str:
