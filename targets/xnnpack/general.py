@@ -9,6 +9,8 @@ from xdsl.ir import Operation
 from xtac.dialects import stablehlo, tfl
 from xtac.dialects.construction import operands_of
 from xtac.dialects.tensors import describe_shape, dims, facts, is_absent, rank
+from xtac.dialects.tfl.flex import NO_FLEX_OP, needs_tensorflow
+from xtac.dialects.tfl.mediapipe import POOL, TRANSPOSE_CONV, UNPOOL
 from xtac.targets.target import Answer
 from xtac.targets.xnnpack.target import xnnpack
 from xtac.targets.xnnpack.tensors import (
@@ -47,7 +49,7 @@ _OPS = frozenset({
 })
 # fmt: on
 _ATTENTION = "odml.scaled_dot_product_attention"
-_IMAGE_OPS = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")
+_IMAGE_OPS = (TRANSPOSE_CONV, POOL, UNPOOL)
 _CLAMPS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 _FLOAT32_OR_BYTES, _FLOATS_OR_INT8 = BYTES | {"float32"}, FLOATS | {"int8"}
 _SMALLEST_NORMAL = 2.0**-126
@@ -55,6 +57,10 @@ _SMALLEST_NORMAL = 2.0**-126
 
 def _name(op: Operation) -> str:
     return op.composite_name if isinstance(op, stablehlo.CompositeOp) else tfl.builtin_name(op)
+
+
+# An app that has that runtime gets the delegate for the other ops, so they are still worth fitting.
+xnnpack.requires(NO_FLEX_OP, tfl.CustomOp)(needs_tensorflow)
 
 
 @xnnpack.requires("it has a kernel for the op")
@@ -246,7 +252,7 @@ def variable_is_local(op: tfl.ReadVariableOp | tfl.AssignVariableOp) -> str | No
 @xnnpack.requires("tensors are float32", tfl.CustomOp, stablehlo.CompositeOp)
 def is_float32(op: tfl.Opaque) -> str | None:
     # The other tensors of MediaPipe's pooling ops are positions.
-    pools = _name(op) in _IMAGE_OPS[1:]
+    pools = _name(op) in (POOL, UNPOOL)
     values = (op.inputs[0], op.outputs[0]) if pools else data_tensors(op)
     return wrong_kind((value for value in values if not is_absent(value)), ("float32",))
 

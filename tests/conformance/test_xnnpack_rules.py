@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from support.graphs import noise, run, to_tflite
+from support.graphs import evaluate_module, noise, run, to_tflite
+from support.rules import ordinary_inputs
 from support.xnnpack_cases import cases
+from xtac.compiler.formats.tflite.importer import import_tflite
+from xtac.compiler.verification.excerpts import has_numpy_kernel
 from xtac.dialects.symbols import main_function
 from xtac.targets.partitioning import operators
 from xtac.targets.target import Answer
@@ -25,6 +28,13 @@ def agree(got, wanted):
     finite = np.isfinite(wanted)
     allowed = 0.05 * np.abs(wanted[finite]).max(initial=0) if got.dtype.kind == "f" else 3
     return np.allclose(got[finite].astype(float), wanted[finite], rtol=0, atol=allowed)
+
+
+def reference(model):
+    module = import_tflite(memoryview(model))
+    if not any(map(has_numpy_kernel, module.walk())):
+        return run(model)
+    return evaluate_module(module, *ordinary_inputs(module))
 
 
 def probe(model, pipe):
@@ -47,7 +57,7 @@ def probe(model, pipe):
         return pipe.send(Answer.FAILS_LATE)
     pipe.send(Answer.TAKES)
     try:
-        wanted = run(model)
+        wanted = reference(model)
     except RuntimeError:  # LiteRT has no kernel of its own to compare with.
         return None
     got = [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]

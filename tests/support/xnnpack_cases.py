@@ -1,10 +1,13 @@
 """Small models on both sides of each of XNNPACK's rules. The last op of each is its subject."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr
 
+from support.custom_cases import model, pool_and_unpool
+from support.custom_cases import pool as pool_with_places
 from support.graphs import build, noise, quantized, tensor
 from xtac.dialects import tfl
 from xtac.dialects.elements import from_array
@@ -353,6 +356,10 @@ def custom(code, shapes, result, of=F32):
 EMPTY_MAP = b"\x00\x01\x00\x00\x24\x01"  # As a flexbuffer.
 
 
+def maxima(**options):
+    return partial(model, lambda b, x: pool_with_places(b, x, **options)[0], [(4, 6, 2)])
+
+
 def others():
     for label, of in TYPES.items():
         yield f"variable {label}", variable((2, 3), of)
@@ -363,6 +370,17 @@ def others():
     yield "attention f16", custom(attention, [heads] * 3 + [(1, 1, 3, 3)], heads, F16)
     yield "attention mask", custom(attention, [heads] * 3 + [(1, 1, 3, 1)], heads)
     yield "unknown custom op", custom("Unknown", [heads], heads)
+    yield "Flex op", custom("FlexErf", [heads], heads)
+    yield "unpool", partial(model, pool_and_unpool, [(4, 6, 2)])
+    yield (
+        "unpool of a padded pool",
+        partial(model, partial(pool_and_unpool, size=(3, 2)), [(4, 5, 2)]),
+    )
+    yield "unpool SAME", partial(model, partial(pool_and_unpool, back=1), [(4, 6, 2)])
+    yield "pool gives places", partial(model, pool_with_places, [(4, 6, 2)])
+    yield "pool drops places", maxima()
+    yield "pool overlaps", maxima(steps=(1, 1))
+    yield "pool clamps", maxima(activation=1)
     yield "densify dense", one(tfl.DensifyOp, const((2, 2)))
     yield "weights as a result", one(tfl.DequantizeOp, const((2, 2), F16), to=F32)
     yield "sparse weights", one(tfl.FullyConnectedOp, (2, 4), sparse)
