@@ -1,4 +1,4 @@
-"""Rules that compute the magnitudes of a Fourier transform with matrix products.
+"""Rules that compute the magnitudes and the parts of a Fourier transform with matrix products.
 
 LiteRT transforms in float64, so even its faintest bin is right. The products cancel, and leave on
 every bin an error of the strongest one, which a logarithm brings out.
@@ -22,7 +22,7 @@ _LONGEST_TRANSFORM = 2048
 _SHORTEST_SPLIT = 64
 
 
-def _frames(op: tfl.ComplexAbsOp, b: Builder) -> tuple[Value, int]:
+def _frames(op: tfl.Unary, b: Builder) -> tuple[Value, int]:
     """Return the rows whose transform `op` reads, and its length. Raises `Unknown`."""
     source = op.input.owner
     while isinstance(source, tfl.Reshaping):
@@ -85,6 +85,31 @@ def spectrum_is_nearly_matrix_product(op: tfl.ComplexAbsOp, b: Builder) -> Value
 def spectrum_nearly_in_two_stages(op: tfl.ComplexAbsOp, b: Builder) -> Value:
     """abs(rfft(x)) = abs(B @ (A @ x)), nearly, whatever reads it"""
     return _in_two_stages(op, b, *_frames(op, b))
+
+
+@rewrite(tfl.RealOp, tfl.ImagOp, kind=Kind.CONDITIONAL)
+def spectrum_part_is_matrix_product(op: tfl.Unary, b: Builder) -> Value:
+    """real(rfft(x)) = even(x) @ cosines, and imag(rfft(x)) = odd(x) @ sines"""
+    frames, length = _frames(op, b)
+    if later := magnifier(op.output, past_sums=True):
+        raise Unknown(f"{could_magnify(later)}; --allow-inexact permits that")
+    return _part(op, b, frames, length)
+
+
+@rewrite(tfl.RealOp, tfl.ImagOp, inexact=True)
+def spectrum_part_is_nearly_matrix_product(op: tfl.Unary, b: Builder) -> Value:
+    """real(rfft(x)) = even(x) @ cosines, nearly, whatever reads it, and so for imag"""
+    return _part(op, b, *_frames(op, b))
+
+
+def _part(op: tfl.Unary, b: Builder, frames: Value, length: int) -> Value:
+    """No range is asked for: a partial sum is at most a few times the largest result."""
+    from xtac.passes.rewrites.formulas.fourier import part_of_spectrum
+    from xtac.passes.rewrites.formulas.lowering import lowered
+
+    is_imaginary = isinstance(op, tfl.ImagOp)
+    (part,) = lowered(b, lambda x: [part_of_spectrum(x, length, imaginary=is_imaginary)], [frames])
+    return b.reshape(part, known_shape(op.output))
 
 
 def _in_one_stage(op: tfl.ComplexAbsOp, b: Builder, frames: Value, length: int) -> Value:
