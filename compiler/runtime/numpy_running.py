@@ -24,6 +24,7 @@ from xtac.dialects.semantics import Expansion, Unknown, kernels
 from xtac.dialects.symbols import callee_of, functions_of
 from xtac.dialects.tensors import Array, Value, facts, is_absent, numpy_dtype
 from xtac.dialects.tfl.evaluation import evaluate
+from xtac.dialects.tfl.flex import flex_name
 from xtac.passes.framework.diagnostics import op_error
 
 _MOST_NESTING = 64
@@ -61,7 +62,7 @@ class Interpreter:
             except (Unknown, ValueError) as unknown:
                 raise op_error(op, f"cannot be run with NumPy: {unknown}") from None
             for result, array in zip(op.results, arrays, strict=True):
-                if array is not None and facts(result).kind != "resource":
+                if array is not None and facts(result).kind not in ("resource", "variant"):
                     self._observe(result, array)
             for x in op.operands:
                 if last_reader[x] is op:  # Otherwise a large model would hold all of its tensors.
@@ -106,6 +107,8 @@ class Interpreter:
                 if str(operands[0]) not in self._variables:
                     raise Unknown("the variable has no value yet")
                 return [self._variables[str(operands[0])]]
+            case tfl.CustomOp() if flex_name(op):
+                return list(kernels[op](op, *operands))
             case tfl.CustomOp() if not kernels.find(op) and isinstance(
                 gradients.find(op), Expansion
             ):
