@@ -1,0 +1,1 @@
+"""How much working memory a model needs, and where it goes."""
