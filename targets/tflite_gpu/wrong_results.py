@@ -13,7 +13,7 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, constant_ints
 from xtac.dialects.tensors import Value, dims, facts, rank
 from xtac.dialects.tfl.range_analysis import range_of
-from xtac.targets.litert_gpu import faults, lanes, portable, values
+from xtac.targets.litert_gpu import counting, faults, lanes, portable, values
 from xtac.targets.litert_gpu.operands import (
     is_constant,
     lengths_by_place,
@@ -40,6 +40,7 @@ TARGET.shares(values.pool_stays_above_its_start, _WRONG)
 TARGET.shares(values.compared_channels_are_finite, _WRONG)
 TARGET.shares(values.padding_is_finite, _WRONG)
 TARGET.shares(values.floor_does_not_vanish, _WRONG)
+TARGET.shares(counting.whole_floats_are_counted, _WRONG)
 
 
 def _held(value: Value) -> dict[str, int]:

@@ -72,6 +72,19 @@ def test_check_takes_the_forms_as_the_accelerator_does():
     assert not coverage.causes
 
 
+@pytest.mark.parametrize("kind", ["float32", quantized()], ids=str)
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_weights_that_several_products_share_are_stored_once(batch, kind):
+    def body(b, one, other, weights):
+        return [b.op(tfl.BatchMatMulOp, left, weights, adj_y=True) for left in (one, other)]
+
+    module = graph(body, x(2, 3, 256), x(2, 5, 256), c(*batch, 256, 256, of=kind))
+    size = len(to_tflite(module))
+    fit(module)
+    assert not forms_in(to_tflite(module))
+    assert len(to_tflite(module)) < 1.2 * size
+
+
 def calling(make, inner):
     """Return a model whose one op runs the main function of `inner`, as @inner."""
     function = main_function(inner)

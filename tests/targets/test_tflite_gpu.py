@@ -13,6 +13,7 @@ from support.gpu_cases import (
     one,
     one_hot,
     sparse_convolution,
+    stated,
     twice,
     x,
 )
@@ -139,6 +140,14 @@ def dequantized(*shape):
     return graph(lambda b, v, w: b.op(tfl.MulOp, v, b.dequantize(w)), x(*shape), c(*shape, of=Q))
 
 
+def counted(step):
+    def body(b, marks):
+        whole = b.op(tfl.MulOp, b.cast(marks, "float32"), b.constant(step))
+        return b.cast(b.op(tfl.AddOp, whole, b.constant(1.0)), "int32")
+
+    return stated(graph(body, x(1, 8, of="int32")), 0, 3)
+
+
 def cases():
     """Where a case of litert-gpu does not serve."""
     tanh, image = one(tfl.TanhOp, x(4, 6)), x(*IMAGE)
@@ -230,6 +239,7 @@ def cases():
         "padding_survives_printing": pair(
             lambda value: padded(lambda b, v: b.op(tfl.TanhOp, v), value), 1e-7, 0.25
         ),
+        "whole_floats_are_counted": (counted(4096.0), counted(16.0)),
         "merged_padding_is_neutral": (padded(convolve, 1.0), padded(convolve)),
     }
 
@@ -301,6 +311,19 @@ def test_weights_with_a_scale_for_each_row_reach_the_gpu():
     assert place(module).left_on_host
     assert not fit(module).left_on_host
     assert op_names(module)[-3:] == ["fully_connected", "mul", "add"]
+
+
+def test_a_choice_among_quantized_constants_is_folded():
+    def body(b, value, *choices):
+        chosen = b.op(tfl.SelectV2Op, b.constant([[True, False] * 4]), *choices)
+        return b.op(tfl.AddOp, value, chosen)
+
+    module = graph(body, x(1, 8, of=Q), c(1, 8, of=Q), c(1, of=Q))
+    before = outputs(module)
+    fit(module)
+    assert_same(before, outputs(module))
+    assert op_names(module)[-1:] == ["add"]
+    assert "select_v2" not in op_names(module)
 
 
 def test_padding_is_kept_apart_from_an_average():

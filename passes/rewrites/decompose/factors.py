@@ -13,7 +13,7 @@ from xtac.dialects.constants import constant_array, constant_elements, constant_
 from xtac.dialects.elements import from_buffer, to_buffer
 from xtac.dialects.quant import QuantizedType, Uniform
 from xtac.dialects.semantics import Unknown, ranked_shape
-from xtac.dialects.tensors import DYNAMIC, Array, Value, facts, tensor_type
+from xtac.dialects.tensors import DYNAMIC, Array, Value, facts, tensor_type, uniform
 from xtac.dialects.tfl.builder import Builder, constant_op
 from xtac.passes.framework.rule import Declined, Kind, rewrite
 from xtac.passes.rewrites.decompose.matmuls import require_one_batch_axis_if_hybrid
@@ -72,9 +72,15 @@ def product_with_rows_is_fully_connected(op: tfl.BatchMatMulOp, b: Builder) -> V
     """batch_matmul(x, w, adj_y) = fully_connected(x, w), which copies no constant w"""
     if op.adj_x or not op.adj_y or len(ranked_shape(op.y)) != 2 or not is_weights(op.y):
         return Declined("it does not multiply by the rows of a constant matrix")
-    if {facts(x).kind for x in op.operands} != {"float32"}:
-        return Declined("the two ops have other kernels for quantized operands")
-    return b.op(tfl.FullyConnectedOp, op.x, op.y, keep_num_dims=True)
+    scaled = uniform(op.y)
+    is_hybrid = facts(op.y).kind == "int8" and scaled is not None and scaled.axis in (None, 0)
+    if facts(op.x).kind != "float32" or not (is_hybrid or facts(op.y).kind == "float32"):
+        return Declined("the two ops have other kernels for these types")
+    require_one_batch_axis_if_hybrid(op)
+    asymmetric = op.asymmetric_quantize_inputs
+    return b.op(
+        tfl.FullyConnectedOp, op.x, op.y, keep_num_dims=True, asymmetric_quantize_inputs=asymmetric
+    )
 
 
 @rewrite(tfl.BatchMatMulOp, kind=Kind.ROUNDING, any_shape=True)

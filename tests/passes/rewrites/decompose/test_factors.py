@@ -25,6 +25,14 @@ def test_rows_of_a_constant(outer, units, kind):
     assert_preserves(rules.product_with_rows_is_fully_connected, module)
 
 
+@pytest.mark.parametrize("asymmetric", [False, True])
+@pytest.mark.parametrize("kind", [Q, quantized([0.01, 0.02, 0.03, 0.04], axis=0)], ids=str)
+def test_rows_of_quantized_weights(kind, asymmetric):
+    options = {"adj_y": True, "asymmetric_quantize_inputs": asymmetric}
+    module = product(x(2, 3, 16), c(4, 16, of=kind), **options)
+    assert_preserves(rules.product_with_rows_is_fully_connected, module)
+
+
 @few
 @given(
     st.lists(lengths, max_size=2),
@@ -88,8 +96,8 @@ BY_MATRIX = quantized([0.01, 0.02], axis=0)
         ),
         (
             rules.product_with_rows_is_fully_connected,
-            product(x(3, 4), c(4, 4, of=Q), adj_y=True),
-            "the two ops have other kernels for quantized operands",
+            product(x(3, 4, of=Q), c(4, 4, of=Q), adj_y=True),
+            "the two ops have other kernels for these types",
         ),
         (rules.adjoint_is_transpose, product(x(3, 4), x(4, 4)), "it transposes no operand"),
         (
