@@ -18,6 +18,7 @@ from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.resizing.batch import fixes_its_shape
+from xtac.passes.rewrites.reasoning.shapes import RANK
 from xtac.targets.target import Answer, Target
 
 _Form: TypeAlias = Callable[[Builder, Value, Sequence[int]], Value]
@@ -45,6 +46,18 @@ def _joined(b: Builder, x: Value, axes: Sequence[int], rows: int = 0) -> Value:
             return b.slice(longer, tfl.with_length((0,) * len(shape), axis, rows), sizes)
         x = b.op(tfl.ConcatenationOp, x, extra, axis=axis, shape=shape)
     return x if free else _counted(b, x, axes)
+
+
+def _joined_at_rank_4(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """A PACK of one tensor adds an axis, and unlike a RESHAPE passes its lengths on."""
+    shape = facts(x).shape or ()
+    if not 1 < len(shape) < RANK:
+        raise Unknown("it has no axes to gain")
+    added = RANK - len(shape)
+    for _ in range(added):
+        x = b.op(tfl.PackOp, x, axis=0, values_count=1)
+    checked = _joined(b, x, [*range(added), *(added + axis for axis in axes)], rows=1)
+    return b.reshape(checked, shape)
 
 
 def _split_in_one(b: Builder, x: Value, axes: Sequence[int]) -> Value:
@@ -122,12 +135,15 @@ class Guards:
     def _guard(self, x: Value, axes: Sequence[int]) -> None:
         """Use the first form that the target takes, or else the first that it leaves alone."""
         uses = [use for use in x.uses if type(use.operation) is not ReturnOp]
-        first, ranked = len(self._made), list[tuple[int, int, _Form]]()
-        for form in (_joined, _split_in_one, partial(_joined, rows=1)):
+        first, ranked = len(self._made), list[tuple[tuple[int, bool], int, _Form]]()
+        for form in (_joined, _split_in_one, partial(_joined, rows=1), _joined_at_rank_4):
             with suppress(Unknown):
-                self._build(form, x, axes)
-                answers = [self._target.verdict(op).answer for op in self._ops_from(first)]
-                ranked.append((max(map(list(Answer).index, answers)), len(ranked), form))
+                # A verdict may depend on whether the result is read.
+                reader = ReturnOp(self._build(form, x, axes))
+                verdicts = [self._target.verdict(op) for op in self._ops_from(first)]
+                reader.drop_all_references()
+                worst = max((list(Answer).index(v.answer), v.wants_a_cure) for v in verdicts)
+                ranked.append((worst, len(ranked), form))
             self._erase_from(first)
         with suppress(Unknown):
             checked = self._build(min(ranked)[2] if ranked else _counted, x, axes)
