@@ -40,6 +40,7 @@ _REQUIRED = (
 )
 """These say what is to be compiled, or change nothing that runs. Verification leaves them in."""
 _CHANGE_INTERFACE, _EXPAND_RECURRENT = "tfl-change-interface", "tfl-expand-recurrent"
+_LEGALIZE = "tfl-legalize-custom-ops"
 """These often leave a model as it is. They count their `changes`."""
 
 
@@ -72,11 +73,13 @@ class TacPipeline:
     """Of the tensors that a run of the result showed not to fit the device, for `tfl-rescale`."""
     allow_interface_change: bool = False
     has_recurrent_layers: bool = False
+    has_custom_ops: bool = False
 
     def suited_to(self, module: ModuleOp) -> TacPipeline:
         """Return the pipeline with the passes that only some models need."""
-        has_layers = any(isinstance(op, tfl.Recurrent) for op in all_ops(module))
-        return replace(self, has_recurrent_layers=has_layers)
+        kinds = set(map(type, all_ops(module)))
+        has_layers = any(issubclass(kind, tfl.Recurrent) for kind in kinds)
+        return replace(self, has_recurrent_layers=has_layers, has_custom_ops=tfl.CustomOp in kinds)
 
     @property
     def spec(self) -> str:
@@ -146,11 +149,13 @@ class TacPipeline:
         options = f"{{target={spec}{' allow-inexact' * self.allow_inexact}}}"
         changing = (_CHANGE_INTERFACE + options) * self.allow_interface_change
         expanding = (_EXPAND_RECURRENT + options) * self.has_recurrent_layers
+        legalizing = f"{_LEGALIZE}{{target={spec}}}" * self.has_custom_ops
         if self.text is None:
             steps = (
                 *settings,
                 *_optional("--before", self.before, registry),
                 *_optional(f"the passes of {target.name}", target.before, registry),
+                *_optional("the pipeline", legalizing, registry),
                 *pins,
                 *_optional("the pipeline", ",".join(filter(None, (changing, expanding))), registry),
                 Fallback((TargetAnnotation((self.spec,)), FitToTarget(), SymbolDCE())),
@@ -241,7 +246,7 @@ class Candidate:
     def added_passes(self) -> tuple[str, ...]:
         """The names of the stages besides fitting, unless they left no work in the result."""
         counters = self.ctx.statistics.counters
-        own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, Rescale.name
+        own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _LEGALIZE, Rescale.name
         idle = [name for name in own if not counters[f"{name}/changes"]]
         added = [p for p in self.stages.values() if p.name not in (FitToTarget.name, *idle)]
         return tuple(p.name for p in self._not_undone(self.manager.steps) if p in added)

@@ -68,6 +68,7 @@ PASSES = {
     "tfl-fold-constants-to-subgraph": "tac.multi_device.fold_constants",
     "tfl-get-alternative-subgraph": "tac.multi_device.alternatives",
     "tfl-get-op-cost": "tac.multi_device.op_cost",
+    "tfl-legalize-custom-ops": "custom.legalize",
     "tfl-infer-shapes": "inputs.infer_shapes",
     "tfl-inline-subgraphs": "tac.multi_device.inline_subgraphs",
     "tfl-legalize-views": "tac.multi_device.legalize_views",

@@ -46,6 +46,7 @@ _FAMILIES = (
     "decompose.detours",
     "decompose.extremes",
     "decompose.spectra",
+    "decompose.custom_ops",
     "simplify.fusions",
     "simplify.affine",
     "speed.selections",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from xtac.dialects import tfl
 from xtac.dialects.stablehlo import CompositeOp
+from xtac.dialects.tfl.flex import NO_FLEX_OP, needs_tensorflow
 from xtac.dialects.tfl.mediapipe import TRANSPOSE_CONV
 from xtac.targets.litert_gpu.target import TARGET
 from xtac.targets.target import Answer
@@ -23,6 +24,9 @@ _COMPOSITES = _CRASHING | {
     *("odml.cache_update", "odml.rope", "odml.runtime_bmm", "odml.sdpa_transposed", "odml.swiglu"),
     "custom_call.rotary_positional_embedding",
 }
+
+
+TARGET.requires(NO_FLEX_OP, tfl.CustomOp, stops_loading=True)(needs_tensorflow)
 
 
 @TARGET.requires("a custom op is one that the accelerator knows", tfl.CustomOp)

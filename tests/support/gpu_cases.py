@@ -7,6 +7,7 @@ from flatbuffers import flexbuffers
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, StringAttr, UnitAttr, f64
 from xdsl.dialects.func import FuncOp
 
+from support.custom_cases import flex
 from support.gpu_values import LONG, applied, around, ints, masked, on, pool, top
 from support.graphs import build, quantized, tensor
 from xtac.dialects import tfl
@@ -306,6 +307,7 @@ def cases():
             one(tfl.DequantizeOp, x(4, of=k), element="float32") for k in ("float16", Q)
         ),
         "axes_are_int32": (arg_max("int64"), arg_max("int32")),
+        "needs_tensorflow": (graph(lambda b, v: flex(b, "Erf", v), x(2, 4)), tanh),
         "custom_op_is_known": (graph(spectrogram, x(8, 1)), tanh),
         "reads_nothing_densified": (graph(sparse_convolution, x(1, 6, 6, 4), c(4)), plain_conv),
         "amounts_are_int32": (slice_with("int64"), slice_with("int32")),
