@@ -17,6 +17,7 @@ from xtac.dialects.rewrite_limits import DEFAULT_LIMITS
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
 from xtac.targets.costs import HOST_COSTS, Costs
+from xtac.targets.memory.model import MemoryModel
 from xtac.targets.partitioning import Partition, operators, partitions_of
 from xtac.targets.placed import Placed
 from xtac.targets.verdicts import TAKEN, Answer, TargetError, Verdict
@@ -73,6 +74,8 @@ class Target:
     rewrite_limits = DEFAULT_LIMITS
     lowers_versions = False
     """Whether fitting gives each op the lowest version that it needs, rewritten or not."""
+    memory: MemoryModel | None = None
+    """How much working memory a model needs, for a device on which that is scarce."""
 
     def __init__(
         self,
