@@ -32,7 +32,7 @@ def evaluate(
     if gives and not takes and not isinstance(op, tfl.Stateful) and op.operands:
         raise Unknown("it has no strings to make its result of")
     quantizations = {facts(value).quantization for value in (*op.operands, *op.results)} - {None}
-    only_moves = isinstance(op, tfl.Movement) and len(quantizations) == 1
+    only_moves = isinstance(op, tfl.Movement | tfl.Select) and len(quantizations) == 1
     if getattr(op, "fused_activation_function", "NONE") != "NONE":
         only_moves = False
     takes_stored = only_moves or isinstance(op, _HANDLE_QUANTIZATION + _IGNORE_QUANTIZATION)
