@@ -94,6 +94,14 @@ def test_float16_overflows_on_the_given_inputs_and_a_harmless_infinity_is_not_bl
     assert found.culprit.op == "SQUARE"
 
 
+def test_an_int16_port_is_passed_and_an_input_that_is_an_output_is_no_fault(gpu):
+    def body(b, x, y):
+        return b.op(tfl.AbsOp, x), x, b.op(tfl.ReverseV2Op, y, b.ints((1,)))
+
+    module = build(body, tensor(1, 4), tensor(1, 4, of="int16"))
+    assert checked(gpu, module, TARGET).status == "same"
+
+
 def test_each_signature_is_run(gpu):
     kind = "tensor<1x1x1x4xf32>"
     functions = [

@@ -8,15 +8,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from xdsl.ir import Operation
 
 from xtac.compiler.formats.tflite import keys
+from xtac.compiler.formats.tflite.entries import Entry
 from xtac.compiler.runtime.children import Call, Outcome, two_children
 from xtac.compiler.runtime.model_files import as_scratch_file
 from xtac.compiler.verification import doubts, tolerance
 from xtac.compiler.verification.judge import Model
-from xtac.compiler.verification.patterns import POSITIVE
+from xtac.compiler.verification.patterns import POSITIVE, Pattern
 from xtac.compiler.verification.probes import PROBES, TAME, Caller, Probe
 from xtac.compiler.verification.roles import Roles
+from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import all_ops
 from xtac.dialects.precision import Precision
 from xtac.dialects.semantics import Unknown
@@ -82,7 +85,7 @@ class Reference:
     def given(self) -> Iterator[Expected]:
         return (self._expected(probe, None) for probe in self._caller.given(self._keys))
 
-    def _expected(self, probe: Probe, tame: Any) -> Expected:
+    def _expected(self, probe: Probe, tame: Pattern | None) -> Expected:
         try:
             calls = self._caller.calls(probe, self._keys, 1 + self._model.has_state, tame)
         except Unknown as unknown:
@@ -98,8 +101,9 @@ class Reference:
         self, expected: Expected, call: int, outputs: Mapping[str, Array]
     ) -> tuple[float, str]:
         """Return the largest error of a call's outputs, and a text if one is too far off."""
-        worst = 0.0
-        for name, wanted in expected.wanted.results[call].items():
+        worst, signature = 0.0, expected.calls[call].signature
+        for name in _computed(self._model.entries[signature]):
+            wanted = expected.wanted.results[call][name]
             error = _error(wanted, outputs[name], self._share)
             step = 256.0**-wanted.itemsize * (wanted.dtype.kind in "iu" and wanted.itemsize <= 2)
             allowed = max(self._share, step)
@@ -109,7 +113,6 @@ class Reference:
                     (min(_error(wanted, x, self._share), 1) for x in others), default=0
                 )
             if error > allowed:
-                signature = expected.calls[call].signature
                 what = f"output '{name}'" + f" of '{signature}'" * bool(signature)
                 how = f"is off by {error:.2g} of its range, where {allowed:.2g} is allowed"
                 how = how if np.isfinite(error) else "has infinities, NaN or another shape"
@@ -129,6 +132,14 @@ class Reference:
                     runs.append(on_cpu(path, calls))
             self._spreads[expected.probe] = [run for run in runs if not run.error]
         return self._spreads[expected.probe]
+
+
+def _computed(entry: Entry) -> list[str]:
+    """The accelerator's API does not fill an output that is an input or a constant."""
+    end = entry.function.get_return_op()
+    assert end is not None
+    owners = {name: end.operands[port.position].owner for name, port in entry.outputs.items()}
+    return [n for n, op in owners.items() if isinstance(op, Operation) and not is_tensor_source(op)]
 
 
 def _has_nan(array: Array) -> bool:
