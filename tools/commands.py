@@ -21,7 +21,7 @@ from xtac.tools import summary
 from xtac.tools.console import Console, printable
 
 if TYPE_CHECKING:
-    from xtac.compiler.driver.compilation import CompileJob
+    from xtac.compiler.driver.compile_job import CompileJob
     from xtac.compiler.report.record import Compilation
 
 

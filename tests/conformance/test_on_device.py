@@ -95,11 +95,17 @@ def test_float16_overflows_on_the_given_inputs_and_a_harmless_infinity_is_not_bl
 
 
 def test_an_int16_port_is_passed_and_an_input_that_is_an_output_is_no_fault(gpu):
-    def body(b, x, y):
-        return b.op(tfl.AbsOp, x), x, b.op(tfl.ReverseV2Op, y, b.ints((1,)))
+    def body(b, x, y, z):
+        return b.op(tfl.AbsOp, x), z, b.op(tfl.ReverseV2Op, y, b.ints((1,)))
 
-    module = build(body, tensor(1, 4), tensor(1, 4, of="int16"))
-    assert checked(gpu, module, TARGET).status == "same"
+    module = build(body, tensor(1, 4), tensor(1, 4, of="int16"), tensor(1, 4))
+    found = checked(gpu, module, TARGET)
+    assert found.status == "same", found.detail
+
+
+def test_the_gpu_is_not_blamed_for_what_its_api_does_on_the_cpu_too(gpu):
+    twice = build(lambda b, x: [b.op(tfl.AbsOp, x)] * 2, tensor(1, 4))
+    assert checked(gpu, twice, TARGET).status == "unverified"
 
 
 def test_each_signature_is_run(gpu):

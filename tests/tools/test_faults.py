@@ -153,7 +153,7 @@ def test_a_place_that_cannot_be_written(folder, output):
 
 
 def test_a_bug_prints_one_line_and_writes_a_reproducer(folder):
-    bug = "    from xtac.compiler.driver import compilation; compilation.place_subgraphs = None"
+    bug = "    from xtac.compiler.driver import compile_job; compile_job.place_subgraphs = None"
     done = xtac(*COMPILE, *plugin(folder, bug))
     (line,) = done.stderr.splitlines()
     (report,) = (folder / "temporary").iterdir()
