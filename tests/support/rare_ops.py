@@ -1,5 +1,7 @@
 """One-op models of the builtins that accelerators have no kernel for."""
 
+from functools import partial
+
 import numpy as np
 from xdsl.ir import Block, Region
 
@@ -120,3 +122,148 @@ PADDED_WINDOWS = {
         (4, 5), stablehlo.AddOp, 0.5, (2, 3), (1, 2), [(-1, 2), (1, -2)], (2, 3), (3, 1)
     ),
 }
+
+
+def segments(kind, ids, count=None, of="float32", rows=(5,)):
+    """Without `ids`, they are an input that is clamped to the segments."""
+
+    def body(b, v, *given):
+        if given:
+            numbers = b.op(tfl.MinimumOp, given[0], b.ints(count - 1))
+        operands = [numbers if given else b.ints(ids), *([b.ints(count)] if count else [])]
+        return b.op(kind, v, *operands)
+
+    return build(body, tensor(*rows, 3, of=of), *[tensor(*rows, of="int32")] * (ids is None))
+
+
+def scatter(indices, shape=(4, 5, 2)):
+    """`indices` are constants, or the length of those that are computed."""
+    depth = indices if isinstance(indices, int) else len(indices[0])
+
+    def body(b, v, given):
+        places = b.op(tfl.FloorModOp, given, b.ints(4)) if indices == depth else b.ints(indices)
+        return b.op(tfl.ScatterNdOp, places, v, b.ints(shape))
+
+    return build(body, tensor(3, *shape[depth:]), tensor(3, depth, of="int32"))
+
+
+def reversed_rows(shape, batch_dim, seq_dim):
+    def body(b, v, given):
+        lengths = b.op(
+            tfl.FloorModOp, b.op(tfl.MulOp, given, b.ints(3)), b.ints(shape[seq_dim] + 1)
+        )
+        return b.op(tfl.ReverseSequenceOp, v, lengths, batch_dim=batch_dim, seq_dim=seq_dim)
+
+    return build(body, tensor(*shape), tensor(shape[batch_dim], of="int32"))
+
+
+def hlo_gather(shape, starts, result, moved, sizes, offset_dims, collapsed=(), along=None):
+    options = {"start_index_map": moved, "slice_sizes": sizes, "offset_dims": offset_dims}
+    options |= {"collapsed_slice_dims": collapsed, "shape": result}
+    options["index_vector_dim"] = len(starts) - 1 if along is None else along
+    return build(
+        lambda b, *operands: b.op(stablehlo.GatherOp, *operands, **options),
+        *(tensor(*shape), tensor(*starts, of="int32")),
+    )
+
+
+def plain(kind, *shapes, of="float32", **options):
+    types = (tensor(*shape, of=of) for shape in shapes)
+    return build(lambda b, *operands: b.op(kind, *operands, **options), *types)
+
+
+def l2_pool(**options):
+    window = {"filter_height": 3, "filter_width": 2, "stride_h": 2, "padding": "SAME"}
+    return plain(tfl.L2Pool2DOp, (1, 5, 4, 3), **window, **options)
+
+
+def _hlo(kind, of="float32"):
+    return plain(kind, (2, 5), (2, 5), of=of, shape=(2, 5))
+
+
+def _cases(rule, makers):
+    named = makers.items() if isinstance(makers, dict) else enumerate(makers)
+    return {f"{rule} {name}": (rule, make) for name, make in named}
+
+
+CASES = {
+    **_cases("conv-3d-transpose-is-transpose-conv", VOLUMES),
+    **_cases("reduce-window-is-slices", WINDOWS),
+    **_cases("padded-reduce-window-is-slices", PADDED_WINDOWS),
+    **_cases("local-response-is-pooling", [local_response]),
+    **_cases(
+        "l2-pool-is-average-pool", [l2_pool, partial(l2_pool, fused_activation_function="RELU6")]
+    ),
+    **_cases(
+        "dilate-is-pad",
+        [
+            lambda: build(
+                lambda b, v: b.op(tfl.DilateOp, v, b.ints([1, 3, 2]), b.constant(2.5)),
+                tensor(2, 3, 4),
+            )
+        ],
+    ),
+    **_cases(
+        "interior-pad-is-pad",
+        [
+            partial(interior_pad, (3, 4), 0.0, (1, -2), (0, 3), (2, 1)),
+            partial(interior_pad, (5,), -np.inf, (-1,), (2,), (0,)),
+        ],
+    ),
+    **_cases(
+        "segments-are-reduced-rows",
+        [
+            partial(segments, tfl.SegmentSumOp, [0, 0, 0, 1, 2]),
+            partial(segments, tfl.UnsortedSegmentMaxOp, [2, -1, 0, 2, 1], 3),
+            partial(segments, tfl.UnsortedSegmentProdOp, [[1, 3], [1, 0]], 4, rows=(2, 2)),
+            partial(segments, tfl.UnsortedSegmentSumOp, None, 3),
+            partial(segments, tfl.UnsortedSegmentMinOp, None, 4, "int32"),
+        ],
+    ),
+    **_cases(
+        "scatter-is-sum-of-rows",
+        [partial(scatter, 1), partial(scatter, 2), partial(scatter, [[1, 4], [3, 0], [1, 4]])],
+    ),
+    **_cases("diagonal-is-padded-column", [partial(plain, tfl.MatrixDiagOp, (2, 3))]),
+    **_cases(
+        "diagonal-is-first-column",
+        [
+            partial(plain, tfl.MatrixSetDiagOp, (2, m, n), (2, 3))
+            for m, n in ((3, 3), (3, 5), (7, 3))
+        ],
+    ),
+    **_cases(
+        "reverse-sequence-is-gather",
+        [partial(reversed_rows, (3, 4, 2), 0, 1), partial(reversed_rows, (4, 2, 3), 2, 0)],
+    ),
+    **_cases(
+        "bucket-is-count-of-boundaries",
+        [partial(plain, tfl.BucketizeOp, (3, 9), boundaries=(-0.5, 0, 0, 40), element="int32")],
+    ),
+    **_cases(
+        "fake-quant-is-rounding",
+        [
+            partial(plain, tfl.FakeQuantOp, (3, 19), min=low, max=high, num_bits=bits)
+            for low, high, bits in ((-0.3, 0.8, 8), (0.0, 6.0, 9), (-2.0, 0.0, 7))
+        ],
+    ),
+    **_cases(
+        "hlo-arithmetic-is-builtin",
+        [
+            *(partial(_hlo, kind) for kind in (stablehlo.AddOp, stablehlo.MaximumOp)),
+            *(partial(_hlo, kind, "int32") for kind in (stablehlo.MultiplyOp, stablehlo.MinimumOp)),
+            partial(_hlo, stablehlo.AndOp, "bool"),
+        ],
+    ),
+    **_cases(
+        "hlo-gather-is-gather",
+        {
+            "rows": partial(hlo_gather, (5, 3), (2, 4, 1), (2, 4, 3), (0,), (1, 3), (2,), (0,)),
+            "patches": partial(
+                hlo_gather, (4, 3, 6), (2, 5), (2, 2, 5, 3), (2, 0), (2, 2, 3), (0, 1, 3), (), 0
+            ),
+            "columns": partial(hlo_gather, (3, 7), (4, 1), (3, 4), (1,), (3, 1), (0,), (1,)),
+        },
+    ),
+}
+"""The name of a rule, and what makes a model for it."""

@@ -50,7 +50,7 @@ def reduce_like(b: Builder, op: tfl.Reduction, x: Value, axes: Sequence[int]) ->
     return b.reshape(reduced, [1 if i in axes else n for i, n in enumerate(known_shape(x))])
 
 
-def _transposed(b: Builder, x: Value, shape: Shape, perm: Sequence[int]) -> Value:
+def transposed(b: Builder, x: Value, shape: Shape, perm: Sequence[int]) -> Value:
     """Transpose `x`, seen as `shape`, at the lowest rank. The caller reshapes the result."""
     merged, order = merged_transpose(shape, perm)
     return b.transpose(b.reshape(x, merged), order) if len(merged) > 1 else x
@@ -59,7 +59,7 @@ def _transposed(b: Builder, x: Value, shape: Shape, perm: Sequence[int]) -> Valu
 def axes_last(b: Builder, x: Value, axes: Sequence[int]) -> Value:
     """Return the elements of `x` in the order that has these axes last. The caller reshapes it."""
     shape = fixed_shape(x)
-    return _transposed(b, x, shape, [*(i for i in range(len(shape)) if i not in axes), *axes])
+    return transposed(b, x, shape, [*(i for i in range(len(shape)) if i not in axes), *axes])
 
 
 @rewrite(tfl.MeanOp, kind=Kind.ROUNDING)
@@ -85,7 +85,7 @@ def mean_is_spatial(op: tfl.MeanOp, b: Builder) -> Value | Declined:
     if (shape, axes) == (image, (1, 2)):
         return Declined("it has that form already")
     rest = [axis for axis in range(len(shape)) if axis not in axes]
-    x = b.reshape(_transposed(b, op.input, shape, [*axes, *rest]), image)
+    x = b.reshape(transposed(b, op.input, shape, [*axes, *rest]), image)
     return b.reshape(reduce_like(b, op, x, (1, 2)), fixed_shape(op.output))
 
 
@@ -147,7 +147,7 @@ def _batch_last(b: Builder, x: Value, shape: Shape, perm: Sequence[int], step: i
     for start in range(0, count, step):
         n = min(step, count - start)
         columns = b.transpose(b.slice(rows, (start, 0), (n, math.prod(rest))), (1, 0))
-        moved = _transposed(b, columns, (*rest, n), inner)
+        moved = transposed(b, columns, (*rest, n), inner)
         pieces.append(b.transpose(b.reshape(moved, (-1, n)), (1, 0)))
     return b.concatenation(pieces, 0)
 

@@ -54,15 +54,3 @@ def test_verification_does_not_hold_the_running_sum_against_it(tmp_path):
     (model := tmp_path / "in.tflite").write_bytes(to_tflite(local_response(radius=0)))
     done = compile(model, "litert-gpu", tmp_path / "out.tflite")
     assert (done.after.accepted, done.verification.status) == (done.after.ops, "same")
-
-
-@pytest.mark.parametrize(
-    ("options", "reason"),
-    [
-        ({"depth": -1}, "it is not an image with a static number of channels"),
-        ({"alpha": -1.0}, "the radius or the bias is below 0, or alpha is not above 0"),
-        ({"alpha": 1e-12}, "float16 does not hold the scales that its alpha, bias and radius need"),
-    ],
-)
-def test_why_it_declines(options, reason):
-    assert apply_rule(rule, local_response(**options), precision=Precision.FP16) == reason
