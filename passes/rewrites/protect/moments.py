@@ -70,7 +70,7 @@ def as_shaped(b: Builder, x: Value, shape: Shape | None) -> Value:
 class Rescaling:
     """Repeats an expression, times `scale` to the power `degree`.
 
-    `scale` is a tensor of powers of two up to `most`, so float32 gives the same digits. `term`
+    `scale` is at most `most`. If it holds powers of two, float32 gives the same digits. `term`
     gives each term that is no constant at the new scale.
     """
 

@@ -7,6 +7,7 @@ power of two that its own largest element decides.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from xdsl.ir import Operation
 
@@ -58,15 +59,21 @@ def _is_scaled(x: Value) -> bool:
     return isinstance(op, tfl.MulOp | tfl.DivOp) and _comes_from_a_maximum(op.rhs)
 
 
-def _scale(b: Builder, x: Value, axes: tuple[int, ...], size: float, most: float) -> Value:
-    """Return the power of two, up to `most`, that brings each row's maximum just below `size`."""
+def _row_maxima(b: Builder, x: Value, axes: tuple[int, ...], size: float) -> Value:
     cap = min(size / 2 / b.precision.smallest, b.precision.largest)
     sizes = b.op(tfl.MinimumOp, b.op(tfl.AbsOp, x), b.constant(cap))
-    top = b.op(tfl.ReduceMaxOp, sizes, b.ints(axes), keep_dims=True)
+    return b.op(tfl.ReduceMaxOp, sizes, b.ints(axes), keep_dims=True)
+
+
+def _power_of_two(b: Builder, top: Value, size: float, most: float) -> Value:
     shares = b.op(tfl.MulOp, top, b.constant(2 / size))
     shares = b.op(tfl.MaximumOp, shares, b.constant(1.5 / most))  # Rounding cannot pass `most`.
     exponents = b.op(tfl.MulOp, b.op(tfl.LogOp, shares), b.constant(1 / math.log(2)))
     return b.op(tfl.PowOp, b.constant(0.5), b.op(tfl.FloorOp, exponents))
+
+
+def _quotient(b: Builder, top: Value, size: float, most: float) -> Value:
+    return b.op(tfl.DivOp, b.constant(size), b.op(tfl.MaximumOp, top, b.constant(size / most)))
 
 
 @rewrite(tfl.SqrtOp, tfl.RsqrtOp, tfl.PowOp, use=Use.PROTECT, kind=Kind.ROUNDING)
@@ -76,6 +83,19 @@ def squares_are_scaled(op: _Root, b: Builder) -> Value | Declined:
     The same for a sum, a variance, a floor and a square root. As s is a power of two, float32 gives
     the same bits unless the input's squares overflow or vanish there.
     """
+    return _root_of_scaled(op, b, _power_of_two)
+
+
+@rewrite(tfl.SqrtOp, tfl.RsqrtOp, tfl.PowOp, use=Use.PROTECT, kind=Kind.ROUNDING)
+def squares_are_divided(op: _Root, b: Builder) -> Value | Declined:
+    """As squares-are-scaled, with s = c / max(|x|), which needs no FLOOR"""
+    return _root_of_scaled(op, b, _quotient)
+
+
+def _root_of_scaled(
+    op: _Root, b: Builder, scale_for: Callable[[Builder, Value, float, float], Value]
+) -> Value | Declined:
+    """`scale_for(b, top, size, most)` gives a factor up to `most` that brings `top` near `size`."""
     require_half(b)
     require_float(*op.operands)
     is_reciprocal, radicand, half = _is_reciprocal(op), op.operands[0], b.precision
@@ -97,7 +117,7 @@ def squares_are_scaled(op: _Root, b: Builder) -> Value | Declined:
     # The squares may take half of the range, and epsilon a quarter.
     size = _power_below(math.sqrt(half.largest / 2 / gain))
     most = min(1 / half.smallest, _power_below(math.sqrt(half.largest / 4 / (epsilon or 1e-30))))
-    scale = _scale(b, x, moment.axes, size, most)
+    scale = scale_for(b, _row_maxima(b, x, moment.axes, size), size, most)
 
     def term(value: Value) -> Value:
         if value is summed.value:

@@ -21,9 +21,9 @@ RULES = [rule for rule in REGISTRY.rewrites.values() if rule.use is Use.PROTECT]
 ROWS, SQUARE = (1, 4, 32), (1, 4, 4)
 
 
-def protected(module):
+def protected(module, rules=RULES):
     ctx, result = REGISTRY.context(), clone_op(module)
-    assert apply_greedily(ctx, result, RULES, precision=Precision.FP16)
+    assert apply_greedily(ctx, result, rules, precision=Precision.FP16)
     assert not ctx.diagnostics, ctx.diagnostics[0]
     return result
 
@@ -32,8 +32,8 @@ def half_excess(module, inputs, wanted):
     return half_deviation(wanted, run(in_float16(module), inputs)[0]).excess
 
 
-def assert_cured(module, inputs):
-    result, (wanted,) = protected(module), run(module, inputs)
+def assert_cured(module, inputs, rules=RULES):
+    result, (wanted,) = protected(module, rules), run(module, inputs)
     assert half_excess(module, inputs, wanted)
     assert not half_excess(result, inputs, wanted)
     assert not apply_greedily(REGISTRY.context(), result, RULES, precision=Precision.FP16)
@@ -45,6 +45,14 @@ def test_a_normalisation_holds_for_rows_of_any_size(body):
     module = m.model(body, ROWS)
     result = assert_cured(module, [m.uneven_rows()])
     assert_keeps_its_kind(normalisations.squares_are_scaled, on_hard_values(module), Runner(result))
+
+
+@pytest.mark.parametrize("body", [m.torch_layer_norm, m.keras_layer_norm, m.torch_l2_norm])
+def test_the_same_with_no_floor(body):
+    rules = [normalisations.squares_are_divided, normalisations.scale_goes_to_the_data]
+    module = m.model(body, ROWS)
+    result = assert_cured(module, [m.uneven_rows()], rules)
+    assert_keeps_its_kind(rules[0], on_hard_values(module), Runner(result))
 
 
 @settings(seeded, max_examples=25)

@@ -1,4 +1,9 @@
 // RUN: xtac-opt %s --tfl-apply-rewrites='precision=fp16 rules=squares-are-scaled,scale-goes-to-the-data,divided-sum-is-mean,mask-product-stays-finite,mask-stays-finite,divisor-stays-positive,logarithm-keeps-its-floor' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='precision=fp16 rules=squares-are-divided' | FileCheck %s --check-prefix=DIVIDED
+
+// DIVIDED:      "tfl.reduce_max"
+// DIVIDED:      %[[SCALE:[0-9]+]] = tfl.div
+// DIVIDED-NEXT: tfl.mul(%arg0, %[[SCALE]])
 
 // CHECK-LABEL: @rms_norm(
 // CHECK:       "tfl.abs"(%arg0)
