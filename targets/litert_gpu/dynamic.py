@@ -22,6 +22,7 @@ _SIZING: dict[type[Operation], tuple[int, ...]] = {
     **dict.fromkeys((tfl.SparseToDenseOp, tfl.SegmentSumOp, tfl.RFFT2dOp), (1,)),
     **dict.fromkeys(tfl.Reduction.__subclasses__(), (1,)),
     **dict.fromkeys((tfl.SplitVOp, tfl.SpaceToBatchNdOp, tfl.BatchToSpaceNdOp), (1, 2)),
+    **dict.fromkeys(tfl.UnsortedSegments.__subclasses__(), (1, 2)),
     tfl.SliceOp: (1, 2),
     tfl.ScatterNdOp: (2,),
     tfl.RangeOp: (0, 1, 2),

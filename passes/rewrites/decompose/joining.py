@@ -12,7 +12,6 @@ from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Outcome, rewrite
 from xtac.passes.rewrites.reasoning.shapes import (
     fixed_shape,
-    is_weights,
     known_shape,
     require_same_elements,
 )
@@ -119,8 +118,8 @@ def broadcasting_is_explicit(op: tfl.Elementwise, b: Builder) -> Value | Decline
     if isinstance(op, tfl.PowOp) and facts(op.rhs).size == 1:
         return Declined("LiteRT has a kernel of its own for one exponent")
     choices = (op.x, op.y) if isinstance(op, tfl.SelectV2Op) else ()
-    if any(is_weights(x) and static_shape(x) != shape and facts(x).size > 1 for x in choices):
-        return Declined("the file would hold every copy of a constant choice")
+    if any(static_shape(x) != shape and facts(x).size > 1 for x in choices):
+        return Declined("a choice is broadcast, which choices-are-repeated is for")
 
     def widened(x: Value) -> Value:
         return x if fixed_shape(x) == shape else b.op(tfl.BroadcastToOp, x, b.ints(shape))
