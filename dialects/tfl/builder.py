@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import LocationAttr, NoneType, UnitAttr
 from xdsl.ir import Attribute, Operation, OpResult
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_elements, constant_ints, is_mutable
+from xtac.dialects.constants import constant_array, constant_elements, constant_ints, is_mutable
 from xtac.dialects.construction import operands_of, set_results
 from xtac.dialects.elements import Elements, from_array, from_buffer, to_buffer
 from xtac.dialects.precision import Precision
@@ -171,7 +171,12 @@ class Builder:
         return self.ops(kind, *operands, element=element, shapes=shapes, **options)[0]
 
     def like(self, op: tfl.LiteOp, *operands: Value, **changes: Any) -> Sequence[OpResult]:
-        """Make `op` again on other operands, with its options and its results' element types."""
+        """Make `op` again on other operands, with its options and its results' element types.
+
+        Raises `Unknown` if their shapes would have LiteRT compute a POW in another way.
+        """
+        if isinstance(op, tfl.PowOp) and _multiplies(*op.operands) != _multiplies(*operands):
+            raise Unknown("LiteRT has a kernel of its own for one exponent that is broadcast")
         elements = [facts(result).element for result in op.results]
         options: dict[str, Any] = {"element": elements, **op.option_values(), **changes}
         return self.ops(type(op), *operands, **options)
@@ -289,6 +294,14 @@ class Builder:
         if facts(x).element == element:
             return x
         return self.op(tfl.QuantizeOp, x, element=element)
+
+
+def _multiplies(base: Value, exponent: Value) -> bool:
+    """Say whether POW may take products. It does for one whole exponent, of another shape."""
+    shape, stored = facts(exponent).shape, constant_array(exponent)
+    if shape is None or not {*shape} <= {1} or shape == facts(base).shape:
+        return False
+    return stored is None or tfl.whole_exponent(stored.item()) is not None
 
 
 def _passes_through(op: tfl.Rearrangement) -> bool:

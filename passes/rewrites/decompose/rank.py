@@ -52,9 +52,8 @@ def elementwise_at_rank_4(op: tfl.Elementwise, b: Builder) -> Outcome:
     result = known_shape(op.output)
     if isinstance(op, tfl.SelectOp) and known_shape(op.condition) not in (result, ()):
         return Declined("the condition chooses along the leading axis")
-    # LiteRT raises to a single whole power by multiplying, but only where the shapes differ.
-    is_power = isinstance(op, tfl.PowOp) and set(known_shape(op.operands[1])) <= {1}
-    is_plain_power = is_power and _have_one_shape(op.operands)
+    # A power of two scalars keeps its kernel only if neither is broadcast.
+    is_plain_power = isinstance(op, tfl.PowOp) and _have_one_shape(op.operands)
     tensors = [value for value in op.operands if is_plain_power or not _is_single_constant(value)]
     shapes = [(1,) * (len(result) - len(s)) + s for s in map(known_shape, tensors)]
     # A dynamic length may turn out to be 1 in only one operand, so it joins no other.
@@ -69,8 +68,6 @@ def elementwise_at_rank_4(op: tfl.Elementwise, b: Builder) -> Outcome:
     if _is_in_view(view, *tensors):
         return _ALREADY
     operands = [view.of(b, value) if value in tensors else value for value in op.operands]
-    if is_power and _have_one_shape(operands) != is_plain_power:
-        return Declined("a power of operands of one shape would round differently")
     return _restored(b, op, [*b.like(op, *operands)])
 
 

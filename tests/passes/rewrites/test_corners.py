@@ -86,3 +86,14 @@ def test_a_power_of_scalars_keeps_its_kernel():
     before = [run(module, call) for call in calls]
     assert apply_rule(REGISTRY.rewrites["elementwise-at-rank-4"], module) is None
     np.testing.assert_array_equal(before, [run(module, call) for call in calls])
+
+
+def test_picking_one_row_does_not_leave_a_power_with_one_exponent():
+    """LiteRT would take 2.000009 for 2, and give a number for a negative base where it gave NaN."""
+
+    def body(b, x, exponents):
+        return b.slice(b.op(tfl.PowOp, x, exponents), (1, 0), (1, 3))
+
+    module = build(body, tensor(4, 3), tensor(4, 1))
+    reason = apply_rule(REGISTRY.rewrites["pick-rows-first"], module)
+    assert reason == "LiteRT has a kernel of its own for one exponent that is broadcast"
