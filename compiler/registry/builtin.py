@@ -109,6 +109,7 @@ TARGETS = {
     "litert-gpu": "targets.litert_gpu:TARGET",
     "tflite-gpu": "targets.tflite_gpu:TARGET",
     "xnnpack": "targets.xnnpack:TARGET",
+    "micro": "targets.micro:TARGET",
     "ethos-u55": "targets.ethos_u:U55",
     "ethos-u65": "targets.ethos_u:U65",
     "ethos-u85": "targets.ethos_u:U85",
