@@ -23,6 +23,7 @@ ENTRY_FUNCTION = "tf.entry_function"
 EXPORTED_NAMES = "tf_saved_model.exported_names"
 INDEX_PATH = "tf_saved_model.index_path"
 NO_NOTE = UnitAttr()
+SHAPE_NOTES = ("shape", "shape_signature")
 
 
 def note_fields(note: Attribute | None) -> Mapping[str, Attribute]:
@@ -52,6 +53,11 @@ def set_notes(result: OpResult, fields: Mapping[str, Attribute]) -> None:
     op = result.op
     entries = [make_note(fields if r is result else notes(r)) for r in op.results]
     op.attributes[RESULT_NOTES] = data_attribute(ArrayAttr, tuple(entries))
+
+
+def without_shapes(fields: Mapping[str, Attribute]) -> dict[str, Attribute]:
+    """For a tensor with a new shape: the file's own record of one would override the type."""
+    return {key: field for key, field in fields.items() if key not in SHAPE_NOTES}
 
 
 def interface_notes(function: FuncOp, side: str) -> list[Mapping[str, Attribute]]:

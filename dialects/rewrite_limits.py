@@ -32,6 +32,8 @@ class RewriteLimits:
     shortest_loop: int = 16
     """The elements that an inner loop needs to run at full speed."""
     cache_bytes: int = 1 << 20
+    most_copied_weights: int = 1 << 28
+    """The bytes that unrolling one loop may cost, on a device that holds weights for each op."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -1,13 +1,13 @@
-"""What the regions of loops and branches run, and the shapes that they give."""
+"""What the regions of loops and branches run, and the shapes that a block's ops give."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager
 
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, Region
 from xdsl.traits import SymbolTable
 
 from xtac.dialects.constants import is_tensor_source
@@ -25,6 +25,21 @@ def called_block(op: Operation) -> Block | None:
     return callee.regions[0].block if callee and has_body else None
 
 
+def body_of(region: Region) -> Block:
+    """Return the block of a loop's region, or that of the function that it only forwards to."""
+    block = region.block
+    match ops_in(block):
+        case [call, end] if (*call.operands, *call.results) == (*block.args, *end.operands):
+            return called_block(call) or block
+    return block
+
+
+def functions_run_by(op: Operation) -> list[FuncOp]:
+    """Return the functions that the regions of `op` themselves call."""
+    blocks = (called_block(inner) for region in op.regions for inner in region.ops)
+    return [f for block in blocks if block and isinstance(f := block.parent_op(), FuncOp)]
+
+
 def ops_run_by(op: Operation) -> Iterator[Operation]:
     """Yield each op in the regions of `op` and in what they call, however deep, once."""
     blocks = [block for region in op.regions for block in region.blocks]
@@ -37,27 +52,47 @@ def ops_run_by(op: Operation) -> Iterator[Operation]:
                 blocks.append(called)
 
 
+def inferred_shapes(op: Operation) -> Sequence[Shape]:
+    """Return the shapes that the operands give the results, or none if only the runtime knows."""
+    try:
+        return infer_shapes(op)
+    except (Unknown, ArithmeticError, LookupError, TypeError, ValueError):
+        return ()
+
+
+def _assume(restore: ExitStack, values: Sequence[Value], shapes: Sequence[Shape | None]) -> None:
+    for value, shape in zip(values, shapes, strict=False):
+        if shape is not None and shape != facts(value).shape:
+            restore.callback(set_type, value, value.type)
+            set_type(value, tensor_type(facts(value).element, shape))
+
+
+@contextmanager
+def as_loaded(ops: Sequence[Operation]) -> Iterator[bool]:
+    """Give each unranked result, for a while, the shape that the runtime works out on loading.
+
+    Yields whether there is any.
+    """
+    lacking = [op for op in ops for result in op.results if facts(result).shape is None]
+    with ExitStack() as restore:
+        for op in lacking:
+            _assume(restore, op.results, inferred_shapes(op))
+        yield bool(lacking)
+
+
 def shapes_returned(
     block: Block, shapes: Sequence[Shape | None], depth: int = 0
 ) -> list[Shape | None]:
     """Return the shapes that `block` gives for arguments of these. None is one that is unknown."""
     with ExitStack() as restore:
-
-        def assume(values: Sequence[Value], found: Sequence[Shape | None]) -> None:
-            for value, shape in zip(values, found, strict=False):
-                if shape is not None and shape != facts(value).shape:
-                    restore.callback(set_type, value, value.type)
-                    set_type(value, tensor_type(facts(value).element, shape))
-
-        assume(block.args, shapes)
+        _assume(restore, block.args, shapes)
         *ops, end = ops_in(block)
         for op in ops:
+            given = [facts(x).shape for x in op.operands]
             if isinstance(op, UnrealizedConversionCastOp):
-                assume(op.results, [facts(x).shape for x in op.operands])
+                _assume(restore, op.results, given)
             elif (called := called_block(op)) and depth < _DEEPEST:
-                given = [facts(x).shape for x in op.operands]
-                assume(op.results, shapes_returned(called, given, depth + 1))
+                _assume(restore, op.results, shapes_returned(called, given, depth + 1))
             elif not is_tensor_source(op):
-                with suppress(Unknown, ArithmeticError, LookupError, TypeError, ValueError):
-                    assume(op.results, infer_shapes(op))
+                _assume(restore, op.results, inferred_shapes(op))
         return [facts(x).shape for x in end.operands]

@@ -39,6 +39,9 @@ class Use(Enum):
     """On every op, and by `canonicalize`: its result is always simpler."""
     PROTECT = auto()
     """Last, on the ops that reach a device in float16. It stays whatever it costs."""
+    FIRST = auto()
+    """Before all others, on loops, branches and ops that lack a shape. Its results keep the
+    shapes that it gives them, and it is weighed with all the rewrites that it leads to."""
 
 
 class Kind(Enum):

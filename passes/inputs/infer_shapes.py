@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation, OpResult
+from xdsl.ir import Block, Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import set_type
-from xtac.dialects.notes import INTERFACE_NOTE, make_note, note_fields, notes, set_notes
+from xtac.dialects.notes import (
+    INTERFACE_NOTE,
+    SHAPE_NOTES,
+    make_note,
+    note_fields,
+    notes,
+    set_notes,
+    without_shapes,
+)
 from xtac.dialects.semantics import Unknown, infer_shapes
 from xtac.dialects.symbols import (
     callee_of,
@@ -39,7 +47,6 @@ from xtac.passes.rewrites.engine.editor import Editor
 from xtac.passes.rewrites.simplify.folding import fold_small_constants
 
 _MOST_FOLDED = 256
-_SHAPE_NOTES = ("shape", "shape_signature")
 
 
 @dataclass(frozen=True)
@@ -94,14 +101,9 @@ def refine(value: Value, shape: Shape | None) -> bool:
     if isinstance(value, OpResult):
         if "qtype" in value.op.properties:
             value.op.properties["qtype"] = value.type
-        if any(key in notes(value) for key in _SHAPE_NOTES):
-            set_notes(value, _without_shapes(notes(value)))
+        if any(key in notes(value) for key in SHAPE_NOTES):
+            set_notes(value, without_shapes(notes(value)))
     return True
-
-
-def _without_shapes(fields: Mapping[str, Attribute]) -> dict[str, Attribute]:
-    """The file's own record of a shape would override the type."""
-    return {key: field for key, field in fields.items() if key not in _SHAPE_NOTES}
 
 
 def retype(function: FuncOp, results: Sequence[Value]) -> None:
@@ -115,7 +117,7 @@ def retype(function: FuncOp, results: Sequence[Value]) -> None:
             entries = [dict(entry.data) for entry in held.data]
             for entry, type, value in zip(entries, types, values, strict=True):
                 if type != value.type and INTERFACE_NOTE in entry:
-                    kept = _without_shapes(note_fields(entry[INTERFACE_NOTE]))
+                    kept = without_shapes(note_fields(entry[INTERFACE_NOTE]))
                     entry[INTERFACE_NOTE] = make_note(kept)
             function.properties[holder] = ArrayAttr(map(DictionaryAttr, entries))
     function.function_type = FunctionType.from_lists(

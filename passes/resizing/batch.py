@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from operator import or_
 
@@ -12,8 +12,8 @@ from xdsl.ir import Attribute, Operation
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints
 from xtac.dialects.construction import ops_in, set_type
-from xtac.dialects.semantics import Unknown, infer_shapes
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, tensor_type, type_facts
+from xtac.dialects.tfl.bodies import inferred_shapes
 from xtac.passes.inputs.infer_shapes import refine
 from xtac.targets.partitioning import used_values
 
@@ -65,7 +65,7 @@ class Loosened:
         """The arguments with which the function raises, if those lengths change."""
 
     def _follow(self, op: Operation, mask: int) -> Iterable[tuple[Value, int]]:
-        shapes = _inferred(op)
+        shapes = inferred_shapes(op)
         # A SQUEEZE that names no axis drops the batch only while that is 1.
         has_any_rank = not shapes and (
             isinstance(op, tfl.SqueezeOp)
@@ -111,7 +111,7 @@ class Loosened:
                 refine(op.operands[index], shape)
         for op in ops_in(self._function.body.block) if self._static else ():
             if op not in self._ops and not all(facts(result).is_static for result in op.results):
-                for result, shape in zip(op.results, _inferred(op), strict=False):
+                for result, shape in zip(op.results, inferred_shapes(op), strict=False):
                     if not any(use.operation in self._ops for use in result.uses):
                         refine(result, shape)
 
@@ -129,10 +129,3 @@ def _may_crop(op: Operation) -> bool:
         n == DYNAMIC and isinstance(entry, slice) and (entry.stop, entry.step or 1) != (None, 1)
         for n, entry in zip(facts(op.input).shape or (), entries, strict=False)
     )
-
-
-def _inferred(op: Operation) -> Sequence[Shape]:
-    try:
-        return infer_shapes(op)
-    except (Unknown, ArithmeticError, LookupError, TypeError, ValueError):
-        return ()

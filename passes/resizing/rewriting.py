@@ -67,6 +67,10 @@ class ResizableRewriting:
         merit, later = target.merit(placement), self._guard(choices[1])
         return later if improves(target.merit(later), merit, margin=0) else self._guard(choices[0])
 
+    def restore_types(self) -> None:
+        """For after `finish`, if undoing a rewrite has brought back a type that the rules saw."""
+        self._loosened.restore()
+
     def remove_guards(self) -> None:
         self._guards.remove()
 

@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 from typing import ClassVar
 
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from xtac.dialects.precision import Precision
-from xtac.dialects.symbols import functions_of, is_public, symbols_within
-from xtac.dialects.tensors import Shape, Value
+from xtac.dialects.symbols import functions_of, symbols_within
 from xtac.passes.analysis.placement import placement_of
 from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.framework.rule import Kind, Rule
-from xtac.passes.resizing.rewriting import ResizableRewriting, free_lengths
-from xtac.passes.rewrites.engine.sharing import protect_shared_tensors, remove_copies
 from xtac.passes.tac import attributes as tac
 from xtac.passes.tac.devices import annotated_target, own_functions, rules_of
-from xtac.passes.tac.fitting import fit
 from xtac.passes.tac.fixed_graphs import why_fixed
-from xtac.passes.tac.hoisting import hoist_host_op
+from xtac.passes.tac.function_fitting import FunctionFitting
 from xtac.passes.tac.versions import lower_versions
-from xtac.targets.placed import improves
 from xtac.targets.placement import Placement
 from xtac.targets.target import Answer
 
@@ -63,18 +57,21 @@ class FitToTarget(Pass):
             ctx.emit("warning", f"nothing is rewritten: {why}")
         else:
             rules = [rule for rule in rules_of(ctx, target) if self.allows(rule)]
-            callees = (function for function in functions if not is_public(function))
-            free = free_lengths(target, filter(is_public, functions), callees)
             if target.lowers_versions:
                 placed = {f: lower_versions(known) for f, known in given.items()}
             # A runtime that lacks a composite's kernel runs its decomposition, if it is still used.
             own = own_functions(module).values()
             rest = [f for f, p in placed.items() if (p.hazards or p.unportable) and f not in own]
             used = cache(partial(symbols_within, module))
-            for number, f in enumerate([*functions, *rest][: None if last is None else last + 1]):
+            fitting = FunctionFitting(ctx, target, module, [*functions, *rest], rules, self.skip)
+            for number, f in enumerate(
+                islice(fitting.functions, last if last is None else last + 1)
+            ):
                 if f not in rest or f.sym_name.data in used():
-                    limit = count if number == last else None
-                    placed[f] = self._fit(ctx, placed[f], number, rules, limit, free.get(f, {}))
+                    # The verdict on a loop rests on its body, which may have been fitted by now.
+                    is_known = f in placed and not any(op.regions for op in placed[f].verdicts)
+                    start = placed[f] if is_known else Placement(target, f)
+                    placed[f] = fitting.fit(start, count if number == last else None)
         may_be_stale = len(placed) > 1 and placed != given
         ctx.analyses.drop()
         for function, known in placed.items():
@@ -95,53 +92,6 @@ class FitToTarget(Pass):
         if self.stop_after and not (function.isdecimal() and count.isdecimal()):
             raise CompileError(f"stop-after must be like 0.12; it is '{self.stop_after}'")
         return (int(function), int(count)) if self.stop_after else (None, 0)
-
-    def _fit(
-        self,
-        ctx: PassContext,
-        given: Placement,
-        number: int,
-        rules: list[Rule],
-        limit: int | None,
-        free: dict[Value, Shape],
-    ) -> Placement:
-        """Returns the placement that the function is left with."""
-        target, function, skipped = given.target, given.function, set(self.skip)
-        to_beat = target.merit(given)
-
-        def is_barred(rule: str, site: int) -> bool:
-            return rule in skipped or f"{rule}@{number}.{site}" in skipped
-
-        rewriting = ResizableRewriting(target, function, free)
-        start = Placement(target, function) if rewriting.has_other_types else given
-        search = fit(ctx, target, function, start.verdicts, rules, is_barred)
-        is_protected = target.precision is Precision.FP16 and search.protect()
-        if limit is not None:
-            search.keep_only(limit)
-        guarded = rewriting.finish([rewrite.change for rewrite in search.rewrites])
-        for op, reasons in search.tried.items():
-            if reasons:
-                op.attributes[tac.TRIED] = tac.strings(*map(": ".join, reasons.items()))
-        if not search.rewrites:
-            return given
-        with ExitStack() as undo:
-            undo.callback(search.keep_only, 0)
-            undo.callback(rewriting.remove_guards)
-            if copies := protect_shared_tensors(function):
-                undo.callback(remove_copies, copies)
-            result = Placement(target, function) if copies else guarded or search.placement(target)
-            result = hoist_host_op(result, undo.callback)
-            merit = target.merit(result)
-            is_worth_it = merit[:-1] <= to_beat[:-1] if is_protected else improves(merit, to_beat)
-            if limit is None and not is_worth_it:
-                return given
-            undo.pop_all()
-        for rewrite in search.rewrites:
-            ctx.count(rewrite.rule)
-        function.attributes[tac.REWRITES] = ArrayAttr(
-            tac.strings(r.rule, f"{number}.{r.site}", r.label) for r in search.rewrites
-        )
-        return result
 
 
 def _warn_of_broken_pins(ctx: PassContext, placement: Placement) -> None:

@@ -6,19 +6,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from xdsl.dialects.func import ReturnOp
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.dialects.builtin import FunctionType, UnrealizedConversionCastOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.construction import insert_before, operands_of, set_operand, set_type
 from xtac.dialects.effects import is_dead
 from xtac.dialects.limits import MOST_EXPANSION
-from xtac.dialects.notes import notes, set_notes
+from xtac.dialects.notes import notes, set_notes, without_shapes
 from xtac.dialects.precision import Precision
 from xtac.dialects.rewrite_limits import DEFAULT_LIMITS, RewriteLimits
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import DYNAMIC, Value, facts, shapes_agree, total_bytes
+from xtac.dialects.symbols import is_public
+from xtac.dialects.tensors import (
+    DYNAMIC,
+    Value,
+    facts,
+    shapes_agree,
+    tensor_type,
+    total_bytes,
+    type_facts,
+)
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.blame import blame
 from xtac.passes.framework.context import PassContext
@@ -90,9 +100,9 @@ class Editor:
             declined = outcome if isinstance(outcome, Declined) else _obstacle(op)
             if not declined and not isinstance(outcome, Declined):
                 values = [outcome] if isinstance(outcome, SSAValue) else outcome
-                if rule.use is Use.CURE:
-                    values = _with_own_buffers(builder, op, values)
-                declined = self._replace(op, values, change)
+                if rule.use in (Use.CURE, Use.FIRST):
+                    values = _with_own_buffers(builder, op, values, rule.use is Use.FIRST)
+                declined = self._replace(op, values, change, rule.use is Use.FIRST)
         except Unknown as unknown:
             declined = Declined(str(unknown))
         except Exception as error:  # A rule is optional, so a fault in one only costs its benefit.
@@ -120,23 +130,29 @@ class Editor:
         self._change.created.append(op)
         self.on_undo(partial(_discard, op))
 
-    def _replace(self, op: Operation, values: Sequence[Value], change: Change) -> Declined | None:
+    def _replace(
+        self, op: Operation, values: Sequence[Value], change: Change, refines: bool
+    ) -> Declined | None:
+        """With `refines`, the new values keep what their types know of their shapes."""
         created = set(change.created)
-        pairs = list(zip(op.results, values, strict=True))
+        pairs = [(x, y) for x, y in zip(op.results, values, strict=True) if x.uses or not refines]
         change.read += values
         for old, new in pairs:
             if new is old:
                 return Declined("it would change nothing")
-            is_new = new.owner in created
-            if new.type is not old.type and new.type != old.type:
+            is_new, type = new.owner in created, old.type
+            if new.type is not type and new.type != type:
                 if not _differ_in_precision(old, new):
                     raise TypeError(f"it replaces {old.type} by {new.type}")
-                if not is_new:
+                if refines and all(map(is_public, _returned_by(old))):
+                    type = _most_precise(type, new.type) if is_new else new.type
+                    self._make_way(old, type)
+                elif not is_new:
                     return Declined("the tensor that equals its result has a type of its own")
             if _is_output(old) and not _can_be_output(new):
                 return Declined("the result is an output, and needs an op of its own")
             if is_new and isinstance(new, OpResult):
-                _take_over(old, new)
+                _take_over(old, new, type)
             for use in list(old.uses):
                 reader, index = use.operation, use.index
                 set_operand(reader, index, new)
@@ -156,6 +172,23 @@ class Editor:
         change.sources = [s for s in dict.fromkeys(change.sources) if s.parent and s not in created]
         return None
 
+    def _make_way(self, value: Value, type: Attribute) -> None:
+        """Prepare the readers that state the type of `value` for one of this type."""
+        for use in list(value.uses):
+            reader, function = use.operation, use.operation.parent_op()
+            if isinstance(reader, CallOp):
+                cast = UnrealizedConversionCastOp.get([value], [value.type])
+                insert_before(reader, cast)
+                self.on_undo(partial(_discard, cast))
+                set_operand(reader, use.index, cast.results[0])
+                self.on_undo(partial(set_operand, reader, use.index, value))
+            elif isinstance(reader, ReturnOp) and isinstance(function, FuncOp):
+                stated = function.function_type
+                self.on_undo(partial(setattr, function, "function_type", stated))
+                outputs = [*stated.outputs]
+                outputs[use.index] = _most_precise(outputs[use.index], type)
+                function.function_type = FunctionType.from_lists(stated.inputs.data, outputs)
+
     def _erase_from(self, pending: list[Operation], root: Operation, change: Change) -> None:
         """Erase `root`, and each of `pending` that is dead, and then what only they used."""
         while pending:
@@ -170,8 +203,10 @@ class Editor:
             block.detach_op(op)
             self.on_undo(partial(_restore, op, following, [(op, operands), *inner]))
             change.erased.append(op)
-            change.read += operands
-            sources = [value.op for value in operands if isinstance(value, OpResult)]
+            captured = (x for _, held in inner for x in held if not op.is_ancestor(x.owner))
+            read = [*operands, *captured]
+            change.read += read
+            sources = [value.op for value in read if isinstance(value, OpResult)]
             change.sources += sources
             pending += sources
 
@@ -208,6 +243,18 @@ def _differ_in_precision(old: Value, new: Value) -> bool:
     return a.shape is None or b.shape is None or shapes_agree(a.shape, b.shape)
 
 
+def _most_precise(one: Attribute, other: Attribute) -> Attribute:
+    a, b = type_facts(one), type_facts(other)
+    if a.shape is None or b.shape is None:
+        return other if a.shape is None else one
+    return tensor_type(a.element, map(max, a.shape, b.shape))
+
+
+def _returned_by(value: Value) -> list[Operation]:
+    readers = (use.operation for use in value.uses)
+    return [f for op in readers if type(op) is ReturnOp and (f := op.parent_op())]
+
+
 def _is_output(value: Value) -> bool:
     return any(type(use.operation) is ReturnOp for use in value.uses)
 
@@ -223,12 +270,18 @@ def _is_data(value: Value) -> bool:
     return isinstance(stored, OpResult) and is_tensor_source(stored.op)
 
 
-def _with_own_buffers(b: Builder, op: Operation, values: Sequence[Value]) -> list[Value]:
+def _with_own_buffers(
+    b: Builder, op: Operation, values: Sequence[Value], even_data: bool
+) -> list[Value]:
     """Copy, by a reshape, each input or output that would otherwise become another output."""
+    returned: set[Value] = set()
 
     def own(old: Value, new: Value) -> Value:
         shape = facts(new).shape
-        if new is old or not _is_output(old) or _can_be_output(new) or _is_data(new):
+        if new is old or not _is_output(old) or (_is_data(new) and not even_data):
+            return new
+        if _can_be_output(new) and new not in returned:
+            returned.add(new)
             return new
         can_reshape = shape is not None and shape.count(DYNAMIC) <= 1 and 0 not in shape
         return b.op(tfl.ReshapeOp, new, b.ints(shape or ())) if can_reshape else new
@@ -236,12 +289,12 @@ def _with_own_buffers(b: Builder, op: Operation, values: Sequence[Value]) -> lis
     return [own(old, new) for old, new in zip(op.results, values, strict=True)]
 
 
-def _take_over(old: OpResult, new: OpResult) -> None:
-    """Give a new result the type and the name of the one that it replaces."""
-    set_type(new, old.type)
+def _take_over(old: OpResult, new: OpResult, type: Attribute) -> None:
+    """Give a new result this type, and the name of the one that it replaces."""
+    set_type(new, type)
     if "qtype" in new.op.properties:
-        new.op.properties["qtype"] = old.type
-    inherited = notes(old)
+        new.op.properties["qtype"] = type
+    inherited = notes(old) if type is old.type else without_shapes(notes(old))
     if is_tensor_source(new.op) or notes(new):  # Other notes would not describe this tensor.
         inherited = {key: value for key, value in inherited.items() if key == "name"}
     if inherited:

@@ -80,7 +80,7 @@ class Search:
         self._target, self._function, self._is_barred = target, function, is_barred
         self._ctx, self._editor = ctx, Editor(ctx, target.precision, target.rewrite_limits)
         self._protective = RuleIndex(rule for rule in rules if rule.use is Use.PROTECT)
-        rules = [rule for rule in rules if rule.use is not Use.PROTECT]
+        rules = [rule for rule in rules if rule.use not in (Use.PROTECT, Use.FIRST)]
         self._all = RuleIndex(rules)
         anywhere = (rule for rule in rules if rule.use is not Use.CURE)
         self._anywhere = Shortlist(anywhere, target.precision, target.rewrite_limits)

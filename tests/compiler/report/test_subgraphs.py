@@ -39,7 +39,7 @@ func.func @main(%x: {T}, %go: tensor<i1>) -> {T} {{
       "tfl.yield"(%s) : ({T}) -> ()
     }}, {{
       %s = func.call @twice(%v) : ({T}) -> {T}
-      %t = "tfl.zeros_like"(%s) : ({T}) -> {T}
+      %t = "tfl.floor_mod"(%s, %s) : ({T}, {T}) -> {T}
       "tfl.yield"(%t) : ({T}) -> ()
     }}) : (tensor<i1>) -> {T}
     "tfl.yield"(%w) : ({T}) -> ()

@@ -1,0 +1,170 @@
+"""Rules for WHILE: unrolling it, and making it do less in each turn."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+
+import numpy as np
+from xdsl.ir import Attribute, Block, Operation, Region
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import is_mutable, is_tensor_source
+from xtac.dialects.construction import append_op, clone_op, ops_in
+from xtac.dialects.tensors import DYNAMIC, Value, facts, is_absent
+from xtac.dialects.tfl.bodies import body_of, ops_run_by
+from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.turns import MOST_TURNS, turns_of
+from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
+from xtac.passes.rewrites.control.replay import Replay, as_results
+from xtac.passes.rewrites.reasoning.raising import why_it_may_raise
+from xtac.passes.rewrites.reasoning.shapes import (
+    before_widening,
+    fixed_shape,
+    is_weights,
+    require_same_elements,
+)
+from xtac.passes.rewrites.reasoning.symbolic import symbolic
+
+_UPDATED_KINDS = ("float32", "bool", "int8", "int32", "int64")
+
+
+@rewrite(tfl.WhileOp, use=Use.FIRST, kind=Kind.EXACT)
+def loop_is_its_turns(op: tfl.WhileOp, b: Builder) -> Outcome:
+    """while(condition, body, xs) = body(body(... xs)), as often as constants make it run"""
+    if (turns_of(op) or 0) > MOST_TURNS:
+        return Declined(f"it has more than {MOST_TURNS} turns")
+    replay = Replay(b, op)
+    return as_results(b, op, replay.loop(op, op.inputs))
+
+
+@rewrite(tfl.WhileOp, use=Use.FIRST, kind=Kind.EXACT)
+def invariants_leave_loop(op: tfl.WhileOp, b: Builder) -> Outcome:
+    """while(body(x, f(y), c), y) = while(body(x, z), z = f(y)), with the constant c in the body
+
+    No turn changes y, and f cannot raise, so the loop may also run zero times.
+    """
+    if any(is_mutable(x) for inner in (op, *ops_run_by(op)) for x in inner.results):
+        return Declined("a tensor in it is written in place")
+    condition, body = map(body_of, op.regions)
+    *ops, end = ops_in(body)
+    carried = zip(body.args, end.operands, op.inputs, strict=True)
+    fixed: dict[Value, Value] = {
+        inside: x
+        for inside, last, x in carried
+        if last is inside and facts(inside).element == facts(x).element and not is_mutable(x)
+    }
+    constants = {
+        inside: x for inside, x in fixed.items() if is_weights(x) and inside.has_more_than_one_use()
+    }
+    moved = _invariant_ops(ops, fixed)
+    leaving = [
+        x for inner in moved for x in inner.results if any(u.operation not in moved for u in x.uses)
+    ]
+    if not (leaving or constants):
+        return Declined("all that it computes changes from turn to turn, or could raise")
+    replay = Replay(b, op)
+
+    def outside(x: Value) -> Value:
+        if x not in fixed:
+            source = x.owner
+            assert isinstance(source, Operation)
+            made = replay.op(source, [*map(outside, source.operands)])
+            fixed.update(zip(source.results, map(replay.value, made), strict=True))
+        return fixed[x]
+
+    for inner in moved:
+        outside(inner.results[0])
+    types = [x.type for x in leaving]
+    regions = [_copy(condition, types, {}, (), ()), _copy(body, types, constants, moved, leaving)]
+    b.location = op.location
+    loop = tfl.WhileOp.create(
+        operands=[*op.inputs, *map(outside, leaving)],
+        result_types=[*op.result_types, *types],
+        properties=op.properties,
+        regions=regions,
+    )
+    return b.insert(loop)[: len(op.results)]
+
+
+def _invariant_ops(ops: Sequence[Operation], fixed: dict[Value, Value]) -> dict[Operation, None]:
+    """What comes from constants alone stays, and so does a shape: runtimes look for those."""
+    found: dict[Operation, None] = {}
+    known = {inside for inside, x in fixed.items() if not is_weights(x)}
+    for op in ops:
+        rest = [x for x in op.operands if x not in known]
+        is_fixed = all(x in fixed or is_weights(x) or is_absent(x) for x in rest)
+        is_work = len(rest) < len(op.operands) and not isinstance(op, tfl.ShapeQuery)
+        if is_fixed and is_work and not why_it_may_raise(op):
+            found[op] = None
+            known.update(op.results)
+    return found
+
+
+def _copy(
+    block: Block,
+    types: Sequence[Attribute],
+    constants: dict[Value, Value],
+    moved: Container[Operation],
+    leaving: Sequence[Value],
+) -> Region:
+    """Return `block` less the `moved` ops, with more arguments for the values `leaving` those."""
+    copy = Block(arg_types=[*block.arg_types, *types])
+    values: dict[Value, Value] = dict(zip((*block.args, *leaving), copy.args, strict=False))
+    passed = dict(values)
+
+    def add(op: Operation) -> None:
+        append_op(copy, clone_op(op, values))
+
+    for inside, x in constants.items():
+        for source in dict.fromkeys((before_widening(x).owner, x.owner)):
+            assert isinstance(source, Operation)
+            add(source)
+        values[inside] = values[x]
+    *ops, end = ops_in(block)
+    for op in ops:
+        if op not in moved:
+            add(op)
+    results = [passed.get(x) or values.get(x, x) for x in (*end.operands, *leaving)]
+    append_op(copy, tfl.YieldOp.create(operands=results))
+    for op in reversed(ops_in(copy)):
+        if is_tensor_source(op) and not op.results[0].uses:
+            copy.erase_op(op)
+    return Region(copy)
+
+
+@rewrite(tfl.ConcatenationOp, use=Use.SPEED, kind=Kind.EXACT)
+def slices_around_row_are_update(op: tfl.ConcatenationOp, b: Builder) -> Value | Declined:
+    """concat([x[:i], row, x[i + 1:]]) = update(x, row, i), for an i that is computed
+
+    Converters write a loop's sequence of outputs so. Those slices are sized at run time, and an
+    update is not. A lookup raises for an i outside x, where the update would clamp it.
+    """
+    if len(op.values) != 3 or op.fused_activation_function != "NONE":
+        return Declined("it does not just join three tensors")
+    first, row, last = op.values
+    before, after = b.match(first, tfl.SliceOp), b.match(last, tfl.SliceOp)
+    x, shape = before.input, fixed_shape(before.input)
+    axis, zeros = op.axis % len(shape), (0,) * len(shape)
+    require_same_elements(op, x, row, first, last)
+    if after.input is not x or facts(row).shape != tfl.with_length(shape, axis, 1):
+        return Declined("it does not put one row between two slices of a tensor")
+    if facts(x).kind not in _UPDATED_KINDS or facts(before.size).kind != "int32":
+        return Declined("DYNAMIC_UPDATE_SLICE has no kernel for it")
+    start, size, resume, rest = symbolic(before.begin, before.size, after.begin, after.size)
+    at = size[axis]
+    size[axis], resume[axis] = rest[axis], resume[axis] - at
+    fixed = [tuple(n.constant for n in ns) for ns in (start, resume, size, rest)]
+    wanted = [zeros, tfl.with_length(zeros, axis, 1), *[(DYNAMIC,) * len(shape)] * 2]
+    if at.constant is not None or fixed != wanted:
+        return Declined("the slices are not all that lies before and after a computed row")
+    corners = b.ints(np.outer(np.arange(shape[axis]), wanted[1]))
+    corner = b.op(tfl.GatherOp, corners, _element(b, before.size, axis))
+    return b.op(tfl.DynamicUpdateSliceOp, x, row, b.reshape(corner, (len(shape),)))
+
+
+def _element(b: Builder, vector: Value, index: int) -> Value:
+    """Return one element as a vector, from before it was joined with others if it was."""
+    source = vector.owner
+    first = source.values[0] if isinstance(source, tfl.ConcatenationOp | tfl.PackOp) else vector
+    is_it = index == 0 and facts(first).is_static and facts(first).size == 1
+    return b.reshape(first, (1,)) if is_it else b.slice(vector, (index,), (1,))
