@@ -50,6 +50,8 @@ _OTHERS = (
 )
 # fmt: on
 _KEEP_THEIR_SCALE = (tfl.MaximumOp, tfl.MinimumOp, tfl.AveragePool2DOp)
+SMALL = 1024
+"""A constant of so many elements may be stored as floats."""
 _NARROW = (*BYTES, "int4")
 _MOST_ERROR = 0.25
 """In steps. The integer kernels' first rounding adds as much, and the sum must be under a half."""
@@ -65,7 +67,7 @@ def real_operand(b: Builder, value: Value) -> Value:
     if isinstance(found.quantization, Blockwise):
         raise Unknown("an operand is quantized in blocks")
     # Runtimes expand narrow weights themselves, once, so the file can stay small.
-    if stored is not None and (found.kind not in _NARROW or found.size <= 1024):
+    if stored is not None and (found.kind not in _NARROW or found.size <= SMALL):
         return b.constant(tfl.dequantize(stored, found.quantization))
     if stored is None and found.kind not in WIDTHS:
         raise Unknown(f"an operand is {found.kind}")

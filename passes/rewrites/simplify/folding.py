@@ -19,6 +19,7 @@ from xtac.dialects.tensors import (
     Value,
     facts,
     is_absent,
+    rank,
     tensor_type,
     total_bytes,
     type_facts,
@@ -68,7 +69,7 @@ def fold_constants(op: tfl.LiteOp, b: Builder) -> Outcome:
     """op(constants) = a constant, where NumPy gives the bits that LiteRT does"""
     if rounds_its_own_way(op) and all(is_weights(x) or is_absent(x) for x in op.operands):
         return Declined("its last bit depends on the kernel")
-    return _fold(op, b, SMALL_GROWTH if _widens_weights(op) else MOST_GROWTH)
+    return _fold(op, b, MOST_GROWTH)
 
 
 @rewrite(*_ROUND_THEIR_OWN_WAY, kind=Kind.CONDITIONAL)
@@ -113,12 +114,12 @@ def fold_widened_table(op: tfl.Lookup, b: Builder) -> Outcome:
 
 
 def _widens_weights(op: tfl.LiteOp) -> bool:
-    """Say whether folding would store as floats some weights that a device can widen itself."""
-    if not isinstance(op, tfl.DequantizeOp | tfl.ReshapeOp | tfl.TransposeOp):
-        return False
-    stored = facts(before_widening(op.input))
-    is_narrow = stored.kind in ("float16", "int8", "uint8", "int4")
-    return is_narrow and stored.kind != facts(op.output).kind and len(stored.shape or ()) > 1
+    """Say whether folding would store as floats some weights that a runtime can widen itself."""
+    is_widening = isinstance(op, tfl.DequantizeOp)
+    widened = op.operands if is_widening else {*map(before_widening, op.operands)} - {*op.operands}
+    # An op on float16 weights has no computed operand, so a device needs it folded.
+    can_stay = is_widening or isinstance(op, tfl.ReshapeOp | tfl.TransposeOp)
+    return any(rank(x) > 1 and (can_stay or facts(x).quantization) for x in widened)
 
 
 def rounds_its_own_way(op: Operation) -> bool:
@@ -189,7 +190,21 @@ def _fold(op: tfl.LiteOp, b: Builder, most_growth: int) -> list[Value] | Decline
     stored = [before_widening(x) for x in operands_of(op)]
     freed = total_bytes(value for value in stored if value.has_one_use())
     growth = sum(found.byte_size for found in sizes) - freed * (not isinstance(op, tfl.ShapeQuery))
+    most_growth = SMALL_GROWTH if _widens_weights(op) else most_growth
     if growth > most_growth or not all(found.is_static for found in sizes):
         return Declined(f"it would add {growth} bytes to the model; the limit is {most_growth}")
     arrays = [_operand(op, value) for value in operands_of(op)]
-    return [b.constant(*pair) for pair in zip(evaluate(op, arrays), elements, strict=True)]
+    results = list(zip(evaluate(op, arrays), elements, strict=True))
+    is_from_halves = any(facts(x).kind == "float16" and x not in op.operands for x in stored)
+    if is_from_halves and growth > SMALL_GROWTH:
+        return [_in_halves(b, array) or b.constant(array, element) for array, element in results]
+    return [b.constant(*pair) for pair in results]
+
+
+def _in_halves(b: Builder, array: Array) -> Value | None:
+    """Return float32 weights as the DEQUANTIZE of float16, if that loses nothing."""
+    if array.dtype != np.float32:
+        return None
+    with np.errstate(all="ignore"):
+        halves = array.astype(np.float16)
+    return b.dequantize(b.constant(halves)) if np.array_equal(halves, array) else None
