@@ -26,6 +26,7 @@ _TRIED = {
     Use.SPEED: "all ops",
     Use.CANONICAL: "all ops; `canonicalize`",
     Use.PROTECT: "ops in float16",
+    Use.FIRST: "all ops, first",
 }
 
 

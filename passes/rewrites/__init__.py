@@ -11,6 +11,9 @@ __all__ = ["Declined", "Kind", "Outcome", "Rule", "Use", "builtin_rules", "rewri
 
 # Of two rules that cost the same, the one from the earlier family is used.
 _FAMILIES = (
+    "control.shapes",
+    "control.loops",
+    "control.branches",
     "simplify.folding",
     "simplify.kept_elements",
     "simplify.reshapes",

@@ -42,7 +42,11 @@ _IN_FLOAT16 = re.compile("(bf16)*fp16(bf16|fp16)*accfp16")
 class Xnnpack(ProfiledTarget):
     resizing = Resizing.BATCH
     rewrite_limits = RewriteLimits(
-        most_taps=DEPTHWISE_TAPS[-1], cache_bytes=CACHE_BYTES, most_joined=4, shortest_loop=16
+        most_taps=DEPTHWISE_TAPS[-1],
+        cache_bytes=CACHE_BYTES,
+        most_joined=4,
+        shortest_loop=16,
+        most_copied_weights=32_000,
     )
 
     def __init__(self) -> None:
