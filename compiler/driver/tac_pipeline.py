@@ -18,6 +18,7 @@ from xtac.compiler.report.subgraphs import Subgraph, place_subgraphs
 from xtac.dialects import tfl
 from xtac.dialects.construction import all_ops
 from xtac.dialects.symbols import functions_of
+from xtac.dialects.tensors import facts
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.functions.symbol_dce import SymbolDCE
@@ -39,6 +40,7 @@ _REQUIRED = (
     *(ConfigureTarget.name, UseProfile.name, TargetAnnotation.name, SymbolDCE.name),
 )
 """These say what is to be compiled, or change nothing that runs. Verification leaves them in."""
+_WIDE_IN_FLOAT = "tfl-wide-in-float"
 _CHANGE_INTERFACE, _EXPAND_RECURRENT = "tfl-change-interface", "tfl-expand-recurrent"
 _LEGALIZE = "tfl-legalize-custom-ops"
 """These often leave a model as it is. They count their `changes`."""
@@ -73,6 +75,7 @@ class TacPipeline:
     """Of the tensors that a run of the result showed not to fit the device, for `tfl-rescale`."""
     allow_interface_change: bool = False
     has_recurrent_layers: bool = False
+<<<<<<< Updated upstream
     has_custom_ops: bool = False
 
     def suited_to(self, module: ModuleOp) -> TacPipeline:
@@ -80,6 +83,16 @@ class TacPipeline:
         kinds = set(map(type, all_ops(module)))
         has_layers = any(issubclass(kind, tfl.Recurrent) for kind in kinds)
         return replace(self, has_recurrent_layers=has_layers, has_custom_ops=tfl.CustomOp in kinds)
+=======
+    floats_wide_ops: bool = False
+
+    def suited_to(self, module: ModuleOp) -> TacPipeline:
+        """Return the pipeline with the passes that only some models need."""
+        has_layers = any(isinstance(op, tfl.Recurrent) for op in all_ops(module))
+        results = (facts(y) for op in all_ops(module) for y in op.results)
+        floats = self.allow_inexact and any(y.kind == "int16" and y.quantization for y in results)
+        return replace(self, has_recurrent_layers=has_layers, floats_wide_ops=floats)
+>>>>>>> Stashed changes
 
     @property
     def spec(self) -> str:
@@ -149,7 +162,11 @@ class TacPipeline:
         options = f"{{target={spec}{' allow-inexact' * self.allow_inexact}}}"
         changing = (_CHANGE_INTERFACE + options) * self.allow_interface_change
         expanding = (_EXPAND_RECURRENT + options) * self.has_recurrent_layers
+<<<<<<< Updated upstream
         legalizing = f"{_LEGALIZE}{{target={spec}}}" * self.has_custom_ops
+=======
+        floating = f"{_WIDE_IN_FLOAT}{{target={spec}}}" * self.floats_wide_ops
+>>>>>>> Stashed changes
         if self.text is None:
             steps = (
                 *settings,
@@ -158,6 +175,7 @@ class TacPipeline:
                 *_optional("the pipeline", legalizing, registry),
                 *pins,
                 *_optional("the pipeline", ",".join(filter(None, (changing, expanding))), registry),
+                *_optional("the pipeline", floating, registry),
                 Fallback((TargetAnnotation((self.spec,)), FitToTarget(), SymbolDCE())),
                 *_optional("--after", self.after, registry),
                 *_optional(f"the passes of {target.name}", target.after, registry),
@@ -246,7 +264,11 @@ class Candidate:
     def added_passes(self) -> tuple[str, ...]:
         """The names of the stages besides fitting, unless they left no work in the result."""
         counters = self.ctx.statistics.counters
+<<<<<<< Updated upstream
         own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _LEGALIZE, Rescale.name
+=======
+        own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _WIDE_IN_FLOAT, Rescale.name
+>>>>>>> Stashed changes
         idle = [name for name in own if not counters[f"{name}/changes"]]
         added = [p for p in self.stages.values() if p.name not in (FitToTarget.name, *idle)]
         return tuple(p.name for p in self._not_undone(self.manager.steps) if p in added)

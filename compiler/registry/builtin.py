@@ -79,6 +79,7 @@ PASSES = {
     "tfl-tac-filter": "tac.filter",
     "tfl-target-annotation": "tac.target_annotation",
     "tfl-use-profile": "tac.use_profile",
+    "tfl-wide-in-float": "tac.wide_in_float",
 }
 """The module of each pass, within `xtac.passes`. Its class is the one with that `name`."""
 
