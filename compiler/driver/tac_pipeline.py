@@ -75,24 +75,20 @@ class TacPipeline:
     """Of the tensors that a run of the result showed not to fit the device, for `tfl-rescale`."""
     allow_interface_change: bool = False
     has_recurrent_layers: bool = False
-<<<<<<< Updated upstream
     has_custom_ops: bool = False
-
-    def suited_to(self, module: ModuleOp) -> TacPipeline:
-        """Return the pipeline with the passes that only some models need."""
-        kinds = set(map(type, all_ops(module)))
-        has_layers = any(issubclass(kind, tfl.Recurrent) for kind in kinds)
-        return replace(self, has_recurrent_layers=has_layers, has_custom_ops=tfl.CustomOp in kinds)
-=======
     floats_wide_ops: bool = False
 
     def suited_to(self, module: ModuleOp) -> TacPipeline:
         """Return the pipeline with the passes that only some models need."""
-        has_layers = any(isinstance(op, tfl.Recurrent) for op in all_ops(module))
-        results = (facts(y) for op in all_ops(module) for y in op.results)
-        floats = self.allow_inexact and any(y.kind == "int16" and y.quantization for y in results)
-        return replace(self, has_recurrent_layers=has_layers, floats_wide_ops=floats)
->>>>>>> Stashed changes
+        ops = all_ops(module)
+        kinds, results = set(map(type, ops)), (facts(y) for op in ops for y in op.results)
+        return replace(
+            self,
+            has_recurrent_layers=any(issubclass(kind, tfl.Recurrent) for kind in kinds),
+            has_custom_ops=tfl.CustomOp in kinds,
+            floats_wide_ops=self.allow_inexact
+            and any(y.kind == "int16" and y.quantization for y in results),
+        )
 
     @property
     def spec(self) -> str:
@@ -162,11 +158,8 @@ class TacPipeline:
         options = f"{{target={spec}{' allow-inexact' * self.allow_inexact}}}"
         changing = (_CHANGE_INTERFACE + options) * self.allow_interface_change
         expanding = (_EXPAND_RECURRENT + options) * self.has_recurrent_layers
-<<<<<<< Updated upstream
         legalizing = f"{_LEGALIZE}{{target={spec}}}" * self.has_custom_ops
-=======
         floating = f"{_WIDE_IN_FLOAT}{{target={spec}}}" * self.floats_wide_ops
->>>>>>> Stashed changes
         if self.text is None:
             steps = (
                 *settings,
@@ -264,11 +257,7 @@ class Candidate:
     def added_passes(self) -> tuple[str, ...]:
         """The names of the stages besides fitting, unless they left no work in the result."""
         counters = self.ctx.statistics.counters
-<<<<<<< Updated upstream
-        own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _LEGALIZE, Rescale.name
-=======
-        own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _WIDE_IN_FLOAT, Rescale.name
->>>>>>> Stashed changes
+        own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _LEGALIZE, _WIDE_IN_FLOAT, Rescale.name
         idle = [name for name in own if not counters[f"{name}/changes"]]
         added = [p for p in self.stages.values() if p.name not in (FitToTarget.name, *idle)]
         return tuple(p.name for p in self._not_undone(self.manager.steps) if p in added)
