@@ -161,7 +161,6 @@ def contradictions(paths, precision, folder, monkeypatch):
             folder / "out.tflite",
             precision=precision,
             inputs=arrays if arrays.exists() else None,
-            verify=False,
             verify_on_device=True,
         )
         ran = done.on_device

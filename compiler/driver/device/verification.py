@@ -88,6 +88,8 @@ class _Check:
             worst = max(worst, error)
         counts = [f"{n} call{'s' * (n > 1)} on {whose} inputs" for whose, n in calls.items()]
         more = [f"it takes {n} of {ops} ops, not only {x}" for ops, n, x in self._shares(first)]
+        if any(placement.obstacles for placement in self._placed.values()):
+            more = ["it loads, which was not predicted"]
         detail = "; ".join(filter(None, (", ".join(counts), *skipped, *more)))
         found = self._result("unverified" if skipped else "same", detail, error=worst)
         return replace(found, takes_more=bool(more))
