@@ -75,7 +75,7 @@ def check(
     placed = place_subgraphs(module, chosen)
     if chosen.precision is not Precision.FP16:
         return coverage_of(placed)
-    from xtac.compiler.verification.overflow import find_overflow
+    from xtac.compiler.driver.overflow import find_overflow
 
     found = find_overflow(placed, inputs)
     return replace(coverage_of(found.placed), float16=found.survey)

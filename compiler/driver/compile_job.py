@@ -30,12 +30,12 @@ from xtac.targets.target import Target
 
 if TYPE_CHECKING:
     from xtac.compiler.driver.bundled import Bundled
+    from xtac.compiler.driver.overflow import Findings
     from xtac.compiler.formats.bundles.bundle import Bundle
     from xtac.compiler.report.out_of_range import RangeSurvey
     from xtac.compiler.report.record import Tuning
     from xtac.compiler.runtime.accelerator import Accelerator
     from xtac.compiler.runtime.inputs import Inputs
-    from xtac.compiler.verification.overflow import Findings
     from xtac.compiler.verification.verifier import Verification
 
 
@@ -131,7 +131,7 @@ class CompileJob:
         given: Mapping[Subgraph, Placement]
         given, survey = place_subgraphs(module, self._target, ctx), None
         if is_half := verify and self._target.precision is Precision.FP16:
-            from xtac.compiler.verification.overflow import find_overflow
+            from xtac.compiler.driver.overflow import find_overflow
 
             given, survey, *_ = find_overflow(given, inputs)
         before = self._coverage("before", given, survey)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from xtac.compiler.driver.overflow import Findings, find_overflow
 from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
 from xtac.compiler.runtime.inputs import Inputs
-from xtac.compiler.verification.overflow import Findings, find_overflow
 from xtac.compiler.verification.verifier import Verification
 from xtac.passes.tac.rescale import Rescale
 
