@@ -95,6 +95,10 @@ def _change(first: FuncOp, second: FuncOp) -> Change:
     for name, x in _named(first).items():
         if name in theirs and (is_list(x) or could_be_one(facts(x), facts(theirs[name]))):
             twins[x] = theirs[name]
+    if lists := {tensor_name(x): x for x in _named(first).values() if is_list(x)}:
+        # An empty list's tensor may have been folded.
+        sources = (op.results[0] for op in all_ops(second) if is_tensor_source(op))
+        twins |= {lists[tensor_name(x)]: x for x in sources if tensor_name(x) in lists}
     numbering = _Numbering()
     ours = dict(numbering.ops(first, {x: x for x in twins}))
     others = dict(numbering.ops(second, {twin: x for x, twin in twins.items()}))
@@ -118,7 +122,7 @@ class _Numbering:
             key = (
                 op.name,
                 tuple(known.get(x) for x in used_values(op)),
-                tuple((shared.get(x), facts(x).element) for x in op.results),
+                tuple((shared.get(x), facts(shared.get(x, x)).element) for x in op.results),
                 tuple(self._held(op.properties[k]) for k in sorted(op.properties) if k != "qtype"),
             )
             number = self._numbers.setdefault(key, len(self._numbers))

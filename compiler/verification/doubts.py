@@ -26,7 +26,7 @@ from xtac.targets.partitioning import operators
 SUMS = (
     *(tfl.Convolution, tfl.TransposeConvOp, tfl.Window3D, tfl.FullyConnectedOp, tfl.BatchMatMulOp),
     *(tfl.SumOp, tfl.MeanOp, tfl.CumsumOp, tfl.AveragePool2DOp, tfl.L2Pool2DOp),
-    *(tfl.Normalization, tfl.ResizeBilinearOp, tfl.Recurrent, tfl.ComplexAbsOp),
+    *(tfl.Normalization, tfl.ResizeBilinearOp, tfl.Recurrent, tfl.ComplexAbsOp, tfl.RFFT2dOp),
 )
 """The ops whose results depend on the order in which they add."""
 
@@ -144,6 +144,8 @@ def _conditions(
         yield op.operands[0], -_LARGEST, _LARGEST  # It quantizes a float operand for itself.
     if isinstance(op, finite) and not is_tensor_source(op):
         yield from ((x, -_LARGEST, _LARGEST) for x in op.results)
+        if isinstance(op, tfl.CustomOp):  # It may multiply its operands, in any order.
+            yield from ((x, -math.sqrt(_LARGEST), math.sqrt(_LARGEST)) for x in op.operands)
         # A softmax is meant to take minus infinity. Squares that overflow show only as zeros.
         if isinstance(op, SUMS) and not isinstance(op, tfl.SoftmaxOp | tfl.LogSoftmaxOp):
             limit = math.sqrt(_LARGEST) if isinstance(op, tfl.Normalization) else _LARGEST

@@ -30,7 +30,7 @@ from xtac.dialects.construction import (
 from xtac.dialects.notes import INTERFACE_NOTE, make_note, notes, tensor_name
 from xtac.dialects.semantics import kernels
 from xtac.dialects.symbols import callee_of, functions_of
-from xtac.dialects.tensors import Value, bits, facts
+from xtac.dialects.tensors import Value, bits, dims, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.flex import is_list
 from xtac.dialects.tfl.range_analysis import (
@@ -222,7 +222,8 @@ def _with_lists_as(model: ModuleOp, other: ModuleOp) -> ModuleOp:
     b = Builder(partial(insert_before, end))
     for index, (y, its_twin) in enumerate(zip(end.operands, _returned(twin), strict=True)):
         if is_list(y):
-            stack = flex_op("TensorListStack", [y, b.ints(-1)], [its_twin.type])
+            unwritten = b.ints([abs(n) for n in dims(its_twin)[1:]])
+            stack = flex_op("TensorListStack", [y, unwritten], [its_twin.type])
             set_operand(end, index, b.insert(stack)[0])
     main.update_function_type()
     return model

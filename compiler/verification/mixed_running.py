@@ -66,7 +66,7 @@ class _Stretch:
         except (RuntimeError, ValueError) as error:
             nodes = _NODE.findall(str(error))
             op = exported_operators(self._module)[0][int(nodes[-1])] if nodes else None
-            raise _Failure(op and self._origins.get(op), _NODE.sub("Its op", str(error))) from None
+            raise _Failure(op and self._origins.get(op), _NODE.sub(" The op", str(error))) from None
 
 
 def _is_source(x: Value) -> bool:
@@ -76,7 +76,8 @@ def _is_source(x: Value) -> bool:
 def _is_for_litert(op: Operation) -> bool:
     has_list = any(map(is_list, (*op.operands, *op.results)))
     is_op = isinstance(op, tfl.LiteOp) and not isinstance(op, tfl.StatsOp)
-    return is_op and stands_alone(op) and not has_numpy_kernel(op) and not has_list
+    is_alone = isinstance(op, tfl.Random) or stands_alone(op)
+    return is_op and is_alone and not has_numpy_kernel(op) and not has_list
 
 
 class MixedModel(Interpreter):

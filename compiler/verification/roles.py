@@ -14,6 +14,7 @@ from xtac.dialects.constants import constant_ints
 from xtac.dialects.construction import all_ops
 from xtac.dialects.symbols import callee_of, functions_of
 from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tfl.flex import flex_name, is_list
 
 _SIZES: dict[type[Operation], list[int]] = {
     tfl.FillOp: [0],
@@ -66,6 +67,8 @@ class Roles:
         for op in self._ops:
             if isinstance(op, tfl.WhileOp):
                 pending += _results(op.regions[0].block)
+            elif flex_name(op) and any(is_list(y) or not facts(y).is_static for y in op.results):
+                pending += [x for x in op.operands if "int" in facts(x).kind]
             elif isinstance(op, _SIZED):
                 places = next(places for kind, places in _SIZES.items() if isinstance(op, kind))
                 pending += [op.operands[place] for place in places]

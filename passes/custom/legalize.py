@@ -48,7 +48,7 @@ class LegalizeCustomOps(Pass):
     name = "tfl-legalize-custom-ops"
 
     target: str = ""
-    """Leave the ops that this target has a kernel for, and keep resizing as safe as it asks."""
+    """Leave the ops that both this target and XNNPACK run, and keep resizing as safe as it asks."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         if why_fixed(module):
@@ -119,8 +119,12 @@ class _Legalizer:
             return None
         if flex_name(op):
             return flex_op_is_builtins
-        is_taken = not self._target.is_generic and self._target.verdict(op).answer is Answer.TAKES
-        return None if is_taken else _MEDIAPIPE.get(op.custom_code)
+        if op.custom_code not in _MEDIAPIPE:
+            return None
+        # An op that XNNPACK lacks would keep the model from loading wherever it falls to the CPU.
+        stacks = self._target, self._ctx.targets["xnnpack"]
+        is_run = all(not x.is_generic and x.verdict(op).answer is Answer.TAKES for x in stacks)
+        return None if is_run else _MEDIAPIPE[op.custom_code]
 
 
 def _holds_no_length(op: Operation) -> bool:

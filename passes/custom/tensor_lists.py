@@ -75,7 +75,6 @@ class _ListTensor:
     """Raises `Unknown` if no tensor can stand for the list.
 
     Where the items have a dynamic length, the tensor has the length 1 until the first is written.
-    That of a list that grows starts with a spare row, since WHILE can fail on an empty tensor.
     """
 
     def __init__(self, flow: ListFlow) -> None:
@@ -94,7 +93,6 @@ class _ListTensor:
             raise Unknown("nothing is written to its list")
         self._item = _common(shapes)
         self.kind = facts([*written[0], *written[1]][0]).kind
-        self._spare = int(any(map(self._grows, self._tf_ops)))
         self.shape = (self._length(), *self._item)
         self._check()
 
@@ -120,7 +118,8 @@ class _ListTensor:
                 lengths.add(DYNAMIC if count is None else count)
             elif flex_name(op) == "EmptyTensorList" and constant_ints(op.operands[1]) != (-1,):
                 raise Unknown("its list has a limit, on which only TensorFlow raises")
-        return lengths.pop() if len(lengths) == 1 and not self._spare else DYNAMIC
+        is_fixed = len(lengths) == 1 and not any(map(self._grows, self._tf_ops))
+        return lengths.pop() if is_fixed else DYNAMIC
 
     def _check(self) -> None:
         try:
@@ -147,17 +146,12 @@ class _ListTensor:
                 return self._zeros(b, b.reshape(rest[0], (1,)), first)
             case "EmptyTensorList":
                 return self._zeros(b, b.ints([0]), first)
-            case "TensorListFromTensor":
-                first = b.pad(first, [(self._spare, 0), *[(0, 0)] * len(self._item)])
-            case "TensorListStack":
-                first = self._items(b, first)
             case "TensorListGetItem":
-                return b.op(tfl.GatherOp, self._items(b, first), rest[0], axis=0, shape=self._item)
+                return b.op(tfl.GatherOp, first, rest[0], axis=0, shape=self._item)
             case "TensorListLength":
-                return b.op(tfl.ReshapeOp, self._plus(b, self._rows(b, first), -1), b.ints(()))
-            case "TensorListPushBack":
-                rows, item = self._aligned(b, first, rest[0])
-                return b.op(tfl.ConcatenationOp, rows, item, axis=0, shape=self.shape)
+                return b.op(tfl.ReshapeOp, self._count(b, first), b.ints(()))
+            case "TensorListPushBack":  # WHILE fails on a CONCATENATION to an empty tensor.
+                return self._with_item(b, op, first, self._count(b, first), rest[0])
             case "TensorListSetItem":
                 return self._with_item(b, op, first, *rest)
         # An op of its own gives the result its name and its type.
@@ -165,16 +159,8 @@ class _ListTensor:
         lengths = b.ints(shape) if DYNAMIC not in shape else _shape_of(b, first)
         return b.op(tfl.ReshapeOp, first, lengths, shape=shape)
 
-    def _items(self, b: Builder, rows: Value) -> Value:
-        starts = [1, *[0] * len(self._item)]
-        return b.slice(rows, starts, self.shape) if self._spare else rows
-
-    def _plus(self, b: Builder, x: Value, spares: int) -> Value:
-        """Go between a number of items and one of rows."""
-        return b.op(tfl.AddOp, x, b.ints([spares])) if self._spare else x
-
-    def _rows(self, b: Builder, rows: Value) -> Value:
-        """Return how many there are, as a vector."""
+    def _count(self, b: Builder, rows: Value) -> Value:
+        """Return the number of items, as a vector."""
         if self.shape[0] != DYNAMIC:
             return b.ints(self.shape[:1])
         return b.slice(_shape_of(b, rows), [0], [1])
@@ -187,14 +173,14 @@ class _ListTensor:
         if DYNAMIC not in self.shape:
             lengths = b.ints(self.shape)
         else:
-            lengths = b.concatenation([self._plus(b, count, 1), least][: len(self.shape)], 0)
+            lengths = b.concatenation([count, least][: len(self.shape)], 0)
         return b.op(tfl.FillOp, lengths, b.constant(0, self.kind), shape=self.shape)
 
     def _aligned(self, b: Builder, rows: Value, item: Value) -> tuple[Value, Value]:
         """Return the list with the lengths of the item, and the item as a list of one."""
         if DYNAMIC not in self._item:
             return rows, b.reshape(item, (1, *self._item))
-        lengths = b.concatenation([self._rows(b, rows), _shape_of(b, item)], 0)
+        lengths = b.concatenation([self._count(b, rows), _shape_of(b, item)], 0)
         rows = b.op(tfl.BroadcastToOp, rows, lengths, shape=self.shape)
         return rows, b.op(tfl.ExpandDimsOp, item, b.ints(0))
 
@@ -202,9 +188,9 @@ class _ListTensor:
         self, b: Builder, op: Operation, rows: Value, index: Value, item: Value
     ) -> Value:
         (rows, item), start = self._aligned(b, rows, item), b.reshape(index, (1,))
-        count, rank = self._rows(b, rows), len(self.shape)
+        count, rank = self._count(b, rows), len(self.shape)
         if self._grows(op):
-            wanted = b.op(tfl.MaximumOp, count, self._plus(b, start, 2))
+            wanted = b.op(tfl.MaximumOp, count, b.op(tfl.AddOp, start, b.ints([1])))
             amounts = b.pad(b.op(tfl.SubOp, wanted, count), [(1, 2 * rank - 2)])
             rows = b.op(tfl.PadOp, rows, b.reshape(amounts, (rank, 2)), shape=self.shape)
             count = wanted
@@ -213,7 +199,7 @@ class _ListTensor:
             if 0 <= self.shape[0] <= _MOST_LISTED:
                 places = b.ints(np.arange(self.shape[0]))
             else:
-                ends = b.ints(self._spare), b.reshape(count, ()), b.ints(1)
+                ends = b.ints(0), b.reshape(count, ()), b.ints(1)
                 places = b.op(tfl.RangeOp, *ends, shape=self.shape[:1])
             start = b.op(tfl.GatherOp, places, start, axis=0)
         starts = b.concatenation([start, b.ints([0] * (rank - 1))][:rank], 0)

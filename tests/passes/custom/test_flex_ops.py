@@ -125,7 +125,8 @@ def test_a_curve_needs_no_guard():
         ("xnnpack", pool_and_unpool, True),
         ("xnnpack", lambda b, x: pool_and_unpool(b, x, back=1), False),
         ("xnnpack", pool, False),
-        ("litert-gpu", pool, True),
+        ("litert-gpu", pool_and_unpool, True),
+        ("litert-gpu", pool, False),
         ("generic-cpu", pool_and_unpool, False),
     ],
 )

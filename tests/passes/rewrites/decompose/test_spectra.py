@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.graphs import build, ranged, tensor
-from support.rules import apply_rule, assert_preserves, op_names, seeded
+from support.graphs import build, noise, ranged, run, tensor
+from support.rules import apply_rule, assert_preserves, assert_same, op_names, seeded
 from xtac.dialects import tfl
 from xtac.dialects.precision import Precision
 from xtac.passes.rewrites.decompose.spectra import (
@@ -12,6 +12,8 @@ from xtac.passes.rewrites.decompose.spectra import (
     spectrum_is_matrix_product,
     spectrum_is_nearly_matrix_product,
     spectrum_nearly_in_two_stages,
+    spectrum_part_is_matrix_product,
+    spectrum_part_is_nearly_matrix_product,
 )
 
 
@@ -108,3 +110,76 @@ def test_sums_must_fit_float16():
 )
 def test_declines(rule, module, reason):
     assert apply_rule(rule, module) == reason
+
+
+def part(kind, given=64, length=64, rows=2, then=lambda b, y: y):
+    def body(b, x):
+        y = b.op(tfl.RFFT2dOp, x, b.ints([1, length]), element="complex64")
+        return then(b, b.op(kind, b.reshape(y, (rows, length // 2 + 1)), element="float32"))
+
+    return build(body, tensor(rows, 1, given))
+
+
+def beside_one(b, y):
+    """Where a part is 0, LiteRT's transform leaves the noise of float64."""
+    return b.op(tfl.AddOp, y, b.constant(1.0))
+
+
+def layer(weights, **options):
+    return lambda b, y: b.op(tfl.FullyConnectedOp, y, b.constant(weights, "float32"), **options)
+
+
+def convolution(**options):
+    def then(b, y):
+        weights, bias = b.constant(noise((8, 1, 2, 1), np.float32)), b.constant([0.0] * 8)
+        return b.op(tfl.Conv2DOp, b.reshape(y, (1, 2, 33, 1)), weights, bias, **options)
+
+    return then
+
+
+@pytest.mark.parametrize("kind", [tfl.RealOp, tfl.ImagOp])
+@pytest.mark.parametrize(
+    ("given", "length", "rows"), [(8, 8, 2), (50, 64, -1), (140, 128, 3), (400, 512, -1)]
+)
+def test_parts(kind, given, length, rows):
+    module = ranged(part(kind, given, length, rows, beside_one), -100, 100)
+    assert_preserves(spectrum_part_is_matrix_product, module, precision=Precision.FP16)
+    assert "rfft2d" not in op_names(module)
+
+
+@pytest.mark.parametrize(("kind", "wave"), [(tfl.RealOp, np.sin), (tfl.ImagOp, np.cos)])
+def test_a_faint_part_has_no_error_of_the_other(kind, wave):
+    tone = 1000 * wave(np.arange(64) * np.pi / 8) + 0.01 * noise((2, 1, 64), np.float32)
+    module, inputs = part(kind), [tone.astype(np.float32)]
+    wanted = run(module, inputs)
+    assert apply_rule(spectrum_part_is_matrix_product, module) is None
+    assert_same(wanted, run(module, inputs), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        layer(noise((8, 33), np.float32)),
+        convolution(padding="SAME", stride_w=2),
+        lambda b, y: b.op(tfl.MeanOp, b.op(tfl.MulOp, y, y), b.ints([1])),
+    ],
+)
+def test_a_part_may_be_read_by_a_sum_of_all_its_bins(then):
+    assert_preserves(spectrum_part_is_matrix_product, ranged(part(tfl.RealOp, then=then)))
+
+
+@pytest.mark.parametrize(
+    ("then", "later"),
+    [
+        (lambda b, y: b.op(tfl.LogOp, b.op(tfl.AbsOp, y)), "LOG"),
+        (layer(np.eye(33)[1:]), "FULLY_CONNECTED"),
+        (layer(np.ones((2, 33)), fused_activation_function="RELU"), "FULLY_CONNECTED"),
+        (convolution(padding="SAME", stride_w=3), "CONV_2D"),
+        (convolution(padding="VALID", stride_w=2), "CONV_2D"),
+    ],
+)
+def test_a_part_declines_where_the_strong_bins_can_be_dropped(then, later):
+    module = part(tfl.ImagOp, then=then)
+    reason = apply_rule(spectrum_part_is_matrix_product, module)
+    assert reason == f"a later {later} could magnify the error; --allow-inexact permits that"
+    assert_preserves(spectrum_part_is_nearly_matrix_product, module)
