@@ -166,7 +166,7 @@ def refused_builtins(registry: DialectRegistry) -> dict[str, RefusedBuiltin]:
 def builtins(registry: DialectRegistry) -> Iterator[str]:
     yield (
         "\nThe builtins that a target has no kernel for, with the [rules](rewrites.md) that replace"
-        "\neach by other ops, or the reason why there is none. A rule's equation says which forms it"
+        "\neach by other ops, or the reason why there is none. A rule's equation says what it"
         "\nholds for, and it is used only if the target takes what it makes. A target may also"
         "\n[refuse](targets.md) an op for its types, shapes or options. CUSTOM and"
         "\nSTABLEHLO_COMPOSITE go by their names, and a few of those are taken."

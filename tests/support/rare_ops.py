@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from xdsl.ir import Block, Region
 
-from support.graphs import build, tensor
+from support.graphs import build, quantized, ranged, tensor
 from xtac.dialects import tfl
 from xtac.dialects.stablehlo import ops as stablehlo
 from xtac.dialects.tfl.builder import Builder
@@ -76,6 +76,11 @@ def padded_windows(shape, kind, start, taps, strides, padding, steps=None, gaps=
         return with_body(b.op(stablehlo.ReduceWindowOp, v, b.constant(start), **options), kind)
 
     return build(body, tensor(*shape))
+
+
+def pooled_windows(kind, start):
+    padding = [(0, 0), (1, 1), (2, 0), (0, 0)]
+    return padded_windows((1, 6, 4, 4), kind, start, (1, 3, 3, 1), (1, 2, 1, 1), padding)
 
 
 def interior_pad(shape, value, low, high, interior):
@@ -188,8 +193,19 @@ def _cases(rule, makers):
 
 CASES = {
     **_cases("conv-3d-transpose-is-transpose-conv", VOLUMES),
-    **_cases("reduce-window-is-slices", WINDOWS),
-    **_cases("padded-reduce-window-is-slices", PADDED_WINDOWS),
+    **_cases("reduce-window-is-slices", WINDOWS | PADDED_WINDOWS),
+    **_cases(
+        "reduce-window-is-pool",
+        {
+            "valid": WINDOWS["maxima"],
+            "quantized": partial(
+                windows, (1, 4, 4, 2), "MAXIMUM", -128, (1, 2, 2, 1), of=quantized()
+            ),
+            "same": PADDED_WINDOWS["a padded pool"],
+            "sums": partial(pooled_windows, stablehlo.AddOp, 0.5),
+            "after a relu": lambda: ranged(pooled_windows(stablehlo.MaximumOp, -1.0), 0, 9),
+        },
+    ),
     **_cases("local-response-is-pooling", [local_response]),
     **_cases(
         "l2-pool-is-average-pool", [l2_pool, partial(l2_pool, fused_activation_function="RELU6")]

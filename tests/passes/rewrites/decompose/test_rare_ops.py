@@ -56,12 +56,17 @@ DECLINES = {
     "reduce-window-is-slices": [
         (m.windows((4,), "ADD", 0, (2,), of=Q), "ADD does not reduce int8 in that way"),
         (m.windows((4,), "UNSUPPORTED", 0, (2,)), "it names no function"),
-    ],
-    "padded-reduce-window-is-slices": [
         (
             m.padded_windows((4,), tfl.SubOp, 0.0, (2,), (1,), [(0, 0)]),
             "its body is not one sum, product, extreme or logical op",
-        )
+        ),
+    ],
+    "reduce-window-is-pool": [
+        (m.WINDOWS["products"](), "it is not a maximum or a sum of real numbers"),
+        (
+            m.WINDOWS["sums from 2"](),
+            "it is not a dense window over the height and the width of an image",
+        ),
     ],
     "dilate-is-pad": [(one(tfl.DilateOp, x(-1, 3), [1, 2], c()), "the shape is not static")],
     "interior-pad-is-pad": [(m.interior_pad((2,), 0.0, (-1,), (-1,), (0,)), "a tensor is empty")],
