@@ -34,6 +34,8 @@ def hlo_arithmetic_is_builtin(op: stablehlo.Binary, b: Builder) -> Value | Decli
         return Declined(f"it is not plain {' or '.join(kinds)}")
     if fixed_shape(op.lhs) != fixed_shape(op.rhs):
         return Declined("the operands differ in shape")
+    if not fixed_shape(op.lhs):
+        return Declined("an op on scalars may be the body of a scatter, which goes by its kind")
     # Against NaN, StableHLO's extremes give their first operand, and the builtins their second.
     return b.op(twin, op.rhs, op.lhs)
 

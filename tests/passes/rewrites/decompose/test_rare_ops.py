@@ -118,7 +118,11 @@ DECLINES = {
         )
     ],
     "hlo-arithmetic-is-builtin": [
-        (m.plain(stablehlo.AndOp, (3,), (3,), of="int32", shape=(3,)), "it is not plain bool")
+        (m.plain(stablehlo.AndOp, (3,), (3,), of="int32", shape=(3,)), "it is not plain bool"),
+        (
+            m.plain(stablehlo.AddOp, (), (), shape=()),
+            "an op on scalars may be the body of a scatter, which goes by its kind",
+        ),
     ],
     "hlo-gather-is-gather": [
         (
