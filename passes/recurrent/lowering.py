@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -71,32 +71,35 @@ def lower(
         raise Kept(layer, reason) from None
     module.body.block.add_ops(stepper.functions)
     for function in functions_of(module).values():
-        if own := {plan.layer: plan for plan in plans if plan.layer.parent_op() is function}:
+        if own := [plan for plan in plans if plan.layer.parent_op() is function]:
             _carry_out(function, own, variables)
     protect_shared_tensors(module)
 
 
-def _carry_out(function: FuncOp, plans: Mapping[Operation, _Plan], variables: NewVariables) -> None:
+def _carry_out(function: FuncOp, plans: Sequence[_Plan], variables: NewVariables) -> None:
     """All state is read first and written last. Between layers, that would split a partition."""
     *ops, end = function.body.block.ops
     start, last = variables.start_of(function), Builder(partial(insert_before, end))
     handles: dict[Value, Value] = {}
     current: dict[Value, Value] = {}
-    for layer, plan in plans.items():
+    planned: dict[Operation, _Plan] = {}
+    for plan in plans:
+        layer = plan.layer
+        planned[layer] = plan
         for x in (x for x in plan.given if x not in handles):
             stem = layer.declaration.operands[layer.operands.index(x)].name.replace("input_", "")
             name = variables.add(stem, np.zeros(_shape(x), np.float32))
             handles[x] = handle = variables.handle(name, function)
             current[x] = start.op(tfl.ReadVariableOp, handle, element="float32", shape=_shape(x))
     for op in (*ops, end):
-        if op in plans:
-            plans[op].put_in(current)
+        if op in planned:
+            planned[op].put_in(current)
         else:
             op.operands = [current.get(x, x) for x in op.operands]
     for x, handle in handles.items():
         last.ops(tfl.AssignVariableOp, handle, current[x], shapes=[])
-    made = (op for plan in plans.values() for op in plan.ops)
-    erase([*plans, *(x.op for x in handles if isinstance(x, OpResult))], made)
+    made = (op for plan in plans for op in plan.ops)
+    erase([*planned, *(x.op for x in handles if isinstance(x, OpResult))], made)
 
 
 def _shape(variable: Value) -> tuple[int, ...]:
