@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 from xtac.targets.memory.model import UNPLACED, Buffer
 
-_STEPS_PER_BUCKET = 8
+_STEPS_PER_GROUP = 8
 
 
 def greedy_offsets(buffers: Sequence[Buffer]) -> list[int]:
@@ -16,30 +17,28 @@ def greedy_offsets(buffers: Sequence[Buffer]) -> list[int]:
     """
     later_first = range(len(buffers) - 1, -1, -1)
     order = sorted(later_first, key=lambda i: (buffers[i].offset == UNPLACED, -buffers[i].size))
-    return lowest_offsets(buffers, order)
-
-
-def lowest_offsets(buffers: Sequence[Buffer], order: Iterable[int]) -> list[int]:
-    """Place the buffers in this order, each in the lowest gap that holds it."""
     offsets = [0] * len(buffers)
-    placed: dict[int, list[tuple[int, int, int, int]]] = {}
+    # Steps are grouped, so that a buffer meets its neighbours in time and not all the others.
+    starting: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+    going_on: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
     for index in order:
         buffer = buffers[index]
         size, first, last, offset = buffer.size, buffer.first, buffer.last, buffer.offset
-        # Steps are grouped, so that a buffer meets its neighbours in time and not all the others.
-        span = range(min(first, last) // _STEPS_PER_BUCKET, last // _STEPS_PER_BUCKET + 1)
-        buckets = [placed.setdefault(bucket, []) for bucket in span]
+        span = range(min(first, last) // _STEPS_PER_GROUP, last // _STEPS_PER_GROUP + 1)
         if offset == UNPLACED:
             offset = 0
-            met = [x for bucket in buckets for x in bucket if x[2] <= last and first <= x[3]]
+            near = [going_on[span[0]], *(starting[group] for group in span)]
+            met = [x for placed in near for x in placed if x[2] <= last and first <= x[3]]
             for start, end, _, _ in sorted(met):
                 if start - offset >= size:
                     break
                 if end > offset:
                     offset = end
         offsets[index] = offset
-        for bucket in buckets:
-            bucket.append((offset, offset + size, first, last))
+        entry = offset, offset + size, first, last
+        starting[span[0]].append(entry)
+        for group in span[1:]:
+            going_on[group].append(entry)
     return offsets
 
 

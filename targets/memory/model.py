@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +13,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from xtac.dialects.tensors import Value
+from xtac.targets.memory.subgraphs import Subgraph
 
 UNPLACED = -1
+PLANNED, PERSISTENT, STARTING = "tensors and scratch", "persistent data", "room to start"
+"""Parts of a memory. The last is what the runtime needs, over the others, while it starts."""
 
 
 @dataclass(slots=True)
@@ -29,16 +33,33 @@ class Buffer:
     value: Value | None = None
     """The tensor that it holds. Without one, it is the scratch of the op at `first`."""
     offset: int = UNPLACED
+    may_overlap: bool = False
+    """Whether an offline plan gave it its offset, and so may have put it over another."""
+
+
+def aligned(size: int, alignment: int = 16) -> int:
+    return size + -size % alignment
 
 
 def bytes_in_use(buffers: Iterable[Buffer], steps: int) -> list[int]:
-    """Return the sum of the sizes at each step. No plan without overlaps needs less."""
-    changes = [0] * (steps + 1)
+    """Return the bytes that the buffers cover at each step. Those that two share count once."""
+    changes, shared = [0] * (steps + 1), defaultdict[int, list[tuple[int, int]]](list)
     for buffer in buffers:
-        if buffer.last >= 0:
+        if buffer.last < 0:
+            continue
+        if buffer.may_overlap:
+            for step in range(max(buffer.first, 0), buffer.last + 1):
+                shared[step].append((buffer.offset, buffer.offset + buffer.size))
+        else:
             changes[max(buffer.first, 0)] += buffer.size
             changes[buffer.last + 1] -= buffer.size
-    return list(accumulate(changes[:-1]))
+    used = list(accumulate(changes[:-1]))
+    for step, spans in shared.items():
+        covered = 0
+        for start, end in sorted(spans):
+            used[step] += max(end - max(start, covered), 0)
+            covered = max(covered, end)
+    return used
 
 
 @dataclass
@@ -53,7 +74,13 @@ class Memory:
 
     @property
     def total(self) -> int:
+        """What the model must be given."""
         return sum(self.parts.values())
+
+    @property
+    def used(self) -> int:
+        """What the runtime reports once it has started."""
+        return self.total - self.parts.get(STARTING, 0)
 
     @cached_property
     def over_steps(self) -> list[int]:
@@ -85,3 +112,11 @@ class MemoryModel(ABC):
     @abstractmethod
     def measure(self, module: ModuleOp) -> Memory:
         """Return what the module needs as xtac would write it."""
+
+    def packed(self, module: ModuleOp) -> Memory:
+        """Return what it would need with the plan that xtac can write for it, if there is one."""
+        return self.measure(module)
+
+    def as_stored(self, module: ModuleOp, graphs: Sequence[Subgraph]) -> Memory:
+        """Return what the module's own file needs. `graphs` has that file's numbers."""
+        return self.measure(module)

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from xdsl.dialects.builtin import ModuleOp, NoneType, UnrealizedConversionCastOp
-from xdsl.dialects.func import CallOp
-from xdsl.ir import Block, Operation, OpResult
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntegerAttr,
+    ModuleOp,
+    NoneType,
+    UnrealizedConversionCastOp,
+)
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Attribute, Block, Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import operands_of, ops_in
 from xtac.dialects.limits import MOST_NESTING
+from xtac.dialects.notes import interface_notes, notes
 from xtac.dialects.symbols import functions_of, main_function, referenced_symbols
-from xtac.dialects.tensors import Value
+from xtac.dialects.tensors import Shape, Value, dims, facts
 from xtac.dialects.tfl.bodies import called_block
 from xtac.dialects.tfl.op import Among
 
@@ -36,6 +43,26 @@ class Subgraph:
     inputs: list[int] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
+    added: set[int] = field(default_factory=set)
+    """The tensors that exporting adds. They have the type of their value, and not its notes."""
+    unused: list[int] = field(default_factory=list)
+    """The arena's bytes for each tensor of the file that `tensors` lacks."""
+
+    def add_like(self, value: Value) -> int:
+        self.added.add(len(self.tensors))
+        self.tensors.append(value)
+        return len(self.tensors) - 1
+
+    def notes(self, tensor: int) -> Mapping[str, Attribute]:
+        return {} if tensor in self.added else notes(self.tensors[tensor])
+
+
+def stored_shape(value: Value) -> Shape:
+    """Return a tensor's shape in the file, which TFLite Micro keeps whatever is marked dynamic."""
+    noted = None if facts(value).is_static else notes(value).get("shape")
+    if not isinstance(noted, ArrayAttr):
+        return dims(value)
+    return tuple(abs(n.value.data) for n in noted if isinstance(n, IntegerAttr))
 
 
 def subgraphs_of(module: ModuleOp) -> list[Subgraph]:
@@ -52,28 +79,37 @@ class _Numbering:
         self._optional = {f.body.blocks[0] for f in ordered[1:] if f.sym_visibility}
         self._inlined: set[Block] = set()
         self._regions: list[Subgraph] = []
+        self._slots: dict[tuple[Subgraph, Attribute], int] = {}
 
     def subgraphs(self) -> list[Subgraph]:
         for body, graph in self._by_body.items():
             self._fill(graph, body, body.args, 0)
+            _copy_renamed_results(graph, body)
         dropped = self._inlined & self._optional
         kept = [graph for body, graph in self._by_body.items() if body not in dropped]
         return kept + self._regions
 
     def _fill(self, graph: Subgraph, block: Block, inputs: Sequence[Value], depth: int) -> None:
-        graph.tensors, graph.inputs = list(inputs), list(range(len(inputs)))
+        graph.inputs = [graph.add_like(x) if depth else self._define(graph, x) for x in inputs]
         numbers = dict(zip(inputs, graph.inputs, strict=True))
         graph.outputs = self._add_block(graph, block, numbers, depth)
+
+    def _define(self, graph: Subgraph, value: Value) -> int:
+        """The values of a tensor that is written more than once have one slot."""
+        number, slot = len(graph.tensors), notes(value).get("slot")
+        if slot is not None:
+            number = self._slots.setdefault((graph, slot), number)
+        if number == len(graph.tensors):
+            graph.tensors.append(value)
+        return number
 
     def _add_block(
         self, graph: Subgraph, block: Block, numbers: dict[Value, int], depth: int
     ) -> list[int]:
         """Add the ops of `block`, and return the tensors that it gives."""
-        tensors = graph.tensors
 
         def defined(value: Value) -> int:
-            numbers[value] = number = len(tensors)
-            tensors.append(value)
+            numbers[value] = number = self._define(graph, value)
             return number
 
         def used(values: Sequence[Value]) -> list[int]:
@@ -97,8 +133,9 @@ class _Numbering:
                 inputs = used((*operands, *carried))
                 outputs = [defined(result) for result in op.results]
                 if isinstance(op, tfl.WhileOp):
-                    outputs += range(len(tensors), len(tensors) + len(carried))
-                    tensors += carried
+                    outputs += map(graph.add_like, carried)
+                elif isinstance(op, tfl.OneWayLSTM):
+                    graph.unused += [0] * _intermediates(op)
                 graph.operators.append(Operator(op, inputs, outputs, runs))
         return used(operands_of(end))
 
@@ -123,9 +160,9 @@ class _Numbering:
         bodies = [body for call in calls if (body := called_block(call))]
         if calls and len(bodies) == len(op.regions):
             self._optional.difference_update(bodies)
-            passed = calls[0].operands if isinstance(op, tfl.IfOp) else ()
+            given = calls[0].operands if isinstance(op, tfl.IfOp) else ()
             casts = UnrealizedConversionCastOp
-            passed = [x.owner.operands[0] if isinstance(x.owner, casts) else x for x in passed]
+            passed = [x.owner.operands[0] if isinstance(x.owner, casts) else x for x in given]
             return [self._by_body[body] for body in bodies], passed
         runs = [Subgraph() for _ in blocks]
         for graph, block in zip(runs, blocks, strict=True):
@@ -134,6 +171,24 @@ class _Numbering:
         if isinstance(op, tfl.WhileOp):
             runs[1].outputs += runs[1].inputs[len(blocks[1].args) :]
         return runs, list(captured)
+
+
+def _intermediates(op: Operation) -> int:
+    listed = getattr(op.attributes.get("xtac.intermediates"), "data", ())
+    return sum(name in op.properties for name in tfl.INTERMEDIATES) or len(listed)
+
+
+def _copy_renamed_results(graph: Subgraph, body: Block) -> None:
+    """A tensor has one name, so an output that is also an input or another output is a copy."""
+    function, end = body.parent_op(), body.last_op
+    assert isinstance(function, FuncOp) and end
+    names = {tensor: graph.notes(tensor).get("name") for tensor in graph.inputs}
+    results = zip(graph.outputs, interface_notes(function, "outputs"), strict=False)
+    for position, (tensor, noted) in enumerate(results):
+        if "name" in noted and names.setdefault(tensor, noted["name"]) != noted["name"]:
+            graph.outputs[position] = copy = graph.add_like(graph.tensors[tensor])
+            graph.operators.append(Operator(end, [tensor], [copy]))
+            graph.unused.append(0)  # Its shape.
 
 
 def _only_call(block: Block) -> CallOp | None:

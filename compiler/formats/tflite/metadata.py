@@ -11,6 +11,7 @@ from xtac.compiler.formats.tflite import records as r
 from xtac.compiler.formats.tflite.plain import to_attribute, to_python
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.tac.fixed_graphs import why_fixed
+from xtac.targets.memory.offline import PLANNED_GRAPH, note_planned_graph, plan_holds
 
 BUFFER_LOCATION = "buffer_location"
 OUTSIDE = b"outside flatbuffers"
@@ -34,6 +35,8 @@ def named_entries(module: ModuleOp) -> dict[str, bytes]:
 def note_graph(module: ModuleOp, model: r.Model) -> None:
     """Record what a later export needs to know of the graph that the entries were written for."""
     control_dependencies.number_operators(module)
+    if keys.MEMORY_PLAN in module.attributes:
+        note_planned_graph(module)
     stated = named_entries(module).get(runtime_version.NAME)
     if stated is not None and runtime_version.is_too_low(model, stated):
         module.attributes[keys.LOW_RUNTIME] = to_attribute(runtime_version.fingerprint(model))
@@ -49,6 +52,7 @@ def updated_entries(module: ModuleOp, model: r.Model) -> list[Entry]:
     for name in named:
         check_uncompressed(name)
     followed: dict[str, bytes | None] = {}
+    as_in_the_module = memory_plan.fingerprint(model) if memory_plan.NAME in named else None
     name, sources = control_dependencies.NAME, attribute(keys.OPERATOR_SOURCES)
     if name in named and sources is not None:
         followed[name] = control_dependencies.follow(model, named[name], sources)
@@ -56,10 +60,17 @@ def updated_entries(module: ModuleOp, model: r.Model) -> list[Entry]:
     if name in named and attribute(keys.LOW_RUNTIME) != runtime_version.fingerprint(model):
         followed[name] = runtime_version.updated(model, named[name])
     name, planned_for = memory_plan.NAME, attribute(keys.MEMORY_PLAN)
-    if name in named and (planned_for is not None or keys.FORMAT_VERSION not in module.attributes):
+    is_noted = PLANNED_GRAPH in module.attributes
+    is_read = is_noted or planned_for is not None
+    if name in named and (is_read or keys.FORMAT_VERSION not in module.attributes):
+        if planned_for is None and is_noted:  # A pass made the plan.
+            planned_for = as_in_the_module
         is_valid = planned_for == memory_plan.fingerprint(model)
-        if not is_valid and (why := why_fixed(module)):
-            raise CompileError(f"the graph may not change: {why}")
+        if why := why_fixed(module):
+            if not is_valid:
+                raise CompileError(f"the graph may not change: {why}")
+        elif is_noted:
+            is_valid = is_valid and plan_holds(module)
         followed[name] = memory_plan.collect(model, named[name], valid=is_valid)
     # Some readers take the first entry of a name and some the last, so all of them change.
     changed = {name: data for name, data in followed.items() if data != named[name]}
