@@ -11,11 +11,14 @@ from xtac.compiler.runtime.children import Call, Child, Outcome
 from xtac.compiler.verification.judge import Model
 from xtac.compiler.verification.probes import PROBES, TAME, Caller, Probe
 from xtac.compiler.verification.roles import Roles
+from xtac.dialects import stablehlo, tfl
+from xtac.dialects.construction import all_ops
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import Array, Value
 from xtac.targets.partitioning import operators
 
+_LOOPS = (tfl.WhileOp, stablehlo.ops.WhileOp)
 _RUNNER = "xtac.compiler.runtime.extent_runner"
 
 
@@ -45,7 +48,10 @@ def observe(child: Child, model: Model, given: Mapping[str, Any]) -> Observation
     keys = called_entries(model.entries)
     caller = Caller([(model.entries[key],) * 2 for key in keys], Roles(model.module), given)
     values, found = dict(_numbered(model)), Observation()
-    for probe in (*caller.given(keys), PROBES[0]):
+    has_loops = any(isinstance(op, _LOOPS) for op in all_ops(model.module))
+    probes = [*caller.given(keys), *PROBES[: not has_loops]]
+    found.failure = "" if probes else "its loops might not end on noise; give --inputs"
+    for probe in probes:
         calls, outcome = _first_to_run(child, model, caller, probe)
         if not outcome.error:
             found.calls[probe] = calls
