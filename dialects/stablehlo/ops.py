@@ -9,11 +9,14 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from xtac.dialects.semantics import Unknown, ranked_shape, shape_rules
 from xtac.dialects.stablehlo import attributes as a
 from xtac.dialects.stablehlo.options import Grouped, flags, long, longs, pairs, precisions
+from xtac.dialects.tensors import DYNAMIC, Shape
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.control import Opaque, RegionOp, Terminator
 from xtac.dialects.tfl.op import LiteOp, Operand, Operands, Result, Results
+from xtac.dialects.tfl.reductions import window_positions
 
 
 class HloOp(LiteOp):
@@ -215,6 +218,21 @@ class ReduceWindowOp(Computation, op="reduce_window", table="StablehloReduceWind
     window_dilations = longs().extra()
     padding = pairs().extra()
     body_subgraph_index = o.region()
+
+
+@shape_rules.register(ReduceWindowOp)
+def _reduce_window_shape(op: ReduceWindowOp) -> list[Shape]:
+    shape = ranked_shape(op.inputs[0])
+    ones = (1,) * len(shape)
+    steps, ends = op.base_dilations or ones, op.padding or (0, 0) * len(shape)
+    if (len(steps), len(ends)) != (len(shape), 2 * len(shape)):
+        raise Unknown("it does not have a step and two amounts for each axis")
+    padded = tuple(
+        n if n == DYNAMIC else max((n - 1) * step + 1 + before + after, 0)
+        for n, step, before, after in zip(shape, steps, ends[::2], ends[1::2], strict=True)
+    )
+    window = op.window_dimensions, op.window_strides or ones, op.window_dilations or ones
+    return [window_positions(padded, *window)] * (len(op.inputs) // 2)
 
 
 class SortOp(Computation, op="sort", table="StablehloSort"):

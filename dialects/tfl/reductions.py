@@ -301,6 +301,21 @@ def _segments_shape(op: UnsortedSegments) -> Shape:
     return known_ints(op.num_segments) + ranked_shape(op.input)[len(ranked_shape(op.segment_ids)) :]
 
 
+def window_positions(shape: Shape, taps: Shape, strides: Shape, gaps: Shape) -> Shape:
+    """Return how many windows fit along each axis. Raises `Unknown`."""
+    if any(len(each) != len(shape) or min(each, default=0) < 1 for each in (taps, strides, gaps)):
+        raise Unknown("the window does not have positive numbers for each axis")
+    return tuple(
+        n if n == DYNAMIC else max((n - (size - 1) * gap - 1) // stride + 1, 0)
+        for n, size, stride, gap in zip(shape, taps, strides, gaps, strict=True)
+    )
+
+
+@shape_rules.register(ReduceWindowOp)
+def _reduce_window_shape(op: ReduceWindowOp) -> Shape:
+    return window_positions(ranked_shape(op.input), *map(known_ints, op.operands[2:]))
+
+
 @shape_rules.register(TopKV2Op)
 def _top_k_shape(op: TopKV2Op) -> list[Shape]:
     return [with_length(ranked_shape(op.input), -1, known_int(op.k))] * 2

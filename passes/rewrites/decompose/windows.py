@@ -12,7 +12,7 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, known_ints
-from xtac.dialects.semantics import Unknown, ranked_shape
+from xtac.dialects.semantics import Unknown, infer_shapes, ranked_shape
 from xtac.dialects.stablehlo import ops as stablehlo
 from xtac.dialects.tensors import Shape, Value, facts, numpy_dtype, shapes_agree
 from xtac.dialects.tfl.bodies import ops_run_by
@@ -159,8 +159,7 @@ def _window(op: ReduceWindow) -> _Window:
         lists = (n or ones for n in (op.window_strides, op.window_dilations, op.base_dilations))
         strides, gaps, steps = lists
         window = _Window(_body_function(op), op.window_dimensions, strides, gaps, steps, op.padding)
-    if any(len(numbers) != len(ones) or min(numbers, default=0) < 1 for numbers in window[1:5]):
-        raise Unknown("the window does not have positive numbers for each axis")
+    infer_shapes(op)  # It raises unless the lists fit the operand.
     if facts(x).kind not in _KINDS[window.function] or facts(start).size != 1:
         name = window.function.declaration.builtin
         raise Unknown(f"{name} does not reduce {facts(x).kind} in that way")
