@@ -15,6 +15,7 @@ from xtac.dialects.tensors import facts
 from xtac.targets.costs import Costs
 from xtac.targets.ethos_u.operands import is_stored
 from xtac.targets.ethos_u.schedule import Schedule
+from xtac.targets.ethos_u.sram import Sram
 from xtac.targets.partitioning import Partition, has_dynamic_tensor
 from xtac.targets.placed import Placed
 from xtac.targets.target import TAKEN, Answer, Check, Resizing, SupportRule, Target, Verdict
@@ -38,6 +39,7 @@ class EthosU(Target):
 
     resizing = Resizing.FIXED
     rewrite_limits = LIMITS
+    memory = Sram()
 
     def __init__(self, name: str, description: str, *, lanes: int, mhz: int, bus: int) -> None:
         """`lanes` is in multiplies a cycle and `bus` in bytes a cycle. Half of each is assumed."""
