@@ -30,7 +30,9 @@ def _terms(x: Value) -> list[Value] | None:
     op = x.owner
     if not isinstance(op, (*_ARITHMETIC, *_MOVES, tfl.ConcatenationOp, tfl.UnpackOp, tfl.Select)):
         return None
-    if getattr(op, "fused_activation_function", "NONE") not in ("NONE", "RELU"):
+    # An activation could hide a product that overflows int32.
+    harmless = ("NONE",) if isinstance(op, tfl.MulOp) else ("NONE", "RELU")
+    if getattr(op, "fused_activation_function", "NONE") not in harmless:
         return None
     return [y for y in op.operands if facts(y).kind == "float32"] or None
 

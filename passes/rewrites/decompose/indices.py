@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache, partial, reduce
+from typing import TypeGuard
 
 import numpy as np
 
@@ -47,6 +48,10 @@ def _is_plain(op: object) -> bool:
     return getattr(op, "fused_activation_function", "NONE") == "NONE"
 
 
+def _is_from_float(op: object) -> TypeGuard[tfl.CastOp]:
+    return isinstance(op, tfl.CastOp) and facts(op.input).kind == "float32"
+
+
 def _in_int32(b: Builder, op: tfl.LiteOp, operands: list[Value], result: Value) -> Value:
     """Make `op` again on int32 operands, and return what stands for `result`."""
     shapes = [facts(x).shape for x in op.results]
@@ -66,7 +71,7 @@ class _Narrowing:
             raise Unknown("a value may not fit 32 bits")
         if (stored := constant_array(x)) is not None:
             return b.ints(stored.clip(-_FARTHEST, _FARTHEST))
-        if isinstance(op, tfl.CastOp) and facts(op.input).kind == "float32":
+        if _is_from_float(op):
             return self._cast(op.input, reach)
         held = b.range(x)
         if held.magnitude <= b.precision.counts_to:
@@ -79,6 +84,8 @@ class _Narrowing:
             return self._again(op, [self._if_wide(y, reach) for y in op.operands], x)
         elif isinstance(op, tfl.Movement) and _is_plain(op):
             copied = op.copied()
+            if sum(y in copied for y in op.operands) != len(copied):
+                raise Unknown("a tensor is both the data and the indices of an op")
             operands = [self._if_wide(y, reach) if y in copied else y for y in op.operands]
             return self._again(op, operands, x)
         if not held.is_within(*INT32):
@@ -88,7 +95,7 @@ class _Narrowing:
     def chosen(self, x: Value, choice: Choice) -> tuple[Value, Range]:
         """Return the low 32 bits of `x` wherever the choice is made, and its range there."""
         op, whole = self._source(x), self._b.range
-        if whole(x).is_within(*INT32) and not isinstance(op, tfl.CastOp):
+        if whole(x).is_within(*INT32) and not _is_from_float(op):
             return self._shared(narrowed(self._b, x)), choice.range(x, whole)
         try:
             # The mask may have been narrowed already, and then it compares the int32 form.

@@ -137,6 +137,12 @@ def test_a_bad_index_stays_bad():
     assert_preserves(rules.lookup_at_clamped_cast, lookup(5), [FAR.clip(0, 4), table], 0, -1, FP16)
 
 
+def hidden_product(b, v):
+    whole = by(b, tfl.MaximumOp, by(b, tfl.MinimumOp, b.op(tfl.FloorOp, v), 1), -2000)
+    product = b.op(tfl.MulOp, whole, b.constant(4e6), fused_activation_function="RELU")
+    return b.cast(product, "int32")
+
+
 def longs(kind, *shape):
     return one(kind, x(*shape, of="int64"), x(*shape, of="int64"))
 
@@ -162,6 +168,7 @@ WIDE = "a value may not fit 32 bits"
         ),
         (rules.comparison_of_clamped_cast, longs(tfl.LessOp, 2), WIDE),
         (rules.masked_int64_is_int32, longs(tfl.MulOp, 2), "no mask compares numbers"),
+        (rules.whole_floats_are_integers, of_floats(hidden_product), ROUNDED),
         (rules.masked_int64_is_int32, of_floats(lambda b, v: choice(b, v, 2**28)), WIDE),
         (rules.lookup_at_clamped_cast, lookup(2050), ROUNDED),
         (rules.lookup_at_clamped_cast, lookup(-1), "the table has no static length"),
