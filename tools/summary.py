@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from xtac.compiler.report.coverage import Cause, Coverage
+from xtac.targets.memory.model import STARTING
 from xtac.tools.console import printable
 
 if TYPE_CHECKING:
+    from xtac.compiler.report.memory_use import MemoryUse
     from xtac.compiler.report.out_of_range import RangeSurvey
     from xtac.compiler.report.record import Compilation, DeviceVerification, Row, Tuning
     from xtac.compiler.verification.verifier import Verification
@@ -74,7 +76,37 @@ def _figures(*columns: Coverage) -> list[tuple[str, ...]]:
         ("partitions", *(str(column.partitions) for column in columns)),
         ("ops that fail or miscompute", *map(_wrong, columns)),
         (f"time ({basis})", *map(_cost, columns)),
+        *_memory_rows([column.memory for column in columns if column.memory]),
     ]
+
+
+def _memory_rows(columns: Sequence[MemoryUse]) -> Iterator[tuple[str, ...]]:
+    """The figures are in bytes, since they go into a program."""
+
+    def row(title: str, sizes: Iterable[int | None]) -> tuple[str, ...]:
+        return title, *("-" if size is None else str(size) for size in sizes)
+
+    if not columns:
+        return
+    name = columns[-1].name
+    yield row(f"{name} (bytes)", (column.bytes for column in columns))
+    parts = dict.fromkeys(part for column in columns for part in column.parts if part != STARTING)
+    for part in parts if len(parts) > 1 else ():
+        yield row(f"  {part}", (column.parts.get(part) for column in columns))
+    if any(column.bytes_to_start > column.bytes for column in columns):
+        yield row(f"{name} to start (bytes)", (column.bytes_to_start for column in columns))
+    yield row("flash (bytes)", (column.flash_bytes for column in columns))
+
+
+def _peak_lines(memory: MemoryUse | None) -> Iterator[str]:
+    if memory is None or memory.peak_step is None:
+        return
+    step = memory.steps[memory.peak_step]
+    yield f"  peak: {_size(step.bytes)}, at {step.op} '{_clipped(step.name, _LONGEST_LABEL)}'"
+    for held in memory.at_peak[:_MOST_KINDS]:
+        yield f"    {_size(held.bytes):>9}  {held.type}: {_clipped(held.name, _LONGEST_LABEL)}"
+    if rest := memory.at_peak[_MOST_KINDS:]:
+        yield f"    {_size(sum(held.bytes for held in rest)):>9}  in {len(rest)} more"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -164,6 +196,7 @@ def check_lines(file: str, coverage: Coverage) -> Iterator[str]:
         return
     yield f"{file}, on {coverage.target}"
     yield from _table(_figures(coverage))
+    yield from _peak_lines(coverage.memory)
     yield from _float16_lines(coverage.float16) if coverage.float16 else ()
     yield from _causes(file, coverage)
 
@@ -171,23 +204,38 @@ def check_lines(file: str, coverage: Coverage) -> Iterator[str]:
 def _cells(row: Row) -> tuple[str, ...]:
     found = row.found
     if not isinstance(found, Coverage):
-        return "-", "-", "-", "-", f"error: {_clipped(found.message)}"
+        return "-", "-", "-", "-", "-", "-", f"error: {_clipped(found.message)}"
     verdict = "whole" if found.is_whole else "not whole"
     for cause in found.causes[:1]:
         effect = "is refused" if cause.answer == "refuses" else cause.answer
         verdict += f": {cause.findings[0].op} {effect}"
     share = f"{found.accepted}/{found.ops}"
-    return share, str(found.partitions), _wrong(found), _cost(found), verdict
+    sizes = (found.memory.bytes_to_start, found.memory.flash_bytes) if found.memory else (0, 0)
+    memory = (_size(size or 0) for size in sizes)
+    return share, str(found.partitions), _wrong(found), _cost(found), *memory, verdict
 
 
 def table_lines(rows: Sequence[Row]) -> Iterator[str]:
     lines = [
-        ("model", "target", "on device", "partitions", "wrong", "est. time", "result"),
+        (
+            "model",
+            "target",
+            "on device",
+            "partitions",
+            "wrong",
+            "est. time",
+            "RAM",
+            "flash",
+            "result",
+        ),
         *((printable(row.model), printable(row.target), *_cells(row)) for row in rows),
     ]
+    sides = "<<>>>>>><"
+    if not any(isinstance(row.found, Coverage) and row.found.memory for row in rows):
+        lines, sides = [(*line[:-3], line[-1]) for line in lines], "<<>>>><"
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        cells = zip(line, "<<>>>><", widths, strict=True)
+        cells = zip(line, sides, widths, strict=True)
         yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()
     yield ""
     yield f"{sum(row.is_whole for row in rows)} of {len(rows)} whole"
@@ -236,7 +284,10 @@ def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Ite
     rows, tuning = [("", "before", "after"), *_figures(done.before, done.after)], done.tuning
     if tuning and tuning.input_us is not None and tuning.result_us is not None:
         rows.append(("time (measured)", _time(tuning.input_us), _time(tuning.result_us)))
-    yield from _table([*rows, ("size", _size(done.input_size), _size(done.output_size))])
+    if not done.after.memory:  # The flash is the same figure.
+        rows.append(("size", _size(done.input_size), _size(done.output_size)))
+    yield from _table(rows)
+    yield from _peak_lines(done.after.memory)
     uses = Counter(step.rule for step in done.rewrites).most_common()
     listed = [f"{rule} wherever it holds" for rule in (tuning.forced if tuning else ())]
     listed += [f"{rule} x{count}" for rule, count in uses]

@@ -59,14 +59,16 @@ def check_table(
         for target, spec in by_target.items():
             found: Coverage | Diagnostic
             own: dict[str, Any] = {**options, "profile": profile if target in calibrated else ""}
+            # A file's memory depends on how it numbers its tensors, which a module has lost.
+            checked = source if target.memory else loaded
             try:
                 found = check(
-                    loaded, spec, input_ranges=stated, inputs=given, registry=registry, **own
+                    checked, spec, input_ranges=stated, inputs=given, registry=registry, **own
                 )
             except CompileError as error:
                 found = error.in_file(name).diagnostic
             rows.append(Row(name, target.name, found))
-        del source, loaded
+        del source, loaded, checked
         gc.collect()  # A module is a cycle, and holds its file open.
     if has_read_all:
         ranges.require_each_used()

@@ -33,6 +33,7 @@ def bundle_coverage(models: Mapping[str, Coverage]) -> Coverage:
         subgraphs=subgraphs,
         models=dict(models),
         float16=None,
+        memory=None,
     )
 
 

@@ -7,18 +7,21 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from xtac.compiler.report.shape_flags import input_shape_flags
 from xtac.compiler.report.subgraphs import Subgraph
 from xtac.dialects import tfl
+from xtac.dialects.elements import Bytes
 from xtac.dialects.notes import op_label
 from xtac.dialects.symbols import is_public
 from xtac.passes.tac import attributes as tac
 from xtac.targets.placement import Placement
-from xtac.targets.target import TAKEN, Answer
+from xtac.targets.target import TAKEN, Answer, Target
 
 if TYPE_CHECKING:
+    from xtac.compiler.report.memory_use import MemoryUse
     from xtac.compiler.report.out_of_range import RangeSurvey
     from xtac.passes.framework.rule import Rule
 
@@ -77,6 +80,8 @@ class Coverage:
     """Of a bundle, the same for each of its models."""
     float16: RangeSurvey | None = None
     """What a run showed. None in float32, in a bundle's sum, and if verification is off."""
+    memory: MemoryUse | None = None
+    """None unless the target has a model of its memory, and in a bundle's sum."""
 
     @property
     def is_whole(self) -> bool:
@@ -120,6 +125,17 @@ def coverage_of(
         subgraphs,
         reported,
     )
+
+
+def with_memory(
+    coverage: Coverage, target: Target, module: ModuleOp, contents: Bytes = b""
+) -> Coverage:
+    """`contents` is the file that `module` was read from, if no pass has changed its graph."""
+    if target.memory is None:
+        return coverage
+    from xtac.compiler.report.memory_use import memory_use
+
+    return replace(coverage, memory=memory_use(target.memory, module, contents))
 
 
 def by_rule(causes: Iterable[Cause]) -> tuple[Cause, ...]:

@@ -16,7 +16,7 @@ from typing import Any
 from xtac.compiler.report.json_report import to_json
 
 _PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("layout.js", "graph.js", "table.js", "page.js")
+_SCRIPTS = ("layout.js", "graph.js", "table.js", "memory.js", "page.js")
 
 
 def to_html(report: Mapping[str, Any]) -> str:

@@ -88,7 +88,8 @@ def _coverage(
         "hazards": sum(len(part["hazards"]) for part in (main, *others)),
     }
     whole = {"whole": coverage.is_whole, "total": total, "other_subgraphs": others}
-    return {**main, **whole, "float16": _float16(coverage)}
+    memory = coverage.memory and asdict(coverage.memory)
+    return {**main, **whole, "float16": _float16(coverage), "memory": memory}
 
 
 def _float16(coverage: Coverage) -> dict[str, Any] | None:

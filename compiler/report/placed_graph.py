@@ -39,8 +39,8 @@ def placed_ops(placement: Placement) -> tuple[PlacedOp, ...]:
                 partition,
                 round(cost, 3),
                 tuple(dict.fromkeys(index_of[owner] for owner in owners if owner in index_of)),
-                tuple(_described(value) for value in op.operands if not is_absent(value)),
-                tuple(map(_described, op.results)),
+                tuple(described(value) for value in op.operands if not is_absent(value)),
+                tuple(map(described, op.results)),
             )
         )
     return tuple(placed)
@@ -53,6 +53,6 @@ def _computed_by(value: Value) -> object:
     return owner
 
 
-def _described(value: Value) -> str:
+def described(value: Value) -> str:
     found = facts(value)
     return f"{describe_shape(found.shape)} {found.kind}"

@@ -19,10 +19,11 @@ const rounded = (x) => String(Number(x.toPrecision(3)));
 const time = (us) =>
   us < 1e3 ? `${rounded(us)} \u00b5s` : us < 1e6 ? `${rounded(us / 1e3)} ms` : `${rounded(us / 1e6)} s`;
 const size = (bytes) => (bytes < 1e6 ? `${rounded(bytes / 1e3)} kB` : `${rounded(bytes / 1e6)} MB`);
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 const span = (className, ...children) => element("span", { className }, ...children);
 
 const STATES = {
-  device: report.device[0].toUpperCase() + report.device.slice(1),
+  device: capitalised(report.device),
   refused: "CPU, refused",
   stranded: "CPU, stranded",
   hazard: "Fails or miscomputes",
@@ -86,7 +87,9 @@ function showFigures() {
       && lower("Fail or miscompute", number, before.total.hazards, after.total.hazards),
     !report.models && lower(`Time (${COST_KIND})`, time, before.cost_us, after.cost_us),
     tuning?.input_us && lower("Time (measured)", time, tuning.input_us, tuning.result_us),
-    after.bytes && change("Size", size, before.bytes, after.bytes, 0),
+    after.memory && lower(capitalised(after.memory.name), size, before.memory.bytes_to_start, after.memory.bytes_to_start),
+    after.memory ? after.memory.flash_bytes && change("Flash", size, before.memory.flash_bytes, after.memory.flash_bytes, 0)
+      : after.bytes && change("Size", size, before.bytes, after.bytes, 0),
     isSame ? card("Verified on LiteRT", "Same", `largest error ${Number(verification.error.toPrecision(2))}`, "better")
       : card("Outputs", "Not verified", verification ? "the reason is below" : "--no-verify was given", "worse"),
   ].filter(Boolean));
@@ -145,6 +148,28 @@ function showCauses() {
   });
 }
 
+// Both charts have one scale, so that a gain shows.
+function showMemory() {
+  const stages = ["before", "after"].filter((stage) => report[stage].memory?.steps.length);
+  const top = 1.05 * Math.max(...stages.map((stage) => heightOf(report[stage].memory)));
+  byId("memory-section").hidden = !stages.length;
+  for (const stage of stages) {
+    const { memory } = report[stage], peak = memory.steps[memory.peak_step];
+    const parts = Object.entries(memory.parts).map(([part, bytes]) => `${size(bytes)} of ${part}`);
+    const onPick = (step) => {
+      const found = ops[stage].find((op) => op.name === step?.name && op.op === step.op);
+      if (found) reveal(found);
+    };
+    const onHover = (step, event) => hover(step && { ...step, reason: `${size(step.bytes)} in use` }, event);
+    byId("memory").append(element("figure", { id: `memory-${stage}` },
+      element("figcaption", {}, element("b", {}, capitalised(stage)), span("", parts.join(", "))),
+      memoryChart(memory, top, onPick, onHover),
+      element("p", {}, element("b", {}, `The peak is ${size(peak.bytes)}`), `, at ${peak.op}.`,
+        memory.has_offline_plan && " An offline plan places the tensors, and some may share bytes."),
+      peakTable(memory, size)));
+  }
+}
+
 function showRewrites() {
   const named = new Map(ops.before.map((op) => [op.name, op])), uses = new Map();
   for (const step of report.rewrites) (uses.get(step.rule) ?? uses.set(step.rule, []).get(step.rule)).push(step);
@@ -162,7 +187,7 @@ function showTuning() {
   byId("tuning-section").hidden = !tuning?.input_us;
   if (!tuning?.input_us) return;
   byId("tuning").append(element("div", { className: "card" },
-    `${tuning.detail[0].toUpperCase()}${tuning.detail.slice(1)}.`,
+    `${capitalised(tuning.detail)}.`,
     tuning.trials.length > 0 && element("table", {}, cells("th", "Alternative", "Its time", "Best so far", "Outcome"),
       tuning.trials.map((t) => cells("td", t.alternative, time(t.time_us), time(t.best_us), t.kept ? "chosen" : "not faster")))));
 }
@@ -232,6 +257,7 @@ function filter() {
 
 showFigures();
 showCauses();
+showMemory();
 showRewrites();
 showTuning();
 showDetails(null);
