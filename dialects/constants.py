@@ -33,6 +33,10 @@ NO_DATA = "xtac.no_data"
 """Marks a constant op whose tensor has no data in the file: its zeros are a placeholder."""
 
 
+WEIGHTS_OUTSIDE = "xtac.weights_outside"
+"""Marks a module whose file has the data of its constants after the flatbuffer."""
+
+
 def is_tensor_source(op: Operation) -> bool:
     """Say whether `op` only names a tensor, or the lack of one. A .tflite file has no op for it."""
     name = op.name

@@ -35,6 +35,8 @@ class Placed(ABC):
         partitions = [] if self.obstacles else partitions
         self.function, self.verdicts, self.partitions = function, verdicts, partitions
         self.partition_of = {op: i for i, group in enumerate(partitions) for op in group}
+        self.host_faults: dict[Operation, Verdict] = {}
+        """The ops that stay behind and fail or miscompute there, with the host's verdicts."""
 
     @property
     def left_on_host(self) -> int:
@@ -42,9 +44,9 @@ class Placed(ABC):
 
     @cached_property
     def hazards(self) -> list[Operation]:
-        """The obstacles, or the ops that reach the device and fail or miscompute there."""
+        """The obstacles, or the ops that fail or miscompute where they run."""
         harmful = [op for op in self.partition_of if self.verdicts[op].answer in HARMFUL]
-        return self.obstacles or harmful
+        return self.obstacles or [*harmful, *self.host_faults]
 
     @cached_property
     def unportable(self) -> list[Operation]:

@@ -40,7 +40,7 @@ class Placement(Placed):
         self.target = target
         self._callers = (*callers, function)
         ops = operators(function)
-        with as_loaded(ops) as lacks_shapes:
+        with as_loaded(ops if target.infers_shapes else ()) as lacks_shapes:
             with remembering_ranges():
                 verdicts = {op: known.get(op) or target.verdict(op) for op in ops}
             for op, verdict in verdicts.items() if target.placed_by_compiler else ():
@@ -50,6 +50,8 @@ class Placement(Placed):
             super().__init__(function, verdicts, target.partition(function, verdicts))
             if lacks_shapes:
                 _ = self.cost  # It is worked out while they have them.
+        left = (op for op in ops if op not in self.partition_of) if target.host else ()
+        self.host_faults = {op: fault for op in left if (fault := target.host_fault(op))}
 
     @cached_property
     def bodies(self) -> dict[Operation, list[Placement]]:

@@ -74,6 +74,12 @@ class Target:
     rewrite_limits = DEFAULT_LIMITS
     lowers_versions = False
     """Whether fitting gives each op the lowest version that it needs, rewritten or not."""
+    infers_shapes = True
+    """Whether its runtime works out, on loading, the shapes that a file leaves out."""
+    only_cures = False
+    """Whether an op that it takes stays as it is. Rules for speed are then tried as cures."""
+    host: Target | None = None
+    """The runtime of the ops that stay behind, if that does not run every op."""
     memory: MemoryModel | None = None
     """How much working memory a model needs, for a device on which that is scarce."""
 
@@ -159,6 +165,11 @@ class Target:
     def verdict(self, op: Operation) -> Verdict:
         """Judge one op, in place: a rule may look at what computes its operands."""
         return self._first_breach(op, self._rules_for(op))
+
+    def host_fault(self, op: Operation) -> Verdict | None:
+        """Return the verdict of the `host` on an op that it would not run, or not run right."""
+        verdict = self.host.verdict(op) if self.host else TAKEN
+        return None if verdict.answer is Answer.TAKES else verdict
 
     def _rules_for(self, op: Operation) -> list[SupportRule]:
         rules = self._rules_by_op.get(type(op))

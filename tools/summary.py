@@ -126,10 +126,11 @@ def _places(cause: Cause) -> str:
 
 def _cause(file: str, coverage: Coverage, cause: Cause) -> Iterator[str]:
     first, *others = cause.findings
+    device = "CPU" if cause.host else coverage.device
     effects = {
         "refuses": "stays on the CPU",
-        "fails late": f"is accepted, and then fails on the {coverage.device}",
-        "miscomputes": f"is accepted, and computes wrong results on the {coverage.device}",
+        "fails late": f"is accepted, and then fails on the {device}",
+        "miscomputes": f"is accepted, and computes wrong results on the {device}",
     }
     strands = f" and strands {_count(cause.strands, 'other op')}" if cause.strands else ""
     if others:
@@ -145,7 +146,7 @@ def _cause(file: str, coverage: Coverage, cause: Cause) -> Iterator[str]:
     yield f"{file}: {_clipped(first.name)}: {first.op} {effect}{strands}"
     if len(coverage.subgraphs) > 1:
         yield f"  {_places(cause)}"
-    yield f"  {coverage.target}: {cause.rule}; {first.actual}"
+    yield f"  {cause.host or coverage.target}: {cause.rule}; {first.actual}"
     yield from (f"  tried {attempt}" for attempt in first.tried[:_MOST_TRIED])
     if len(first.tried) > _MOST_TRIED:
         yield f"  tried {_count(len(first.tried) - _MOST_TRIED, 'more rewrite')}; see --report"

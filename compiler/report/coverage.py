@@ -54,6 +54,8 @@ class Cause:
     """How many other ops would reach the device if only these were taken."""
     stops_loading: bool = False
     """Whether they keep the whole model from loading."""
+    host: str = ""
+    """The target whose rule it is, if that is the runtime of the ops that stay on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -175,8 +177,12 @@ def _causes(
         is_helped = advice() and placement.target.wants_static_shapes(op, verdict)
         return verdict.actual + (advice() if is_helped else "") + OFFER * (op in curable())
 
+    def finding(index: int, op: Operation, actual: str) -> Finding:
+        tried = in_order(*tac.strings_of(op.attributes.get(tac.TRIED)))
+        return Finding(tfl.builtin_name(op), index, op_label(op), actual, tried, subgraph)
+
     groups: dict[tuple[Answer, str], list[tuple[int, Operation]]] = {}
-    hazards = set(placement.hazards)
+    hazards = set(placement.hazards).difference(placement.host_faults)
     for index, (op, verdict) in enumerate(placement.verdicts.items()):
         if op in hazards or (verdict.answer is Answer.REFUSES and op not in placement.partition_of):
             groups.setdefault((verdict.answer, verdict.rule), []).append((index, op))
@@ -188,19 +194,15 @@ def _causes(
         has_stranded = can_strand and placement.left_on_host > len(members)
         if answer is Answer.REFUSES and has_stranded and rank < _MOST_CAUSES_WEIGHED:
             strands = _stranded_by([op for _, op in members], placement)
-        findings = tuple(
-            Finding(
-                tfl.builtin_name(op),
-                index,
-                op_label(op),
-                actual(op),
-                in_order(*tac.strings_of(op.attributes.get(tac.TRIED))),
-                subgraph,
-            )
-            for index, op in members
-        )
+        findings = tuple(finding(index, op, actual(op)) for index, op in members)
         stops_loading = placement.verdicts[members[0][1]].stops_loading
         causes.append(Cause(answer.value, rule, findings, strands, stops_loading))
+    host = placement.target.host
+    for index, op in enumerate(placement.verdicts):
+        if host and (fault := placement.host_faults.get(op)):
+            findings = (finding(index, op, fault.actual),)
+            answer, stops = fault.answer, fault.stops_loading
+            causes.append(Cause(answer.value, fault.rule, findings, 0, stops, host.name))
     return by_rule(causes)
 
 

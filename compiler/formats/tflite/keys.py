@@ -1,6 +1,6 @@
 """The names of the attributes that carry a .tflite file's contents. See docs/formats.md."""
 
-from xtac.dialects import signatures
+from xtac.dialects import constants, signatures
 
 FORMAT_VERSION = "xtac.format_version"
 CURRENT_FORMAT = 1
@@ -19,7 +19,7 @@ MEMORY_PLAN = "xtac.memory_plan"
 OPERATOR_SOURCES = "xtac.operator_sources"
 LOW_RUNTIME = "xtac.low_runtime_version"
 EXTERNAL_BUFFERS = "xtac.external_buffers"
-WEIGHTS_OUTSIDE = "xtac.weights_outside"
+WEIGHTS_OUTSIDE = constants.WEIGHTS_OUTSIDE
 
 # On a function.
 SUBGRAPH = "xtac.subgraph"

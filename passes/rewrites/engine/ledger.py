@@ -98,8 +98,10 @@ class Ledger:
             cost = self._target.op_cost(op) + _UNPORTABLE_PENALTY * verdict.wants_a_cure
             return Entry(verdict, _units(cost), 0, site)
         refused = verdict.answer is Answer.REFUSES
-        penalty = _units(self._target.refusal_penalty(op) if refused else _HAZARD_PENALTY)
-        is_adapter = refused and isinstance(op, ADAPTERS) and op not in self._original
+        penalty = _units(self._target.refusal_penalty(op)) * refused
+        penalty += _units(_HAZARD_PENALTY) * bool(not refused or self._target.host_fault(op))
+        is_new_adapter = isinstance(op, ADAPTERS) and op not in self._original
+        is_adapter = is_new_adapter and (refused or verdict.stops_loading)
         weight = _units(self._target.host_cost(op)) + penalty
         return Entry(verdict, weight, penalty * is_adapter, site)
 

@@ -82,7 +82,8 @@ class Search:
         self._protective = RuleIndex(rule for rule in rules if rule.use is Use.PROTECT)
         rules = [rule for rule in rules if rule.use not in (Use.PROTECT, Use.FIRST)]
         self._all = RuleIndex(rules)
-        anywhere = (rule for rule in rules if rule.use is not Use.CURE)
+        cures = (Use.CURE, Use.SPEED) if target.only_cures else (Use.CURE,)
+        anywhere = (rule for rule in rules if rule.use not in cures)
         self._anywhere = Shortlist(anywhere, target.precision, target.rewrite_limits)
         self._input = list(verdicts)
         self._ledger = Ledger(target, function, verdicts, self._editor)
@@ -277,7 +278,8 @@ class Search:
         rules = self._all[op] if troubled else self._anywhere[op]
         if not rules:
             return
-        if judged.verdict.answer is Answer.REFUSES and (why := self._target.why_incurable(op)):
+        why = judged.verdict.answer is Answer.REFUSES and self._target.why_incurable(op)
+        if why and not self._target.host_fault(op):
             self.tried[op] = {"no rewrite": why}
             return
         mark = self._editor.mark()
