@@ -15,6 +15,7 @@ from xdsl.ir import Operation, OpResult
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints
 from xtac.dialects.construction import operands_of
+from xtac.dialects.stablehlo.ops import ReduceWindowOp
 from xtac.dialects.tensors import Shape, Value, bits, dims, facts
 from xtac.targets.costs import bytes_moved, multiplies
 from xtac.targets.profiles import Amounts, Work
@@ -160,6 +161,10 @@ def _loops(op: Operation, tensors: Sequence[Value]) -> tuple[str, Amounts]:
     if isinstance(op, tfl.Pool):
         taps = op.filter_height * op.filter_width
         return "", Amounts(1, size * taps, size * taps / result[3], size)
+    if isinstance(op, ReduceWindowOp):
+        return "", Amounts(1, size * prod(op.window_dimensions))
+    if isinstance(op, tfl.ReduceWindowOp):
+        return "", Amounts(1, size * prod(constant_ints(op.window_shape) or ()))
     if isinstance(op, tfl.TransposeOp):
         run = _unmoved_run(source, constant_ints(op.perm) or ())
         if run > 1:
