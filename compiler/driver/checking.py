@@ -15,7 +15,7 @@ from xtac.compiler.files.local import PathLike
 from xtac.compiler.formats.bundles.bundle import Bundle
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry
-from xtac.compiler.report.coverage import Coverage, coverage_of
+from xtac.compiler.report.coverage import Coverage, coverage_of, with_memory
 from xtac.compiler.report.subgraphs import place_subgraphs
 from xtac.dialects.construction import clone_op
 from xtac.dialects.precision import Precision
@@ -44,9 +44,10 @@ def check(
     """
     registry = registry or default_registry()
     chosen = configured(profiled(registry.targets[target], os.fspath(profile)), precision)
+    contents = memoryview(b"")
     if not isinstance(model, ModuleOp | Bundle):
         source = modules.source_of(model)
-        model = modules.bundle_in(registry, source) or source
+        model, contents = modules.bundle_in(registry, source) or source, source.contents
     if isinstance(model, Bundle):
         from xtac.compiler.driver.bundled import models_of
         from xtac.compiler.report.bundles import bundle_coverage
@@ -74,8 +75,9 @@ def check(
         stating(input_ranges).run(registry.context(), module)
     placed = place_subgraphs(module, chosen)
     if chosen.precision is not Precision.FP16:
-        return coverage_of(placed)
+        return with_memory(coverage_of(placed), chosen, module, contents)
     from xtac.compiler.driver.overflow import find_overflow
 
     found = find_overflow(placed, inputs)
-    return replace(coverage_of(found.placed), float16=found.survey)
+    coverage = replace(coverage_of(found.placed), float16=found.survey)
+    return with_memory(coverage, chosen, module, contents)

@@ -17,7 +17,7 @@ from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
 from xtac.compiler.files.local import PathLike, Source
 from xtac.compiler.formats.tflite.exporter import export_tflite
 from xtac.compiler.registry.dialect_registry import DialectRegistry
-from xtac.compiler.report.coverage import Coverage, coverage_of
+from xtac.compiler.report.coverage import Coverage, coverage_of, with_memory
 from xtac.compiler.report.record import Compilation
 from xtac.compiler.report.subgraphs import Subgraph, place_subgraphs
 from xtac.dialects.precision import Precision
@@ -135,6 +135,7 @@ class CompileJob:
 
             given, survey, *_ = find_overflow(given, inputs)
         before = self._coverage("before", given, survey)
+        before = with_memory(before, self._target, module, self._contents)
 
         def verified(candidate: Candidate) -> tuple[Candidate, Verification | None]:
             return self._verified(candidate, inputs, self._target) if verify else (candidate, None)
@@ -168,9 +169,10 @@ class CompileJob:
             self._pipeline.run_only((UseProfile,), self._registry, ctx, candidate.module)
             for write in writers:
                 write(ctx, candidate.module)
+        after = self._coverage("after", placed or candidate.placed(), survey)
         return Compilation(
             before,
-            self._coverage("after", placed or candidate.placed(), survey),
+            with_memory(after, self._target, candidate.module),
             len(self._contents),
             self._size,
             candidate.rewrites,
