@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Block, Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.custom.node_def import options_for, read_attributes
-from xtac.dialects.custom.stand_ins import merged_shape, misfits_as_unknown, stand_ins
+from xtac.dialects.custom.stand_ins import StandIns, misfits_as_unknown
 from xtac.dialects.semantics import Unknown, kernels, shape_rules
 from xtac.dialects.tensors import Shape, Value
 from xtac.dialects.tf import DECLARED
@@ -45,6 +45,8 @@ _FAMILIES = {
 }
 TENSOR_OPS = frozenset(" ".join(_FAMILIES.values()).split())
 """The ops on tensors whose definitions do what TensorFlow's CPU kernels do."""
+POINTWISE_OPS = frozenset(f"{_FAMILIES['curves']} {_FAMILIES['arithmetic']}".split())
+"""No length decides what these do."""
 LIST_OPS = frozenset(
     {"EmptyTensorList"}
     | {
@@ -96,7 +98,7 @@ def _kernel(op: tfl.CustomOp, *operands: Any) -> list[Any]:
 
 @shape_rules.register(*_keys(TENSOR_OPS))
 def _shapes(op: tfl.CustomOp) -> list[Shape]:
-    tf_op, trials = as_tf_op(op), stand_ins(op.operands)
-    with misfits_as_unknown(is_dynamic=len(trials) > 1), emitting(Emitter()):
-        runs = [definition_of(op)(tf_op, operands) for operands in trials]
-    return [merged_shape(tensors) for tensors in zip(*runs, strict=True)]
+    tf_op, given = as_tf_op(op), StandIns(op.operands)
+    with misfits_as_unknown(is_dynamic=given.is_dynamic), emitting(Emitter()):
+        runs = [definition_of(op)(tf_op, operands) for operands in given.runs]
+    return [given.shape(tensors) for tensors in zip(*runs, strict=True)]

@@ -20,6 +20,7 @@ from xtac.dialects.tfl.versions import op_version
 PLACE_OFFSET = 0.1
 """The number of a tap is a float, with this added so that truncating it is safe."""
 
+_FLOATS = {"float32", "float64"}  # Gradients are tested in the wider.
 _IMAGE, _MATRIX = (DYNAMIC,) * 4, (1, 4, 4)
 _ONE_IMAGE = (1, *_IMAGE[1:])
 
@@ -40,8 +41,8 @@ def _operands(op: CustomOp, *wanted: Shape, version: int = 1) -> list[Shape]:
     """Return the shapes of the operands, if they fit `wanted`. Raises `Unknown`."""
     if op_version(op) != version:
         raise Unknown(f"MediaPipe runs version {version} of it; it is {op_version(op)}")
-    if any(facts(x).kind != "float32" for x in (*op.operands, *op.results)):
-        raise Unknown("it is not float32")
+    if len(kinds := {facts(x).kind for x in (*op.operands, *op.results)}) > 1 or kinds - _FLOATS:
+        raise Unknown("its tensors are not floats of one type")
     shapes = [ranked_shape(x) for x in op.operands]
     if len(shapes) != len(wanted) or not all(map(shapes_agree, shapes, wanted)):
         given, fitting = (", ".join(map(describe_shape, s)) for s in (shapes, wanted))

@@ -15,25 +15,12 @@ from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, numpy_dtype
 from xtac.dialects.tf.kernels.definition import MISFITS
 from xtac.dialects.tf.kernels.tensor import Tensor
 
-# Primes, which no stride divides, and so large that no tensor of that length is folded.
-_LENGTHS = 263, 269
 _KINDS = ("float32", "complex64", "int32", "int64", "bool")
-
-
-def stand_ins(values: Sequence[Value]) -> list[list[Tensor]]:
-    """Return the operands for each run: one if all are static, and else two. Raises `Unknown`."""
-    for found in map(facts, values):
-        if found.kind not in _KINDS or found.quantization:
-            raise Unknown(f"an operand is of {found.element}")
-    runs = 1 if all(facts(x).is_static for x in values) else 2
-    return [[_stand_in(x, length) for x in values] for length in _LENGTHS[:runs]]
-
-
-def _stand_in(x: Value, length: int) -> Tensor:
-    shape = [length if n == DYNAMIC else n for n in ranked_shape(x)]
-    tensor = Tensor(shape, numpy_dtype(facts(x).kind), x)
-    tensor.array = constant_array(x)
-    return tensor
+_SHORTEST = 257
+"""No tensor of this length is folded."""
+_LONGEST = 1 << 20
+_NO_BOUND = (1 << 31) - 1
+"""As the end of a slice, it lies past any axis."""
 
 
 def depends_on_a_length() -> Unknown:
@@ -51,14 +38,43 @@ def misfits_as_unknown(*, is_dynamic: bool = False) -> Iterator[None]:
         raise Unknown(f"its operands and attributes do not fit each other: {error}") from None
 
 
-def merged_shape(tensors: Sequence[Tensor]) -> Shape:
-    """Return the shape of a tensor of each run. Raises `Unknown`.
+class StandIns:
+    """Raises `Unknown`."""
 
-    A length that differs must be a multiple of the dynamic one.
-    """
-    first, last = tensors[0].shape, tensors[-1].shape
-    pairs = list(zip(first, last, strict=False))
-    is_multiple = (m == n or m * _LENGTHS[1] == n * _LENGTHS[0] for m, n in pairs)
-    if len(first) != len(last) or not all(is_multiple):
-        raise depends_on_a_length()
-    return tuple(m if m == n else DYNAMIC for m, n in pairs)
+    def __init__(self, values: Sequence[Value]) -> None:
+        for found in map(facts, values):
+            if found.kind not in _KINDS or found.quantization:
+                raise Unknown(f"an operand is of {found.element}")
+        self.is_dynamic = any(DYNAMIC in ranked_shape(x) for x in values)
+        # They lie past the bounds of any slice, and no stride divides both.
+        first = max(_SHORTEST, _largest_bound(values) + 1) | 1 if self.is_dynamic else 1
+        if first > _LONGEST:
+            raise depends_on_a_length()
+        self._lengths = first, first + 2
+        self.runs = [
+            [_stand_in(x, n) for x in values] for n in self._lengths[: 1 + self.is_dynamic]
+        ]
+        """The operands for each run."""
+
+    def shape(self, tensors: Sequence[Tensor]) -> Shape:
+        """Return that of a tensor of each run, whose lengths are fixed or grow in proportion."""
+        first, last = tensors[0].shape, tensors[-1].shape
+        pairs = list(zip(first, last, strict=False))
+        fits = all(m == n or m * self._lengths[1] == n * self._lengths[0] for m, n in pairs)
+        # A slice may be empty only for lengths as long as these.
+        if len(first) != len(last) or not fits or (self.is_dynamic and 0 in first):
+            raise depends_on_a_length()
+        return tuple(m if m == n else DYNAMIC for m, n in pairs)
+
+
+def _largest_bound(values: Sequence[Value]) -> int:
+    vectors = (x for x in values if "int" in facts(x).kind and len(ranked_shape(x)) == 1)
+    arrays = (array for x in vectors if (array := constant_array(x)) is not None)
+    return max((abs(n) for a in arrays for n in a.tolist() if abs(n) < _NO_BOUND), default=0)
+
+
+def _stand_in(x: Value, length: int) -> Tensor:
+    shape = [length if n == DYNAMIC else n for n in ranked_shape(x)]
+    tensor = Tensor(shape, numpy_dtype(facts(x).kind), x)
+    tensor.array = constant_array(x)
+    return tensor

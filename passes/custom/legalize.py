@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -18,9 +18,10 @@ from xtac.dialects.tfl import mediapipe
 from xtac.dialects.tfl.flex import flex_name
 from xtac.passes.custom.tensor_lists import lists_as_tensors
 from xtac.passes.framework.context import Pass, PassContext
-from xtac.passes.framework.rule import Declined, Rule
+from xtac.passes.framework.rule import Declined, Rule, Use
 from xtac.passes.resizing.guards import Guards
 from xtac.passes.resizing.rewriting import ResizableRewriting, free_lengths
+from xtac.passes.rewrites.control.shapes import shape_is_inferred
 from xtac.passes.rewrites.decompose.convolutions import custom_transpose_conv_is_builtin
 from xtac.passes.rewrites.decompose.custom_ops import (
     complex_part_is_real_arithmetic,
@@ -42,7 +43,7 @@ _MEDIAPIPE = {
 class LegalizeCustomOps(Pass):
     """Replace Flex ops and MediaPipe's custom ops by builtins, whatever that costs.
 
-    A list of tensors becomes one tensor. Each kind of op that stays gets a warning with the reason.
+    A list of tensors becomes one tensor. An op that is sure to stay gets a warning with the reason.
     """
 
     name = "tfl-legalize-custom-ops"
@@ -97,22 +98,27 @@ class _Legalizer:
         if not any(map(self._rule_for, all_ops(function))):
             return
         rewriting, changes = ResizableRewriting(self._target, function, free), list[Change]()
-        # In order, so that each op finds the parts of a complex operand.
+        # In order, so that each op finds its operands' shapes, and the parts of a complex one.
         for op in all_ops(function):
-            is_part = changes and isinstance(op, complex_part_is_real_arithmetic.ops)
-            rule = complex_part_is_real_arithmetic if is_part else self._rule_for(op)
-            if not rule or not op.parent:
+            own = op.parent and self._rule_for(op)
+            if not op.parent or not (rule := own or _preparing(op, is_after_one=bool(changes))):
                 continue
             self.reasons.pop(op, None)
+            if _is_unranked(op):  # The results then keep the shapes that the rule finds.
+                rule = replace(rule, use=Use.FIRST)
             if not isinstance(outcome := self._editor.apply(rule, op), Declined):
-                outcome.suits_any_shape = all(map(_holds_no_length, outcome.created))
+                outcome.suits_any_shape |= _holds_no_length(op, outcome.created)
                 changes.append(outcome)
-            elif not is_part:
+            elif own and not self._is_left_to_fitting(op):
                 self.reasons[op] = outcome.reason
         rewriting.finish(changes)
         if changes:
             protect_shared_tensors(function)
             self._ctx.count("changes", len(changes))
+
+    def _is_left_to_fitting(self, op: Operation) -> bool:
+        """That may yet learn the shapes, as by unrolling a loop, and else it gives the reason."""
+        return not self._target.is_generic and not all(facts(x).is_static for x in op.operands)
 
     def _rule_for(self, op: Operation) -> Rule | None:
         if not isinstance(op, tfl.CustomOp) or op in self._lists:
@@ -127,7 +133,23 @@ class _Legalizer:
         return None if is_run else _MEDIAPIPE[op.custom_code]
 
 
-def _holds_no_length(op: Operation) -> bool:
-    if is_tensor_source(op):
-        return not facts(op.results[0]).shape
-    return isinstance(op, tfl.Elementwise)
+def _preparing(op: Operation, *, is_after_one: bool) -> Rule | None:
+    """Return the rule for a builtin beside the custom ops, if it needs one."""
+    if is_after_one and isinstance(op, complex_part_is_real_arithmetic.ops):
+        return complex_part_is_real_arithmetic
+    return shape_is_inferred if _is_unranked(op) else None
+
+
+def _is_unranked(op: Operation) -> bool:
+    return isinstance(op, tfl.LiteOp) and any(facts(y).shape is None for y in op.results)
+
+
+def _holds_no_length(op: Operation, made: Iterable[Operation]) -> bool:
+    from xtac.dialects.custom.flex import POINTWISE_OPS  # It loads the `tf` dialect.
+
+    return flex_name(op) in POINTWISE_OPS and all(
+        not facts(new.results[0]).shape
+        if is_tensor_source(new)
+        else isinstance(new, tfl.Elementwise)
+        for new in made
+    )

@@ -17,6 +17,7 @@ from xtac.dialects.notes import note_fields
 from xtac.dialects.precision import Precision
 from xtac.dialects.rewrite_limits import RewriteLimits
 from xtac.dialects.tensors import Value
+from xtac.dialects.tfl.flex import flex_name
 from xtac.targets.costs import HOST_COSTS
 from xtac.targets.partitioning import Partition, partitions_of
 from xtac.targets.placed import Placed
@@ -77,6 +78,8 @@ class Xnnpack(ProfiledTarget):
 
     def refusal_penalty(self, op: Operation) -> float:
         """A refused op strands no others, so a cure has to be about as fast as the op."""
+        if flex_name(op):  # It costs the app TensorFlow's runtime.
+            return super().refusal_penalty(op)
         return _WORTH_OF_A_CURE + _TOLERATED_LOSS * self.host_cost(op)
 
     def merit(self, placement: Placed) -> tuple[float, ...]:

@@ -257,7 +257,7 @@ on_complex(
 for _length in (1, 7, 16, 89, 200):
     for _name in ("FFT", "IFFT"):
         complex_op(_name, [(_length,)], label=str(_length))
-for _length in (2, 9, 32, 400):
+for _length in (2, 9, 32, 400, 2048):
     complex_op("IRFFT", [(2, _length // 2 + 2)], [_length], label=str(_length), of="float32")
 for _name in ("FFT2D", "IFFT2D", "FFT3D", "IFFT3D"):
     complex_op(_name, [(2, 3, 4)])

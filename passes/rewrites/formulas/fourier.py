@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from xtac.dialects.tf.kernels.tensor import Tensor, constant
 from xtac.passes.rewrites.formulas.builtin import take
 from xtac.passes.rewrites.formulas.complex_numbers import as_complex
 
-_MOST_ENTRIES = 64 * 64
-"""Of a matrix whose length can be split. Its two parts then take 32 kB."""
+_MOST_ENTRIES, _MOST_OF_A_STAGE = 64 * 64, 32 * 32
+"""Of a matrix whose length can be split. Its two parts then take 32 kB, or 8."""
 _LARGEST_PRIME = 89
 """Its matrices take 64 kB, by which any file may grow."""
 
@@ -30,24 +31,32 @@ def _complex(array: Array) -> Tensor:
     return constant(array, np.dtype(np.complex64))
 
 
-def _transform(rows: Tensor, length: int, bins: int, *, inverse: bool, scale: float = 1) -> Tensor:
+def _transform(
+    rows: Tensor,
+    length: int,
+    bins: int,
+    *,
+    inverse: bool,
+    scale: float = 1,
+    most: int = _MOST_ENTRIES,
+) -> Tensor:
     """Return the first `bins` of the transform of each row, to which zeros are added."""
     count, given = rows.shape
     sign = 1 if inverse else -1
     short = max(n for n in range(1, math.isqrt(length) + 1) if length % n == 0)
-    if given * bins <= _MOST_ENTRIES or (short == 1 and given * bins <= _LARGEST_PRIME**2):
+    if given * bins <= most or (short == 1 and given * bins <= _LARGEST_PRIME**2):
         matrix = _roots(given, bins, length, sign) * scale / (length if inverse else 1)
         return dot_general(as_complex(rows), _complex(matrix), ([1], [0]))
     if short == 1:
         raise Unknown(f"its length has the factor {length}, whose matrices would be too large")
     # As Cooley and Tukey do: time is i * long + j, and frequency is k + short * h.
-    long = length // short
+    long, stage = length // short, partial(_transform, inverse=inverse, most=_MOST_OF_A_STAGE)
     x = m.reshape(m.pad(rows, [(0, 0), (0, length - given)]), (count, short, long))
     x = m.reshape(m.transpose(x, (0, 2, 1)), (count * long, short))  # [j, i]
-    x = m.reshape(_transform(x, short, short, inverse=inverse, scale=scale), (count, long, short))
+    x = m.reshape(stage(x, short, short, scale=scale), (count, long, short))
     x = x * _complex(_roots(long, short, length, sign))  # [j, k]
     x, high = m.reshape(m.transpose(x, (0, 2, 1)), (count * short, long)), -(-bins // short)
-    x = m.reshape(_transform(x, long, high, inverse=inverse), (count, short, high))  # [k, h]
+    x = m.reshape(stage(x, long, high), (count, short, high))  # [k, h]
     return m.section(m.reshape(m.transpose(x, (0, 2, 1)), (count, high * short)), 1, 0, bins)
 
 

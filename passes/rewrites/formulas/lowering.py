@@ -8,14 +8,9 @@ from typing import Any
 import numpy as np
 
 from xtac.dialects import tfl
-from xtac.dialects.custom.stand_ins import (
-    depends_on_a_length,
-    merged_shape,
-    misfits_as_unknown,
-    stand_ins,
-)
+from xtac.dialects.custom.stand_ins import StandIns, depends_on_a_length, misfits_as_unknown
 from xtac.dialects.semantics import Unknown, ranked_shape
-from xtac.dialects.tensors import DYNAMIC, Shape, Value, dtype_kind, facts
+from xtac.dialects.tensors import DYNAMIC, Array, Shape, Value, dtype_kind, facts
 from xtac.dialects.tf.kernels.tensor import Tensor, emitting
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.rewrites.formulas.steps import Recorder, Step
@@ -69,6 +64,11 @@ _REDUCTIONS: dict[str, type[tfl.LiteOp]] = {
     "multiply": tfl.ReduceProdOp,
     "or": tfl.ReduceAnyOp,
 }
+_OTHERS = (
+    *("broadcast_in_dim", "builtin", "concatenate", "pad", "reduce"),
+    *("reshape", "reverse", "slice", "transpose"),
+)
+"""Each has a method."""
 _MOST_SLICED_AXES, _MOST_TRANSPOSED_AXES = 5, 6
 
 
@@ -77,14 +77,15 @@ def lowered(
 ) -> list[Value]:
     """Make the ops for `formula`, which takes and gives real tensors. Raises `Unknown`."""
     runs: list[tuple[list[Step], Sequence[Tensor]]] = []
-    for given in (trials := stand_ins(operands)):
-        with misfits_as_unknown(is_dynamic=len(trials) > 1), emitting(recorder := Recorder()):
-            runs.append((recorder.steps, formula(*given)))
-    if len(runs) > 1 and list(_outline(*runs[0])) != list(_outline(*runs[1])):
+    given = StandIns(operands)
+    for tensors in given.runs:
+        with misfits_as_unknown(is_dynamic=given.is_dynamic), emitting(recorder := Recorder()):
+            runs.append((recorder.steps, formula(*tensors)))
+    if given.is_dynamic and list(_outline(*runs[0])) != list(_outline(*runs[1])):
         raise depends_on_a_length()
-    lowering = _Lowering(b, trials[0])
+    lowering = _Lowering(b, given.runs[0])
     for steps in zip(*(steps for steps, _ in runs), strict=True):
-        lowering.add(steps[0], merged_shape([step.result for step in steps]))
+        lowering.add(steps[0], given.shape([step.result for step in steps]))
     return [lowering.whole(result) for result in runs[0][1]]
 
 
@@ -107,13 +108,14 @@ class _Lowering:
         self._b = b
         self._values = {x: x.value for x in given if x.value is not None}
         self._shapes = {x: ranked_shape(value) for x, value in self._values.items()}
+        self._constants: dict[Hashable, Value] = {}
 
     def add(self, step: Step, shape: Shape) -> None:
         name = step.attributes.get("comparison_direction", step.name)
         if name in _ELEMENTWISE:
             made = self._elementwise(name, step, shape)
-        elif method := getattr(self, f"_{name}", None):
-            made = method(shape, *step.operands, **step.attributes)
+        elif name in _OTHERS:
+            made = getattr(self, f"_{name}")(shape, *step.operands, **step.attributes)
         else:
             raise Unknown(f"it needs StableHLO's {name}, which LiteRT has no op for")
         self._values[step.result], self._shapes[step.result] = made, shape
@@ -124,12 +126,19 @@ class _Lowering:
             return self._values[x]
         array = x.known()
         small = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-        return self._b.constant(small.reshape(()) if small.size == 1 else small)
+        return self._constant(small.reshape(()) if small.size == 1 else small)
+
+    def _constant(self, array: Array) -> Value:
+        """A transform multiplies by each of its matrices several times."""
+        key = array.dtype, array.shape, array.tobytes()
+        if key not in self._constants:
+            self._constants[key] = self._b.constant(array)
+        return self._constants[key]
 
     def whole(self, x: Tensor) -> Value:
         b = self._b
         if x not in self._values:
-            return b.constant(x.known())
+            return self._constant(x.known())
         value, shape = self._values[x], self._shapes[x]
         small = (1,) * (len(shape) - len(ranked_shape(value))) + ranked_shape(value)
         pairs = list(zip(small, shape, strict=True))

@@ -47,4 +47,5 @@ def test_results_are_held_to_the_kernels(tmp_path):
         for name in ("erf", "scan"):
             done = compile(tmp_path / name, "generic-cpu", tmp_path / "out.tflite")
             assert (done.verification.status, done.diagnostics) == ("same", ())
+            assert done.verification.detail.endswith("with custom ops on NumPy")
             assert not custom_codes(load(tmp_path / "out.tflite"))

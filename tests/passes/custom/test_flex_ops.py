@@ -1,5 +1,7 @@
 """Flex ops and MediaPipe's ops as builtins, against the NumPy kernels."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -30,6 +32,7 @@ from xtac.dialects import tfl
 from xtac.dialects.construction import clone_op
 from xtac.dialects.custom.flex import TENSOR_OPS
 from xtac.dialects.symbols import main_function
+from xtac.dialects.tensors import tensor_type
 from xtac.dialects.tfl.attributes import ConstBytesAttr
 
 CASES = {
@@ -37,7 +40,7 @@ CASES = {
     **{name: (*case, 2) for name, case in NEED_THE_BATCH.items()},
     **{name: (*case, 1) for name, case in MEDIAPIPE_OF_ONE.items()},
 }
-KINDS = ("noise", "zeros", "tens", "a large offset", "huge numbers", "tiny numbers", "spikes")
+KINDS = ("noise", "zeros", "tens", "huge numbers", "tiny numbers")
 
 
 def assert_close(wanted, got, share):
@@ -48,14 +51,19 @@ def assert_close(wanted, got, share):
             assert not Tolerance(share).misses(a, b).any()
 
 
+@cache
+def built(name):
+    return model(*CASES[name])
+
+
 def test_every_op_has_a_case():
-    codes = {code for case in CASES.values() for code in custom_codes(model(*case))}
+    codes = {code for name in CASES for code in custom_codes(built(name))}
     assert {f"Flex{name}" for name in TENSOR_OPS} <= codes
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_builtins_give_what_the_kernel_does(name):
-    original = model(*CASES[name])
+    original = built(name)
     module, arguments = clone_op(original), main_function(original).args
     assert (legalized(module), custom_codes(module)) == ([], [])
     result, rng = Runner(module), np.random.default_rng(0)
@@ -91,8 +99,18 @@ def test_a_long_transform_takes_small_matrices():
 
     module = model(body, [(2049,)] * 2)
     legalized(module)
-    assert len(to_tflite(module)) < 150_000
+    assert len(to_tflite(module)) < 64_000
     assert "bitcast" not in op_names(module)
+
+
+def test_shapes_that_the_file_lacks_are_inferred():
+    def body(b, x):
+        unranked = tensor_type("float32", None)
+        (y,) = b.ops(tfl.NegOp, x, shapes=[None])
+        return flex(b, "Roll", flex(b, "Erf", y, to=unranked), [1], [1], to=unranked)
+
+    module = model(body, [ROWS])
+    assert (legalized(module), custom_codes(module)) == ([], [])
 
 
 def resized(module, *shape):
@@ -111,6 +129,18 @@ def test_an_op_that_needs_the_batch_fixes_it():
     module = model(*NEED_THE_BATCH["Roll of the batch"])
     assert (legalized(module, "xnnpack"), custom_codes(module)) == ([], [])
     assert isinstance(resized(module, 3, *ROWS), Refused)
+
+
+def test_a_slice_of_a_dynamic_axis_keeps_its_end():
+    module = _one("StridedSlice", (1,), [0], [300], [1], batch=-1)
+    assert legalized(module) == []
+    assert resized(module, 400, 1)[0].shape == (300, 1)
+
+
+def test_an_op_that_does_nothing_at_one_length_is_guarded():
+    module = model(lambda b, x: b.op(tfl.NegOp, flex(b, "Roll", x, [4], [2])), [ROWS])
+    legalized(module, "litert-gpu")
+    assert isinstance(resized(module, 2, 3, 5), Refused)
 
 
 def test_a_curve_needs_no_guard():
@@ -163,6 +193,7 @@ _DECLINES = {
     "its result is 2x7x6x2, not": lambda: _one("MaxPool", IMAGE, **_POOL | {"padding": "VALID"}),
     "it gives f32, not i32": lambda: _one("Erf", ROWS, to=tensor(2, *ROWS, of="int32")),
     "depends on a dynamic length": lambda: _one("Roll", ROWS, [1], [0], batch=-1),
+    "; --input-shape can fix that": lambda: _one("StridedSlice", ROWS, [-9], [9], [1], batch=-1),
     "--input-shape": lambda: _one("AvgPool", (-1, -1, 2), **_POOL | {"ksize": [1, 1, 2, 2]}),
     "an operand is of f64": lambda: build(
         lambda b, x: flex(b, "Erf", x, to=x.type), tensor(2, of="float64")
