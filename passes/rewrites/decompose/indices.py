@@ -300,18 +300,37 @@ def _coordinate(b: Builder, x: Value) -> Value:
     return b.ints(stored.reshape((1,) * (len(shape) - stored.ndim) + stored.shape))
 
 
+def _joined_indices(b: Builder, op: tfl.GatherNdOp) -> tfl.ConcatenationOp | tfl.PackOp:
+    """Return the op that joins the coordinates of each index, before reshapes and widening."""
+    indices = op.indices
+    while isinstance(indices.owner, tfl.Reshaping) or before_widening_cast(indices) is not indices:
+        indices = b.match(indices, (tfl.Reshaping, tfl.CastOp)).operands[0]
+    joined, shape = b.match(indices, _JOINS), fixed_shape(indices)
+    is_last = joined.axis in (-1, len(shape) - 1) and shape[-1:] == fixed_shape(op.indices)[-1:]
+    if not (is_last and _is_plain(joined)):
+        raise Unknown("the indices are not joined from columns")
+    return joined
+
+
+@rewrite(tfl.GatherNdOp, kind=Kind.CONDITIONAL)
+def batch_of_one_needs_no_index(op: tfl.GatherNdOp, b: Builder) -> Value | Declined:
+    """gather_nd(x, concat([0, i], -1)) = gather_nd(x[0], i), for an x with a batch of 1"""
+    (batch, *shape), (*outer, depth) = fixed_shape(op.params), fixed_shape(op.indices)
+    zeros, *others = _joined_indices(b, op).values
+    is_column = facts(zeros).size == math.prod(outer)
+    if batch != 1 or len(others) != 1 or not is_column or b.range(zeros) != Range(0, 0):
+        return Declined("the indices are not a column of zeros for a batch of 1, and the rest")
+    table = reused(op, b.reshape(op.params, shape))
+    return b.like(op, table, b.reshape(others[0], (*outer, depth - 1)))[0]
+
+
 @rewrite(tfl.GatherNdOp, kind=Kind.CONDITIONAL)
 def gather_nd_of_columns(op: tfl.GatherNdOp, b: Builder) -> Value | Declined:
     """gather_nd(x, concat([i, j], -1)) = gather(reshape(x), i * stride + j), for valid i and j"""
     require_same_elements(op, op.params)
     shape, (*outer, depth) = fixed_shape(op.params), fixed_shape(op.indices)
-    indices = op.indices
-    while isinstance(indices.owner, tfl.Reshaping) or before_widening_cast(indices) is not indices:
-        indices = b.match(indices, (tfl.Reshaping, tfl.CastOp)).operands[0]
-    joined = b.match(indices, _JOINS)
-    *others, count = fixed_shape(indices)
-    is_last = joined.axis in (-1, len(others))
-    if not (is_last and len(joined.values) == count == depth and _is_plain(joined)):
+    joined = _joined_indices(b, op)
+    if len(joined.values) != depth:
         return Declined("the indices are not joined from single columns")
     if (rows := math.prod(shape[:depth])) > INT32[1]:
         return Declined("the rows cannot be numbered in int32")

@@ -128,6 +128,19 @@ def test_columns_are_not_joined():
     assert "concatenation" not in op_names(module)
 
 
+def batched(batch):
+    def body(b, image, pairs):
+        zeros = b.op(tfl.TileOp, b.ints([[0]]), b.ints([5, 1]))
+        return b.op(tfl.GatherNdOp, image, b.concatenation([zeros, pairs], 1))
+
+    return graph(body, x(batch, 3, 4, 2), x(5, 2, of="int32"))
+
+
+def test_a_batch_of_one_drops_its_column():
+    assert_preserves(rules.batch_of_one_needs_no_index, module := batched(1))
+    assert op_names(module) == ["reshape", "gather_nd"]
+
+
 def lookup(length):
     return of_floats(lambda b, v, t: b.op(tfl.GatherOp, t, b.cast(v, "int64")), x(length))
 
@@ -189,6 +202,12 @@ WIDE = "a value may not fit 32 bits"
             "what is added is not a small constant",
         ),
         (rules.settled_choice_is_operand, of_floats(choice), "the condition can go either way"),
+        (
+            rules.batch_of_one_needs_no_index,
+            batched(2),
+            "the indices are not a column of zeros for a batch of 1, and the rest",
+        ),
+        (rules.gather_nd_of_columns, batched(1), "the indices are not joined from single columns"),
         (rules.gather_nd_of_columns, SAMPLERS["unchecked"](), "an index may be out of range"),
     ],
 )

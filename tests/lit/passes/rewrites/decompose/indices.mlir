@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=clamp-moves-before-cast,comparison-of-clamped-cast,masked-int64-is-int32,lookup-at-clamped-cast,narrowed-cast-is-cast,float-of-cast-is-truncation,settled-choice-is-operand,gather-nd-of-columns' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=clamp-moves-before-cast,comparison-of-clamped-cast,masked-int64-is-int32,lookup-at-clamped-cast,narrowed-cast-is-cast,float-of-cast-is-truncation,settled-choice-is-operand,gather-nd-of-columns,batch-of-one-needs-no-index' | FileCheck %s
 
 // CHECK-LABEL: @clamp_moves_before_cast(
 // CHECK:       dense<0x4C000000>
@@ -152,4 +152,15 @@ func.func @gather_nd_of_columns(%arg0: tensor<5x1xi32>, %arg1: tensor<3x4x2xf32>
   %6 = "tfl.concatenation"(%3, %5) <{axis = 1 : i32, fused_activation_function = "NONE"}> : (tensor<5x1xi32>, tensor<5x1xi32>) -> tensor<5x2xi32>
   %7 = "tfl.gather_nd"(%arg1, %6) : (tensor<3x4x2xf32>, tensor<5x2xi32>) -> tensor<5x2xf32>
   return %7 : tensor<5x2xf32>
+}
+
+// CHECK-LABEL: @batch_of_one_needs_no_index(
+// CHECK:       %[[RESHAPE:[0-9]+]] = "tfl.reshape"(%arg0, {{%[0-9]+}}{{.*}} tensor<3x4x2xf32>
+// CHECK:       %[[GATHER_ND:[0-9]+]] = "tfl.gather_nd"(%[[RESHAPE]], %arg1{{.*}} tensor<5x2xf32>
+// CHECK:       return %[[GATHER_ND]]
+func.func @batch_of_one_needs_no_index(%arg0: tensor<1x3x4x2xf32>, %arg1: tensor<5x2xi32>) -> tensor<5x2xf32> {
+  %0 = "tfl.pseudo_const"() <{value = dense<0> : tensor<5x1xi32>}> : () -> tensor<5x1xi32>
+  %1 = "tfl.concatenation"(%0, %arg1) <{axis = 1 : i32, fused_activation_function = "NONE"}> : (tensor<5x1xi32>, tensor<5x2xi32>) -> tensor<5x3xi32>
+  %2 = "tfl.gather_nd"(%arg0, %1) : (tensor<1x3x4x2xf32>, tensor<5x3xi32>) -> tensor<5x2xf32>
+  return %2 : tensor<5x2xf32>
 }
