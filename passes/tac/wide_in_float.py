@@ -64,7 +64,7 @@ class WideInFloat(Pass):
         ctx.count("changes", len(ops) - len(kept))
         if kept:
             op, why = kept[0]
-            more = f" (so do {len(kept) - 1} more ops)" if kept[1:] else ""
+            more = f" ({len(kept)} ops do)" if kept[1:] else ""
             ctx.emit("warning", f"it stays in 16 bits{more}: {why.reason}", op)
 
 

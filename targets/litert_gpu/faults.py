@@ -103,6 +103,12 @@ def table_is_a_matrix(op: tfl.EmbeddingLookupOp) -> str | None:
     return None if rank(op.value) == 2 else f"it is {shown(op.value)}"
 
 
+@_or_fails("an embedding's indices are computed at run time", tfl.EmbeddingLookupOp)
+@by_form
+def lookup_is_computed(op: tfl.EmbeddingLookupOp) -> str | None:
+    return "they are a constant" if is_constant(op.lookup) else None
+
+
 @_or_fails("a slope for each element goes with a batch of 1", tfl.PReluOp)
 def full_slope_has_no_batch(op: tfl.PReluOp) -> str | None:
     is_full = facts(op.rhs).size != dims(op.rhs)[-1]

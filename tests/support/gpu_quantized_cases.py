@@ -45,6 +45,7 @@ def quantized_cases():
             added(widened(1, 2, 4, 4, bits=n, axis=None), 1, 2, 4, 4) for n in (16, 8)
         ),
         "wide_constant_is_not_read": (_cast_to(WIDE, _with_ones), _cast_to(WIDE, _with_itself)),
+        "lookup_is_computed": (lookup(stored(6, 8), picks=[3, 1]), plain_lookup),
         "table_has_no_blocks": (lookup(stored(6, 64, make=in_blocks)), plain_lookup),
         "blocks_are_int4": tuple(
             dense(stored(8, 64, make=in_blocks, bits=n), 2, 64) for n in (2, 4)

@@ -4,7 +4,8 @@ import numpy as np
 from flatbuffers import flexbuffers
 from xdsl.dialects.builtin import StringAttr
 
-from support.graphs import build, quantized, tensor
+from support.graphs import build, quantized, tensor, to_tflite
+from xtac.compiler import compile
 from xtac.dialects import tfl
 from xtac.dialects.quant import Blockwise, QuantizedType, Storage
 from xtac.dialects.tensors import facts
@@ -45,11 +46,15 @@ def widened(*shape, **how):
     return lambda b: b.dequantize(weights(b, *shape, **how))
 
 
-def lookup(table, count=5):
-    def body(b, indices):
+def lookup(table, count=5, picks=None):
+    """With `picks`, the indices are these constants, and the rows are added to an input."""
+
+    def rows(b, indices):
         return b.op(tfl.EmbeddingLookupOp, indices, table(b), element="float32")
 
-    return build(body, tensor(count, of="int32"))
+    if picks:
+        return added(lambda b: rows(b, b.ints(picks)), len(picks), 1)
+    return build(rows, tensor(count, of="int32"))
 
 
 def dense(matrix, *shape, residual=False, **options):
@@ -110,3 +115,35 @@ def wide_block(b, x):
     y = b.concatenation([y, b.real_constant(np.ones((1, 1, 4, 8)), y)], 1)
     rows = b.reshape(b.transpose(y, (0, 2, 1, 3)), (1, 4, 40))
     return b.op(tfl.FullyConnectedOp, rows, weights(b, 40, 40), element=quantized(2e-3, bits=16))
+
+
+def compiled_for_the_gpu(folder):
+    """Compile a model of each kind. Returns the result's path and the compilation, by name."""
+    rows, image = (1, 4, 256), (1, 6, 6, 128)
+    models = {
+        "dynamic int8": dense(stored(256, 256), *rows, residual=True),
+        "blockwise int4": dense(stored(256, 256, make=in_blocks), *rows, residual=True),
+        "weight-only int4": dense(widened(256, 256, bits=4), *rows, residual=True),
+        "weight-only, deep": dense(widened(16, 4096, zero_point=3), 2, 4096),
+        "weight-only, in groups": convolution(widened(64, 3, 3, 64), *image),
+        "strided and in groups": convolution(stored(512, 1, 1, 64), *image, stride_h=2, stride_w=2),
+        "static int4, strided": convolution(
+            stored(512, 1, 1, 128, bits=4), *image, of=quantized(0.05), stride_h=2
+        ),
+        "table in blocks": lookup(stored(1000, 128, make=in_blocks)),
+        "table in one block": lookup(stored(4000, 32, make=in_blocks)),
+        "table with one scale": lookup(stored(1000, 64, axis=None)),
+        "table at constant indices": lookup(stored(4, 8192), picks=[3, 1, 0, 2]),
+        "weight-only table": lookup(widened(1000, 128, bits=4)),
+        "asymmetric table": lookup(widened(1000, 64, zero_point=2)),
+        "float16 table": lookup(stored(1000, 32, make=halves)),
+        "rotation": rotation(256, 2, 256),
+        "static int16": in_16_bits(wide_block, (1, 4, 4, 16)),
+    }
+    results = {}
+    for name, module in models.items():
+        source, result = folder / "model.tflite", folder / f"{name}.tflite"
+        source.write_bytes(to_tflite(module))
+        inexact = "int16" in name
+        results[name] = result, compile(source, "gpu", result, allow_inexact=inexact, verify=False)
+    return results

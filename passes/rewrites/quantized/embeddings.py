@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from xtac.dialects import tfl
@@ -37,29 +39,40 @@ def _has_room_for_scales(table: Value, rows: int) -> bool:
     return rows * _BYTES_PER_SCALE <= max(facts(table).byte_size / 3, _FREE_BYTES)
 
 
-def _rows(b: Builder, op: tfl.EmbeddingLookupOp, table: Value, scales: list[float]) -> Value:
-    """Look up the bytes of `table` as signed integers, with a scale for each row or one for all."""
-    (rows, columns), width = _matrix(op), bits(facts(table).kind)
-    _require_byte_rows(table, columns)
-    if len(scales) < rows and not _has_room_for_scales(table, rows):
-        whole = b.dequantize(relabelled(b, table, (rows, columns), symmetric(width, scales)))
-        return b.op(tfl.GatherOp, whole, op.lookup)
-    quantization = symmetric(width, scales * (rows // len(scales)))
-    return b.like(op, op.lookup, relabelled(b, table, (rows, columns), quantization))[0]
+def _signed(b: Builder, op: tfl.EmbeddingLookupOp, table: Value, scales: Sequence[float]) -> Value:
+    """Return the bytes of `table` as the signed matrix that LiteRT takes them for."""
+    shape = _matrix(op)
+    _require_byte_rows(table, shape[1])
+    return relabelled(b, table, shape, symmetric(bits(facts(table).kind), scales))
+
+
+def _rows(b: Builder, op: tfl.EmbeddingLookupOp, table: Value, scales: Sequence[float]) -> Value:
+    return b.like(op, op.lookup, _signed(b, op, table, scales))[0]
+
+
+def _scales(table: Value) -> tuple[float, ...]:
+    """Return the one scale of a table, or that of each row. Raises `Unknown`."""
+    quantization = quantization_of(table)
+    if quantization.axis or any(quantization.zero_points) or quantization.storage.bits > 8:
+        raise Unknown("the table is not symmetric in at most 8 bits, with scales by row")
+    return quantization.scales
 
 
 @rewrite(tfl.EmbeddingLookupOp, kind=Kind.EXACT, any_shape=True)
 def table_has_a_scale_for_each_row(op: tfl.EmbeddingLookupOp, b: Builder) -> Value | Declined:
-    """embedding_lookup(i, q) = embedding_lookup(i, q as signed, with its scale for each row)
-
-    Beside short rows the scales would take too much room, so that is gather(dequantize(q), i).
-    """
-    quantization = quantization_of(op.value)
-    if quantization.axis is not None and quantization.storage.signed:
+    """embedding_lookup(i, q) = embedding_lookup(i, q as signed, with its scale for each row)"""
+    scales, (rows, _) = _scales(op.value), _matrix(op)
+    if len(scales) == rows and facts(op.value).kind != "uint8":
         return Declined("it has that form already")
-    if quantization.axis or any(quantization.zero_points):
-        return Declined("LiteRT does not look up such a table")
-    return _rows(b, op, op.value, [*quantization.scales])
+    if len(scales) < rows and not _has_room_for_scales(op.value, rows):
+        return Declined("the scales would take too much room beside such short rows")
+    return _rows(b, op, op.value, scales * (rows // len(scales)))
+
+
+@rewrite(tfl.EmbeddingLookupOp, kind=Kind.EXACT, any_shape=True)
+def lookup_gathers_widened_table(op: tfl.EmbeddingLookupOp, b: Builder) -> Value:
+    """embedding_lookup(i, q) = gather(dequantize(q), i)"""
+    return b.op(tfl.GatherOp, b.dequantize(_signed(b, op, op.value, _scales(op.value))), op.lookup)
 
 
 @rewrite(tfl.EmbeddingLookupOp, kind=Kind.EXACT, any_shape=True)
@@ -67,12 +80,10 @@ def lookup_reads_quantized_table(op: tfl.EmbeddingLookupOp, b: Builder) -> Value
     """embedding_lookup(i, dequantize(q)) = embedding_lookup(i, q), for a symmetric q"""
     real = op.value.owner.input if isinstance(op.value.owner, tfl.ReshapeOp) else op.value
     table = b.match(real, tfl.DequantizeOp).input
-    quantization = quantization_of(table)
-    if quantization.axis or fixed_shape(table)[:1] != _matrix(op)[:1]:
-        return Declined("the scales do not follow the rows")
-    if facts(table).kind not in ("int8", "int4", "int2") or any(quantization.zero_points):
-        return Declined("the table is not symmetric, in at most 8 bits")
-    return _rows(b, op, table, [*quantization.scales])
+    scales = _scales(table)
+    if facts(table).kind.startswith("u") or fixed_shape(table)[:1] != _matrix(op)[:1]:
+        return Declined("the lookup would read other numbers from those bytes")
+    return _rows(b, op, table, scales)
 
 
 @rewrite(tfl.EmbeddingLookupOp, tfl.Lookup, kind=Kind.EXACT, any_shape=True)
@@ -93,9 +104,9 @@ def blocks_are_scaled_after_lookup(op: tfl.EmbeddingLookupOp, b: Builder) -> Val
     blocks = facts(op.value).quantization
     if not isinstance(blocks, Blockwise):
         return Declined("the table is not quantized in blocks")
-    (rows, columns), scales = _matrix(op), blocks.scales
-    is_plain = scales.dtype == np.float16 and len(scales) == rows and not blocks.offsets.any()
-    if not is_plain or facts(op.value).kind not in ("int4", "int2"):
+    (rows, columns), scales = _matrix(op), blocks.scales.astype(np.float16)
+    is_plain = np.array_equal(scales, blocks.scales) and not blocks.offsets.any()
+    if not is_plain or len(scales) != rows or facts(op.value).kind not in ("int4", "int2"):
         return Declined("LiteRT does not look up such a table")
     count = scales.shape[1]
     _require_byte_rows(op.value, columns // count)
