@@ -9,9 +9,13 @@ from __future__ import annotations
 import struct
 import zlib
 
+from xdsl.dialects.builtin import ModuleOp
+
 from xtac.compiler.formats.tflite import records as r
 from xtac.dialects.elements import Bytes
 from xtac.passes.tac.fixed_graphs import MEMORY_PLAN
+from xtac.targets.memory.offline import noted_offset, plan_holds
+from xtac.targets.memory.subgraphs import subgraphs_of
 
 NAME = MEMORY_PLAN
 _HEADER = 8  # A format version and a subgraph count; then come the tensor count and the offsets.
@@ -38,6 +42,23 @@ def collect(model: r.Model, header: Bytes, *, valid: bool) -> bytes:
     """Return the plan. An offset of -1 leaves a tensor to the runtime's own planner."""
     offsets = [tensor.arena_offset if valid else -1 for tensor in _tensors(model)]
     return bytes(header[:_HEADER]) + struct.pack(f"<{len(offsets) + 1}i", len(offsets), *offsets)
+
+
+def still_holds(module: ModuleOp, model: r.Model) -> bool:
+    """Say whether the plan is for the module as it is, and exporting moved no op and no offset."""
+    graphs = subgraphs_of(module)
+    planned = [
+        [offset for i in (*op.inputs, *op.outputs) if (offset := noted_offset(graph, i)) >= 0]
+        for graph in graphs
+        for op in graph.operators
+    ]
+    written = [
+        [offset for i in indices if i >= 0 and (offset := tensors[i].arena_offset) >= 0]
+        for graph in model.subgraphs or ()
+        if (tensors := graph.tensors)
+        for indices in ((*(op.inputs or ()), *(op.outputs or ())) for op in graph.operators or ())
+    ]
+    return plan_holds(module, graphs) and [*filter(None, planned)] == [*filter(None, written)]
 
 
 def fingerprint(model: r.Model) -> int:

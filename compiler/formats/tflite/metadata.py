@@ -11,7 +11,7 @@ from xtac.compiler.formats.tflite import records as r
 from xtac.compiler.formats.tflite.plain import to_attribute, to_python
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.tac.fixed_graphs import why_fixed
-from xtac.targets.memory.offline import PLANNED_GRAPH, note_planned_graph, plan_holds
+from xtac.targets.memory.offline import PLANNED_GRAPH, note_planned_graph
 
 BUFFER_LOCATION = "buffer_location"
 OUTSIDE = b"outside flatbuffers"
@@ -52,7 +52,6 @@ def updated_entries(module: ModuleOp, model: r.Model) -> list[Entry]:
     for name in named:
         check_uncompressed(name)
     followed: dict[str, bytes | None] = {}
-    as_in_the_module = memory_plan.fingerprint(model) if memory_plan.NAME in named else None
     name, sources = control_dependencies.NAME, attribute(keys.OPERATOR_SOURCES)
     if name in named and sources is not None:
         followed[name] = control_dependencies.follow(model, named[name], sources)
@@ -63,14 +62,13 @@ def updated_entries(module: ModuleOp, model: r.Model) -> list[Entry]:
     is_noted = PLANNED_GRAPH in module.attributes
     is_read = is_noted or planned_for is not None
     if name in named and (is_read or keys.FORMAT_VERSION not in module.attributes):
-        if planned_for is None and is_noted:  # A pass made the plan.
-            planned_for = as_in_the_module
-        is_valid = planned_for == memory_plan.fingerprint(model)
-        if why := why_fixed(module):
-            if not is_valid:
-                raise CompileError(f"the graph may not change: {why}")
-        elif is_noted:
-            is_valid = is_valid and plan_holds(module)
+        why = why_fixed(module)
+        if is_noted and not why:
+            is_valid = memory_plan.still_holds(module, model)
+        else:
+            is_valid = planned_for == memory_plan.fingerprint(model)
+        if why and not is_valid:
+            raise CompileError(f"the graph may not change: {why}")
         followed[name] = memory_plan.collect(model, named[name], valid=is_valid)
     # Some readers take the first entry of a name and some the last, so all of them change.
     changed = {name: data for name, data in followed.items() if data != named[name]}

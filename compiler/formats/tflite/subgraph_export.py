@@ -168,7 +168,7 @@ class SubgraphExporter:
             tensor.name = getattr(noted["name"], "data", None)
         else:
             self._unnamed.append((tensor, stem))
-        if len(noted) > 1:
+        if len(noted) > ("name" in noted):
             tensor.is_variable = "is_variable" in noted
             tensor.buffer = self._parts.buffer(to_python(noted.get("data")) or b"")
             tensor.external_buffer = to_python(noted.get("external_buffer")) or 0
