@@ -107,7 +107,7 @@ class Loosened:
         for value, type in self._static.items():
             set_type(value, type)
         for (op, index), shape in self._slots.items():
-            if op.parent:
+            if op.parent and op.operands:  # An op in an erased region has lost only those.
                 refine(op.operands[index], shape)
         for op in ops_in(self._function.body.block) if self._static else ():
             if op not in self._ops and not all(facts(result).is_static for result in op.results):

@@ -10,7 +10,6 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
@@ -39,7 +38,7 @@ from xtac.targets.placed import improves
 from xtac.targets.placement import Placement
 from xtac.targets.target import Target
 
-_MOST_WAYS = 8
+_MOST_WAYS = 6
 _DEEPEST_TRIAL = 2
 
 _Merit: TypeAlias = tuple[float, ...]
@@ -140,15 +139,15 @@ class FunctionFitting:
             return chosen, best
         best.undo.close()
         why, every = _why_not(best, unchanged), [(r.rule, r.site) for r in best.opened]
-        pending = [every, *([key] for key in every if len(every) > 1)]
-        for left_out in islice(pending, _MOST_WAYS):
-            # With all of them left out, there is nothing for single ones to add to.
-            closed = dict.fromkeys(left_out, why) | ({} if chosen.keys() >= {*every} else chosen)
+        pending = [*([key] for key in every[:_MOST_WAYS] if len(every) > 1), every]
+        while pending:
+            left_out = pending.pop(0)
+            closed = chosen | dict.fromkeys(left_out, why)
             other = self._way(given, closed, None)
             other.undo.close()
             # Where a loop is not unrolled, another rule may apply to it.
-            if others := [key for r in other.opened if (key := (r.rule, r.site)) not in every]:
-                pending.append(left_out + others)
+            if left_out is every and other.opened:
+                pending.append(every + [(r.rule, r.site) for r in other.opened])
             if not _is_better(best, other, unchanged):
                 best, chosen = other, closed
         return chosen, None
@@ -246,9 +245,16 @@ class FunctionFitting:
 
 def _is_better(way: _Way, other: _Way, unchanged: _Way) -> bool:
     """Whatever its bodies gain, a function may not have more ops of its own left than it had."""
-    if way.own[:-1] > unchanged.own[:-1]:
-        return False
-    return other.own[:-1] > unchanged.own[:-1] or improves(way.merit, other.merit)
+    is_worse, other_is_worse = (x.own[:-1] > unchanged.own[:-1] for x in (way, other))
+    if is_worse != other_is_worse:
+        return other_is_worse
+    # What is hoisted is saved in every turn, and there may be many more than the estimate has.
+    is_hoisted = any(op.regions for rewrite in way.opened for op in rewrite.change.created)
+    return (
+        improves(way.merit, other.merit, margin=0)
+        if is_hoisted
+        else improves(way.merit, other.merit)
+    )
 
 
 def _why_not(way: _Way, unchanged: _Way) -> str:

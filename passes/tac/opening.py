@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import operands_of
-from xtac.dialects.notes import op_label
+from xtac.dialects.notes import INTERFACE_NOTE, notes, op_label
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import facts
 from xtac.passes.analysis.ranges import applying_rules
@@ -115,6 +115,10 @@ class Opening:
             while name in functions_of(module):
                 name += "_"
             function, captured = outline_region(region, name)
+            # Verification finds what was hoisted by these names.
+            names = (notes(x).get("name") for x in loop.results)
+            held = [{INTERFACE_NOTE: name} if name else {} for name in names]
+            function.arg_attrs = ArrayAttr(map(DictionaryAttr, [*held, *[{}] * len(captured)]))
             call = CallOp(name, [*block.args, *captured], function.function_type.outputs.data)
             block.add_ops([call, tfl.YieldOp.create(operands=call.results)])
             region.add_block(block)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 from xdsl.ir import Attribute, Block, Operation, Region
@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, Region
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.construction import append_op, clone_op, ops_in
+from xtac.dialects.notes import notes, set_notes
 from xtac.dialects.tensors import DYNAMIC, Value, facts, is_absent
 from xtac.dialects.tfl.bodies import body_of, ops_run_by
 from xtac.dialects.tfl.builder import Builder
@@ -18,7 +19,6 @@ from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.control.replay import Replay, as_results
 from xtac.passes.rewrites.reasoning.raising import why_it_may_raise
 from xtac.passes.rewrites.reasoning.shapes import (
-    before_widening,
     fixed_shape,
     is_weights,
     require_same_elements,
@@ -39,7 +39,7 @@ def loop_is_its_turns(op: tfl.WhileOp, b: Builder) -> Outcome:
 
 @rewrite(tfl.WhileOp, use=Use.FIRST, kind=Kind.EXACT)
 def invariants_leave_loop(op: tfl.WhileOp, b: Builder) -> Outcome:
-    """while(body(x, f(y), c), y) = while(body(x, z), z = f(y)), with the constant c in the body
+    """while(body(x, f(y)), x, y) = while(body(x, z), x, y, z), with z = f(y)
 
     No turn changes y, and f cannot raise, so the loop may also run zero times.
     """
@@ -53,14 +53,11 @@ def invariants_leave_loop(op: tfl.WhileOp, b: Builder) -> Outcome:
         for inside, last, x in carried
         if last is inside and facts(inside).element == facts(x).element and not is_mutable(x)
     }
-    constants = {
-        inside: x for inside, x in fixed.items() if is_weights(x) and inside.has_more_than_one_use()
-    }
     moved = _invariant_ops(ops, fixed)
     leaving = [
         x for inner in moved for x in inner.results if any(u.operation not in moved for u in x.uses)
     ]
-    if not (leaving or constants):
+    if not leaving:
         return Declined("all that it computes changes from turn to turn, or could raise")
     replay = Replay(b, op)
 
@@ -75,7 +72,7 @@ def invariants_leave_loop(op: tfl.WhileOp, b: Builder) -> Outcome:
     for inner in moved:
         outside(inner.results[0])
     types = [x.type for x in leaving]
-    regions = [_copy(condition, types, {}, (), ()), _copy(body, types, constants, moved, leaving)]
+    regions = [_copy(condition, types, (), ()), _copy(body, types, moved, leaving)]
     b.location = op.location
     loop = tfl.WhileOp.create(
         operands=[*op.inputs, *map(outside, leaving)],
@@ -83,16 +80,18 @@ def invariants_leave_loop(op: tfl.WhileOp, b: Builder) -> Outcome:
         properties=op.properties,
         regions=regions,
     )
+    for x, result in zip(leaving, loop.results[len(op.results) :], strict=True):
+        set_notes(result, {key: note for key, note in notes(x).items() if key == "name"})
     return b.insert(loop)[: len(op.results)]
 
 
-def _invariant_ops(ops: Sequence[Operation], fixed: dict[Value, Value]) -> dict[Operation, None]:
+def _invariant_ops(ops: Sequence[Operation], fixed: Iterable[Value]) -> dict[Operation, None]:
     """What comes from constants alone stays, and so does a shape: runtimes look for those."""
     found: dict[Operation, None] = {}
-    known = {inside for inside, x in fixed.items() if not is_weights(x)}
+    known = set(fixed)
     for op in ops:
         rest = [x for x in op.operands if x not in known]
-        is_fixed = all(x in fixed or is_weights(x) or is_absent(x) for x in rest)
+        is_fixed = all(is_weights(x) or is_absent(x) for x in rest)
         is_work = len(rest) < len(op.operands) and not isinstance(op, tfl.ShapeQuery)
         if is_fixed and is_work and not why_it_may_raise(op):
             found[op] = None
@@ -103,28 +102,17 @@ def _invariant_ops(ops: Sequence[Operation], fixed: dict[Value, Value]) -> dict[
 def _copy(
     block: Block,
     types: Sequence[Attribute],
-    constants: dict[Value, Value],
     moved: Container[Operation],
     leaving: Sequence[Value],
 ) -> Region:
     """Return `block` less the `moved` ops, with more arguments for the values `leaving` those."""
     copy = Block(arg_types=[*block.arg_types, *types])
     values: dict[Value, Value] = dict(zip((*block.args, *leaving), copy.args, strict=False))
-    passed = dict(values)
-
-    def add(op: Operation) -> None:
-        append_op(copy, clone_op(op, values))
-
-    for inside, x in constants.items():
-        for source in dict.fromkeys((before_widening(x).owner, x.owner)):
-            assert isinstance(source, Operation)
-            add(source)
-        values[inside] = values[x]
     *ops, end = ops_in(block)
     for op in ops:
         if op not in moved:
-            add(op)
-    results = [passed.get(x) or values.get(x, x) for x in (*end.operands, *leaving)]
+            append_op(copy, clone_op(op, values))
+    results = [values.get(x, x) for x in (*end.operands, *leaving)]
     append_op(copy, tfl.YieldOp.create(operands=results))
     for op in reversed(ops_in(copy)):
         if is_tensor_source(op) and not op.results[0].uses:
