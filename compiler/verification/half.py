@@ -99,6 +99,9 @@ def _rounded(b: Builder, x: Value) -> Value:
         return b.constant(_through_half(array)) if is_changed else x
     if found.kind == "float32":
         return _unary(b, tfl.CastOp, _unary(b, tfl.CastOp, x, "float16"), "float32")
+    if found.kind == "complex64" and found.shape is not None:
+        parts = b.op(tfl.BitcastOp, x, element="float32", shape=(*found.shape, 2))
+        return b.op(tfl.BitcastOp, _rounded(b, parts), element="complex64", shape=found.shape)
     if isinstance(found.quantization, Uniform) and _loses_steps(found.quantization):
         real = _rounded(b, _unary(b, tfl.DequantizeOp, x, "float32"))
         return b.insert(

@@ -186,6 +186,7 @@ class Verifier:
             verification = Verification("unverified", reason)
         else:
             detail = _detail(found, bool(compared), why)
+            detail += ", with custom ops on NumPy" * bool(self._reference.numpy_ops and not why)
             verification = Verification("same", detail, max([found.error, *compared]))
         return Report(
             verification, is_partial=bool(partial), unchecked=unchecked, why_unchecked=reason
