@@ -33,6 +33,7 @@ _KERNEL_RULES = {
 _MOST_OPS_NAMED = 12
 _TRIED = {
     Use.CURE: "refused ops",
+    Use.RESORT: "ops with no fallback",
     Use.SPEED: "all ops",
     Use.CANONICAL: "all ops; `canonicalize`",
     Use.PROTECT: "ops in float16",

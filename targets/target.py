@@ -77,7 +77,7 @@ class Target:
     infers_shapes = True
     """Whether its runtime works out, on loading, the shapes that a file leaves out."""
     only_cures = False
-    """Whether an op that it takes stays as it is. Rules for speed are then tried as cures."""
+    """Whether it has no fallback. An op that it takes stays, and any other gets every rule."""
     host: Target | None = None
     """The runtime of the ops that stay behind, if that does not run every op."""
     memory: MemoryModel | None = None

@@ -33,6 +33,8 @@ class Use(Enum):
 
     CURE = auto()
     """On ops that the target does not take, or gets wrong."""
+    RESORT = auto()
+    """On ops that nothing would run right, for lack of a fallback. So it may grow the file."""
     SPEED = auto()
     """On every op."""
     CANONICAL = auto()

@@ -100,7 +100,7 @@ class Editor:
             declined = outcome if isinstance(outcome, Declined) else _obstacle(op)
             if not declined and not isinstance(outcome, Declined):
                 values = [outcome] if isinstance(outcome, SSAValue) else outcome
-                if rule.use in (Use.CURE, Use.FIRST):
+                if rule.use in (Use.CURE, Use.RESORT, Use.FIRST):
                     values = _with_own_buffers(builder, op, values, rule.use is Use.FIRST)
                 declined = self._replace(op, values, change, rule.use is Use.FIRST)
         except Unknown as unknown:

@@ -81,6 +81,8 @@ class Search:
         self._ctx, self._editor = ctx, Editor(ctx, target.precision, target.rewrite_limits)
         self._protective = RuleIndex(rule for rule in rules if rule.use is Use.PROTECT)
         rules = [rule for rule in rules if rule.use not in (Use.PROTECT, Use.FIRST)]
+        self._with_resorts = RuleIndex(rules)
+        rules = [rule for rule in rules if rule.use is not Use.RESORT]
         self._all = RuleIndex(rules)
         cures = (Use.CURE, Use.SPEED) if target.only_cures else (Use.CURE,)
         anywhere = (rule for rule in rules if rule.use not in cures)
@@ -275,11 +277,12 @@ class Search:
         if judged is None or len(chain) >= _DEEPEST_CHAIN:
             return
         troubled = judged.verdict.wants_a_cure
-        rules = self._all[op] if troubled else self._anywhere[op]
+        is_lost = troubled and (self._target.only_cures or self._target.host_fault(op))
+        rules = (self._with_resorts if is_lost else self._all if troubled else self._anywhere)[op]
         if not rules:
             return
         why = judged.verdict.answer is Answer.REFUSES and self._target.why_incurable(op)
-        if why and not self._target.host_fault(op):
+        if why and not is_lost:
             self.tried[op] = {"no rewrite": why}
             return
         mark = self._editor.mark()
