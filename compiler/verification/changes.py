@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, BlockArgument, Operation
 
 from xtac.compiler.files.local import address_of
 from xtac.compiler.formats.tflite.entries import Entry, could_be_one
@@ -53,7 +53,7 @@ def changes_between(
             pairs[a] = b
             called, others = _callees(a), _callees(b)
             for x, y in zip(called, others if len(others) == len(called) else called, strict=True):
-                if x in ours and y in theirs and len(ours[x].args) == len(theirs[y].args):
+                if x in ours and y in theirs and len(ours[x].args) <= len(theirs[y].args):
                     pending.append((ours[x], theirs[y]))
     found = (_change(a, b) for a, b in pairs.items())
     return [change for change in found if change.old or change.new]
@@ -91,7 +91,9 @@ def _unnamed(function: FuncOp) -> list[tuple[Operation, int]]:
 
 def _change(first: FuncOp, second: FuncOp) -> Change:
     theirs = _named(second)
-    twins: dict[Value, Value] = dict(zip(first.args, second.args, strict=True))
+    twins: dict[Value, Value] = dict(zip(first.args, second.args, strict=False))
+    # The body of a loop takes what was hoisted from it as further arguments.
+    theirs |= {name: x for x in second.args[len(first.args) :] if (name := tensor_name(x))}
     for name, x in _named(first).items():
         if name in theirs and (is_list(x) or could_be_one(facts(x), facts(theirs[name]))):
             twins[x] = theirs[name]
@@ -104,7 +106,10 @@ def _change(first: FuncOp, second: FuncOp) -> Change:
     others = dict(numbering.ops(second, {twin: x for x, twin in twins.items()}))
     both = set(ours.values()) & set(others.values())
     old, new = ([op for op, n in side.items() if n not in both] for side in (ours, others))
-    return Change(first, second, old, new, twins)
+    hoisted = {x.owner for x, twin in twins.items() if type(twin) is BlockArgument}
+    for op in filter(hoisted.__contains__, reversed(old)):
+        hoisted.update(x.owner for x in op.operands)
+    return Change(first, second, [op for op in old if op not in hoisted], new, twins)
 
 
 class _Numbering:

@@ -13,7 +13,7 @@ from operator import or_
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FloatAttr, ModuleOp, f64
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, OpResult, Region
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region
 
 from xtac.compiler.formats.tflite import keys
 from xtac.compiler.verification.changes import Change
@@ -70,7 +70,8 @@ def excerpt_of(change: Change, failed: Container[Operation]) -> Excerpt | None:
     def can_run(op: Operation) -> bool:
         # A custom op that was rewritten is worth a try: NumPy or XNNPACK has kernels for some.
         is_foreign = isinstance(op, tfl.CustomOp) and op not in rewritten
-        return op not in failed and not is_foreign and stands_alone(op)
+        is_hoisted = any(type(twins.get(x)) is BlockArgument for x in op.results)
+        return op not in failed and not (is_foreign or is_hoisted) and stands_alone(op)
 
     # Each tensor that can be computed has a bit for each input that it depends on.
     inputs: list[Value] = [x for x in first.args if _can_cross(x, twins[x])]
