@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from support import conditioning
@@ -18,11 +19,18 @@ from xtac.dialects.construction import all_ops, clone_op
 from xtac.dialects.precision import Precision
 from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import bits, facts
+from xtac.dialects.tfl.bodies import inferred_shapes
+from xtac.passes.inputs.infer_shapes import refine
 
 OPTIMIZED, REFERENCE = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, OpResolverType.BUILTIN_REF
 FLOAT, FLOAT_AFTER_QUANTIZED, LOOSE = 1e-4, 1e-2, 5e-2
 """The tolerances of docs/compile.md."""
 _SHAKES, _MARGIN = 48, 2
+_WITH_STATE = {
+    code
+    for name, code in vars(schema.BuiltinOperator).items()
+    if re.search("LSTM|RNN|SVDF|VAR_", name)
+}
 _BAD_INDEX = re.compile("index out of bounds|Invalid begin and size")
 
 
@@ -31,19 +39,26 @@ class Refused(str):
 
 
 class Runner:
-    """Calls a module, or a .tflite's bytes. Returns the outputs, or `Refused`."""
+    """Calls a module, or a .tflite's bytes. Returns the outputs, or `Refused`.
+
+    A model with state starts afresh, and is called twice. The second call shows what it kept.
+    """
 
     def __init__(self, model, kernels=OPTIMIZED):
         self.model = model if isinstance(model, bytes) else to_tflite(model)
         self._kernels, self._shapes = kernels, None
+        root = schema.Model.GetRootAs(self.model)
+        codes = (root.OperatorCodes(i).BuiltinCode() for i in range(root.OperatorCodesLength()))
+        self._has_state = not _WITH_STATE.isdisjoint(codes)
 
     def __call__(self, inputs):
         try:
-            if (shapes := [x.shape for x in inputs]) != self._shapes:
+            if (shapes := [x.shape for x in inputs]) != self._shapes or self._has_state:
                 self._load(shapes)
-            for index, x in zip(self._inputs, inputs, strict=True):
-                self._interpreter.set_tensor(index, x)
-            self._interpreter.invoke()
+            for _ in range(1 + self._has_state):
+                for index, x in zip(self._inputs, inputs, strict=True):
+                    self._interpreter.set_tensor(index, x)
+                self._interpreter.invoke()
         except (RuntimeError, ValueError) as error:
             self._shapes = None
             return Refused(" ".join(str(error).split())[:200])
@@ -155,7 +170,14 @@ class Original:
 
     @cached_property
     def module(self):
-        return import_tflite(memoryview(self.model))
+        """With the shapes that the file leaves out."""
+        module = import_tflite(memoryview(self.model))
+        for op in main_function(module).body.ops:
+            if any(facts(x).shape is None for x in op.results):
+                for x, shape in zip(op.results, inferred_shapes(op), strict=False):
+                    refine(x, shape)
+        main_function(module).update_function_type()
+        return module
 
     def tensors(self, call):
         """Return the arrays of the values of `module`'s main block, in a call that it answers."""
