@@ -1,0 +1,219 @@
+"""Bringing a model down to a budget of memory, or as far down as it goes, with the same outputs.
+
+Estimates propose, and the target's own model of its memory decides, on copies of the module.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from xtac.dialects.constants import constant_elements
+from xtac.dialects.construction import all_ops, clone_op
+from xtac.dialects.symbols import main_function
+from xtac.dialects.tensors import total_bytes
+from xtac.passes.framework.context import PassContext
+from xtac.passes.framework.rule import Rule
+from xtac.passes.memory.folds import FREE_FOLDS, fold
+from xtac.passes.memory.order import order_ops
+from xtac.passes.memory.plan import plan_arena
+from xtac.passes.memory.stripes.building import apply_stripings
+from xtac.passes.memory.stripes.estimates import counted_multiplies
+from xtac.passes.memory.stripes.search import Choice, Search
+from xtac.passes.memory.stripes.stage import Striping
+from xtac.passes.tac.fixed_graphs import why_fixed
+from xtac.targets.memory.arena import Arena
+from xtac.targets.memory.model import Memory, MemoryModel
+from xtac.targets.partitioning import operators
+from xtac.targets.placement import Placement
+from xtac.targets.target import Resizing, Target
+
+MOST_MULTIPLIES = 1.2
+"""How far the multiplications may grow for the least memory."""
+
+_TRIALS = 6
+_FILE_BYTES_PER_OP, _FREE_FILE_BYTES = 200, 64_000
+
+
+def _memory_model(target: Target) -> MemoryModel:
+    assert target.memory
+    return target.memory
+
+
+def shrink(ctx: PassContext, module: ModuleOp, target: Target, budget: int | None) -> Memory:
+    """Make `module` the cheapest that needs at most `budget` bytes, and return what it needs.
+
+    If none is found, the module stays as it is, and the result is the least that was reached.
+    With no budget, it gets the least memory within `MOST_MULTIPLIES`.
+    """
+    model = _memory_model(target)
+    given = model.measure(module)
+    if (budget is not None and given.total <= budget) or why_fixed(module):
+        return given
+    trials = _Trials(ctx, module, target)
+    best = trials.least(MOST_MULTIPLIES) if budget is None else trials.cheapest(budget)
+    if best.memory.total >= given.total:
+        return given
+    if budget is not None and best.memory.total > budget:
+        return best.memory
+    best.base.prepare(module)
+    apply_stripings(_main(module), best.stripings)
+    if isinstance(model, Arena):
+        plan_arena(module)
+    return model.measure(module)
+
+
+def _main(module: ModuleOp) -> FuncOp:
+    function = main_function(module)
+    assert function
+    return function
+
+
+def _multiplies(module: ModuleOp) -> int:
+    return sum(map(counted_multiplies, operators(_main(module))))
+
+
+class _Base:
+    """A copy of the module, folded and ordered, on which stripes are tried."""
+
+    def __init__(
+        self, ctx: PassContext, module: ModuleOp, target: Target, folds: Sequence[Rule]
+    ) -> None:
+        self._ctx, self._target, self._folds = ctx, target, folds
+        self.module = clone_op(module)
+        self.folded = self.prepare(self.module)
+
+    def prepare(self, module: ModuleOp) -> int:
+        """Return how many ops were folded."""
+        count = fold(self._ctx, _main(module), self._target, self._folds)
+        order_ops(module, _memory_model(self._target), packed=True)
+        return count
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """Stripes hold lengths, and each takes room in the file, which may grow by half."""
+        function, target = _main(self.module), self._target
+        if target.resizing is not Resizing.FIXED:
+            return []
+        results = (x for op in all_ops(self.module) for x in op.results)
+        size = total_bytes(x for x in results if constant_elements(x) is not None)
+        most_ops = max(size // 2, _FREE_FILE_BYTES) // _FILE_BYTES_PER_OP
+        found = Search(function, target, _memory_model(target).packed(self.module)).choices()
+        return [choice for choice in found if choice.price.ops <= most_ops]
+
+
+@dataclass
+class _Trial:
+    base: _Base
+    stripings: tuple[Striping, ...]
+    memory: Memory
+    multiplies: int
+    time: float
+
+
+class _Trials:
+    def __init__(self, ctx: PassContext, module: ModuleOp, target: Target) -> None:
+        self._target, self._multiplies = target, _multiplies(module)
+        self._faults = self._faults_of(Placement(target, _main(module)))
+        self._made: dict[tuple[_Base, tuple[Striping, ...]], _Trial | None] = {}
+        plain = _Base(ctx, module, target, ())
+        self._bases = [plain]
+        if target.resizing is Resizing.FIXED:
+            folded = _Base(ctx, module, target, FREE_FOLDS)
+            if folded.folded and self._try(folded, ()):
+                self._bases = [folded]
+        self._whole = [x for base in (plain, *self._bases) if (x := self._try(base, ()))]
+
+    @staticmethod
+    def _faults_of(placement: Placement) -> tuple[int, ...]:
+        return len(placement.hazards), placement.left_on_host
+
+    def _try(self, base: _Base, stripings: tuple[Striping, ...]) -> _Trial | None:
+        """Return None if the target would take less of the model than it did."""
+        if (base, stripings) not in self._made:
+            module = clone_op(base.module)
+            apply_stripings(_main(module), stripings)
+            placement, trial = Placement(self._target, _main(module)), None
+            if all(a <= b for a, b in zip(self._faults_of(placement), self._faults, strict=True)):
+                memory = _memory_model(self._target).packed(module)
+                trial = _Trial(base, stripings, memory, _multiplies(module), placement.cost)
+            self._made[base, stripings] = trial
+        return self._made[base, stripings]
+
+    def _best_direction(self, base: _Base, choice: Choice) -> _Trial | None:
+        found = []
+        for stripings in _directions(choice.stripings):
+            if not (trial := self._try(base, stripings)):
+                break
+            found.append(trial)
+            if trial.memory.total <= choice.total:
+                break
+        return min(found, key=_by_memory, default=None)
+
+    def least(self, growth: float) -> _Trial:
+        """The answer does not depend on earlier trials, so it is a budget that will be met."""
+        most, found = growth * max(self._multiplies, 1), list(self._whole)
+        for base in self._bases:
+            room = most - _multiplies(base.module)
+            allowed = (choice for choice in base.choices if choice.price.multiplies <= room)
+            trials = (self._best_direction(base, x) for x in islice(_spread(allowed), _TRIALS))
+            found += filter(None, trials)
+        return min((trial for trial in found if trial.multiplies <= most), key=_by_memory)
+
+    def cheapest(self, budget: int) -> _Trial:
+        """Return the one with the least memory, if none fits."""
+
+        def fitting() -> list[_Trial]:
+            return [x for x in self._made.values() if x and x.memory.total <= budget]
+
+        for base in () if fitting() else self._bases:
+            aim = budget * 1.02
+            for _ in range(_TRIALS):
+                near = (choice for choice in base.choices if choice.total <= aim)
+                if (choice := min(near, key=lambda x: x.price.time, default=None)) is None:
+                    break
+                trial = self._best_direction(base, choice)
+                if trial and trial.memory.total <= budget:
+                    break
+                aim = choice.total - ((trial.memory.total - budget) / 2 if trial else 1)
+        if not fitting():
+            least = min(self.least(MOST_MULTIPLIES), self.least(math.inf), key=_by_memory)
+            if not fitting():
+                return least
+        return min(fitting(), key=lambda trial: (trial.time, trial.memory.total))
+
+
+def _by_memory(trial: _Trial) -> tuple[int, float]:
+    return trial.memory.total, trial.time
+
+
+def _spread(choices: Iterator[Choice]) -> Iterator[Choice]:
+    """Leave out those that are nearly the last, and so likely to go as wrong."""
+    last = 0.0
+    for choice in choices:
+        if choice.total > last * 1.01:
+            last = choice.total
+            yield choice
+
+
+def _directions(stripings: tuple[Striping, ...]) -> Iterator[tuple[Striping, ...]]:
+    """A stage that goes upwards empties its operand from the end that the last stage filled last.
+
+    The free bytes then stay in one piece.
+    """
+    if stripings[1:]:
+        yield tuple(_upwards(x) if n % 2 else x for n, x in enumerate(stripings))
+    yield stripings
+
+
+def _upwards(striping: Striping) -> Striping:
+    units = striping.stripes[-1].stop
+    return striping._replace(
+        stripes=tuple(range(units - x.stop, units - x.start) for x in striping.stripes)
+    )

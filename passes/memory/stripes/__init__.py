@@ -1,0 +1,1 @@
+"""Computing runs of ops in stripes, so that their large tensors never exist whole."""

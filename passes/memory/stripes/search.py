@@ -1,0 +1,183 @@
+"""Choosing the stages and their stripes, by the estimates.
+
+For each of many caps on the peak, the best stages are a shortest path through the places to cut.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.tensors import Value, dims, facts
+from xtac.passes.memory.stripes.estimates import Estimate, Price, Runtime
+from xtac.passes.memory.stripes.reach import Borders, Reach, reach_of
+from xtac.passes.memory.stripes.stage import Stage, Striping
+from xtac.targets.memory.model import Memory
+from xtac.targets.partitioning import operators, used_values
+from xtac.targets.target import Answer, Target
+from xtac.targets.verdicts import PINNED, SKIP
+
+_CAP_STEP, _LOWEST_CAP = 0.97, 0.02
+_LONGEST_STAGE = 40
+_MOST_EFFORT = 300_000
+"""Ops that the estimates may go through. It is a count, so that each machine gives one result."""
+_WORTH_OF_TIME = (0.0, 0.1, 0.4, 2.0, 1e6)
+"""What the model's whole time is worth, in peaks at the cap: from nothing to everything."""
+
+
+class Choice(NamedTuple):
+    total: float
+    """The memory that the model would need."""
+    price: Price
+    stripings: tuple[Striping, ...]
+
+
+class _Option(NamedTuple):
+    peak: int
+    price: Price
+    striping: Striping
+
+
+class Search:
+    """`memory` is what the function's module needs now."""
+
+    def __init__(self, function: FuncOp, target: Target, memory: Memory) -> None:
+        assert target.memory
+        self._target, self._runtime = target, Runtime.of(target.memory, target.costs)
+        self._ops = ops = operators(function)
+        self._reach = cache(self._reach_if_taken)
+        used: dict[Operation, int] = defaultdict(int)
+        for op, size in zip(memory.steps, memory.over_steps, strict=True):
+            used[op] = max(used[op], size)
+        self._plain = [used[op] for op in ops]
+        self._scratch: dict[Operation, int] = defaultdict(int)
+        for buffer in memory.buffers:
+            if buffer.value is None and buffer.first == buffer.last >= 0:
+                self._scratch[memory.steps[buffer.first]] += buffer.size
+        self._top = top = max(self._plain, default=0)
+        self._rest = memory.total - max(memory.over_steps, default=0)
+        self._last_reads, self._between = _lifetimes(function, ops)
+        stuck = (used[op] for op in ops if not any(self._reach(op, n) for n in _axes(op)))
+        floor = max(self._between[0], self._between[-1], top * _LOWEST_CAP, 1, *stuck)
+        self._caps: list[int] = []
+        while top > floor:
+            top = int(max(top * _CAP_STEP, floor))
+            self._caps.append(top)
+
+    def _reach_if_taken(self, op: Operation, axis: int) -> Reach | None:
+        """Stripes of an op on the host would each cross to the device and back."""
+        is_free = SKIP not in op.attributes and PINNED not in op.attributes
+        reach = reach_of(op, axis) if is_free else None
+        return reach if reach and self._target.verdict(op).answer is Answer.TAKES else None
+
+    def choices(self) -> list[Choice]:
+        """Return ways to stripe the function, the one that needs the least memory first."""
+        options, time = self._options(), sum(map(self._runtime.costs.of_op, self._ops)) or 1
+        worths = _WORTH_OF_TIME if self._runtime.is_arena else _WORTH_OF_TIME[-1:]
+        found = (self._best(options[cap], cap, x * cap / time) for cap in options for x in worths)
+        return sorted({choice: None for choice in found if choice}, key=lambda x: x[:2])
+
+    def _best(self, options: dict[int, list[_Option]], cap: int, rate: float) -> Choice | None:
+        """Minimise the persistent data, plus `rate` bytes for each microsecond."""
+        paths: dict[int, tuple[float, int, tuple[_Option, ...]]] = {0: (0.0, 0, ())}
+        for start, plain in enumerate(self._plain):
+            if start not in paths:
+                continue
+            cost, peak, taken = paths[start]
+            if plain <= cap and (start + 1 not in paths or cost <= paths[start + 1][0]):
+                paths[start + 1] = cost, max(peak, plain), taken
+            for option in options.get(start, ()):
+                more, stop = (
+                    cost + option.price.kept + rate * option.price.time,
+                    option.striping.stop,
+                )
+                if stop not in paths or more < paths[stop][0]:
+                    paths[stop] = more, max(peak, option.peak), (*taken, option)
+        if len(self._ops) not in paths:
+            return None
+        _, peak, taken = paths[len(self._ops)]
+        price = Price(*map(sum, zip(*(option.price for option in taken), strict=True)))
+        return Choice(peak + self._rest + price.kept, price, tuple(x.striping for x in taken))
+
+    def _options(self) -> dict[int, dict[int, list[_Option]]]:
+        """Return the stages that fit each cap, by their first op."""
+        options: dict[int, dict[int, list[_Option]]] = {x: defaultdict(list) for x in self._caps}
+        effort = 0
+        for start, stop in self._runs():
+            ops, peak = self._ops[start:stop], max(self._plain[start:stop])
+            read = {x for op in ops for x in op.operands if x.owner not in ops}
+            ending = [x for x in read if self._last_reads.get(x, stop) < stop]
+            passing = self._between[start] - sum(facts(x).byte_size for x in ending)
+            for axis in _axes(ops[-1]):
+                effort += 1
+                stage = Stage.of(ops, axis, self._reach)
+                for borders in self._borders(stage) if stage else ():
+                    assert stage
+                    estimate = Estimate(stage, borders, self._runtime, ending, self._scratch)
+                    for cap in (cap for cap in self._caps if cap < peak):
+                        if (found := estimate.within(cap - passing)) is None:
+                            break
+                        striping = Striping(start, stop, axis, found[1], borders)
+                        options[cap][start].append(_Option(found[0] + passing, found[2], striping))
+                        effort += len(found[1])
+                    effort += estimate.effort + len(ops)
+            if effort > _MOST_EFFORT:
+                break
+        return options
+
+    def _borders(self, stage: Stage) -> list[Borders]:
+        """Return those that differ for this stage."""
+        ends = range(1), range(stage.units - 1, stage.units)
+        kinds = list(Borders) if self._runtime.is_arena else [Borders.ALL]
+        takes = {tuple(x for end in ends for x in stage.takes(end, kind)): kind for kind in kinds}
+        return list(takes.values())
+
+    def _runs(self) -> list[tuple[int, int]]:
+        """Return the runs of ops that could be stages, the short and the hungry ones first."""
+        count, between = len(self._ops), self._between
+        can = [any(self._reach(op, axis) for axis in _axes(op)) for op in self._ops]
+        cuts = [
+            n
+            for n in range(count + 1)
+            if n in (0, count)
+            or not (can[n - 1] and can[n])
+            or between[n] <= min(between[n - 1], between[n + 1])
+            or between[n] <= between[n - 1] // 2
+        ]
+        runs = {}
+        for number, start in enumerate(cuts if self._caps else ()):
+            for stop in cuts[number + 1 : number + 1 + _LONGEST_STAGE]:
+                if stop - start > _LONGEST_STAGE or not all(can[start:stop]):
+                    break
+                if (peak := max(self._plain[start:stop])) > self._caps[-1]:
+                    runs[start, stop] = (stop - start) / peak
+        return sorted(runs, key=runs.__getitem__)
+
+
+def _axes(op: Operation) -> Iterator[int]:
+    """Yield the axes worth cutting: the first, the longest of the others, and the channels."""
+    shape = dims(op.results[0]) if op.results else ()
+    long = [axis for axis, length in enumerate(shape) if length > 1]
+    longest = max(long[:-1] or long or [0], key=shape.__getitem__) if long else 0
+    yield from dict.fromkeys((long[0], longest, long[-1]) if long else ())
+
+
+def _lifetimes(function: FuncOp, ops: list[Operation]) -> tuple[dict[Value, int], list[int]]:
+    """Return the last op that reads each computed tensor, and the bytes in use before each op."""
+    first: dict[Value, int] = dict.fromkeys(function.args, -1)
+    first |= {x: n for n, op in enumerate(ops) if not is_tensor_source(op) for x in op.results}
+    end = function.body.block.last_op
+    assert end
+    last = {x: n for n, op in enumerate([*ops, end]) for x in used_values(op) if x in first}
+    changes = [0] * (len(ops) + 2)
+    for x, stop in last.items():
+        changes[first[x] + 1] += facts(x).byte_size
+        changes[stop + 1] -= facts(x).byte_size
+    return last, list(accumulate(changes[:-1]))
