@@ -69,6 +69,7 @@ def compile(flags: Namespace, console: Console) -> int:
         after=",".join(filter(None, flags.after)),
         text=flags.pass_pipeline,
         allow_interface_change=flags.allow_interface_change,
+        max_memory=flags.max_memory or "",
     )
     outputs = [flags.output, *flags.also]
     read, report = [flags.inputs, *flags.plugin], Output(flags.report or "")

@@ -21,6 +21,7 @@ _FOR_MODELS = (
     "before",
     "filter",
     "inputs",
+    "max_memory",
     "precision",
     "profile",
     "tune",

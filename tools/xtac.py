@@ -30,6 +30,16 @@ def _input_range(text: str) -> tuple[str, tuple[float, float]]:
     return name, (low, high)
 
 
+def _budget(text: str) -> str:
+    from xtac.passes.memory.budget import parse_budget
+
+    try:
+        parse_budget(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
+
+
 def _add_input_range(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--input-range",
@@ -136,6 +146,8 @@ def flag_parser() -> argparse.ArgumentParser:
     _add_comparison(compile)
     text = "change inputs and outputs where the target gains, and say what the app must do"
     compile.add_argument("--allow-interface-change", action="store_true", help=text)
+    text = "fit the arena or the SRAM into bytes, as in 256k (k is 1024) or 1M; or min"
+    compile.add_argument("--max-memory", type=_budget, metavar="SIZE", help=text)
     compile.add_argument(
         "--pin",
         action="append",

@@ -35,6 +35,7 @@ def compile(
     precision: str = "",
     allow_inexact: bool = False,
     allow_interface_change: bool = False,
+    max_memory: int | str | None = None,
     profile: PathLike = "",
     pins: Sequence[str] = (),
     filter: PathLike = "",
@@ -54,6 +55,7 @@ def compile(
     `verify_on_device` runs the result on the GPU too. It is written whatever `on_device` then says.
     `input_ranges` has the least and the greatest value of inputs. `precision` is fp16 or fp32.
     `allow_interface_change` lets inputs and outputs change, as the result's `interface` then says.
+    `max_memory` is a budget for an arena or SRAM: bytes, text such as "256k", or "min".
     `pins` are each `PATTERN=DEVICE`, and `filter` is a file of them, as docs/tac.md describes.
     `before` and `after` are pipeline text, to run around fitting. `pass_pipeline` runs instead.
     `also` names more outputs. Each gets the format of its ending, as `output` does.
@@ -66,6 +68,7 @@ def compile(
         options = {"input_ranges": input_ranges, "precision": precision, "inputs": inputs}
         options |= {"before": before, "after": after, "pass_pipeline": pass_pipeline is not None}
         options["allow_interface_change"] = allow_interface_change
+        options["max_memory"] = max_memory is not None
         options["verify_on_device"] = verify_on_device
         refuse_model_options(
             target, also=also, pins=pins, filter=filter, profile=profile, tune=tune, **options
@@ -84,6 +87,7 @@ def compile(
         after=after,
         text=pass_pipeline,
         allow_interface_change=allow_interface_change,
+        max_memory="" if max_memory is None else str(max_memory),
     )
     arrays = inputs if isinstance(inputs, str | os.PathLike) else None
     with claimed_job(registry, model, pipeline, [output, *also], [arrays]) as job:

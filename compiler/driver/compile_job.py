@@ -159,6 +159,8 @@ class CompileJob:
                 candidate, verification, (placed, survey, *_) = self._rescaled(
                     candidate, verification, inputs
                 )
+            for limit in self._pipeline.limits(self._registry):
+                limit.require_held(candidate.ctx, candidate.module, self._notices)
             on_device = None
             if self._gpu:
                 from xtac.compiler.driver.device.verification import verify_on_device

@@ -23,6 +23,7 @@ from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.functions.symbol_dce import SymbolDCE
 from xtac.passes.inputs.input_ranges import stating
+from xtac.passes.memory.limit_memory import LimitMemory
 from xtac.passes.tac.attributes import AppliedRewrite, applied_rewrites
 from xtac.passes.tac.configure_target import ConfigureTarget
 from xtac.passes.tac.fit_to_target import FitToTarget
@@ -77,6 +78,8 @@ class TacPipeline:
     has_recurrent_layers: bool = False
     has_custom_ops: bool = False
     floats_wide_ops: bool = False
+    max_memory: str = ""
+    """Bytes or `min`, for `tfl-limit-memory`."""
 
     def suited_to(self, module: ModuleOp) -> TacPipeline:
         """Return the pipeline with the passes that only some models need."""
@@ -120,6 +123,10 @@ class TacPipeline:
     def fitting(self, registry: DialectRegistry) -> FitToTarget | None:
         return next((p for p in self.stages(registry).values() if isinstance(p, FitToTarget)), None)
 
+    def limits(self, registry: DialectRegistry) -> list[LimitMemory]:
+        """Return the budgets that the result must keep, whatever is left out."""
+        return [p for p in passes_of(self._steps(registry)) if isinstance(p, LimitMemory)]
+
     def manager(self, registry: DialectRegistry) -> PassManager:
         """Raises `CompileError`."""
         numbers, target = count(), format_value(self.spec)
@@ -160,6 +167,9 @@ class TacPipeline:
         expanding = (_EXPAND_RECURRENT + options) * self.has_recurrent_layers
         legalizing = f"{_LEGALIZE}{{target={spec}}}" * self.has_custom_ops
         floating = f"{_WIDE_IN_FLOAT}{{target={spec}}}" * self.floats_wide_ops
+        limit = [LimitMemory(self.spec, self.max_memory)] if self.max_memory else []
+        for pass_ in limit:
+            pass_.checked(target)
         if self.text is None:
             steps = (
                 *settings,
@@ -173,6 +183,7 @@ class TacPipeline:
                 *_optional("--after", self.after, registry),
                 *_optional(f"the passes of {target.name}", target.after, registry),
                 *([Fallback((Rescale(self.sizes),))] if self.sizes else []),
+                *limit,
             )
         elif self.before or self.after:
             raise CompileError("--pass-pipeline gives every pass, so --before and --after cannot")
@@ -186,6 +197,7 @@ class TacPipeline:
                 *_optional("the pipeline", changing * (not is_held), registry),
             )
             steps = (*(step for step in added if step not in held), *written)
+            steps += tuple(step for step in limit if step not in held)
         self._check(list(passes_of(steps)))
         return steps
 
@@ -258,7 +270,7 @@ class Candidate:
         """The names of the stages besides fitting, unless they left no work in the result."""
         counters = self.ctx.statistics.counters
         own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _LEGALIZE, _WIDE_IN_FLOAT, Rescale.name
-        idle = [name for name in own if not counters[f"{name}/changes"]]
+        idle = [name for name in (*own, LimitMemory.name) if not counters[f"{name}/changes"]]
         added = [p for p in self.stages.values() if p.name not in (FitToTarget.name, *idle)]
         return tuple(p.name for p in self._not_undone(self.manager.steps) if p in added)
 

@@ -72,6 +72,7 @@ PASSES = {
     "tfl-legalize-custom-ops": "custom.legalize",
     "tfl-infer-shapes": "inputs.infer_shapes",
     "tfl-inline-subgraphs": "tac.multi_device.inline_subgraphs",
+    "tfl-limit-memory": "memory.limit_memory",
     "tfl-legalize-views": "tac.multi_device.legalize_views",
     "tfl-order-ops": "memory.order",
     "tfl-pick-subgraphs": "tac.multi_device.pick_subgraphs",
