@@ -6,9 +6,12 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
+from xtac.dialects.limits import MOST_NESTING
 from xtac.targets.memory.subgraphs import Subgraph
 
 NEVER = -2
+_MOST_STEPS = 200_000
+"""Subgraphs that each run the next twice would double the steps at each level."""
 
 
 class Liveness:
@@ -42,7 +45,7 @@ class Liveness:
             start = len(steps)
             steps.append(operator.op)
             for inner in operator.runs:
-                if inner not in callers:
+                if inner not in callers and len(callers) < MOST_NESTING and start < _MOST_STEPS:
                     steps.append(operator.op)
                     self._run(inner, (*callers, graph))
             end = len(steps) - 1

@@ -26,6 +26,7 @@ from xtac.dialects.tfl.bodies import called_block
 from xtac.dialects.tfl.op import Among
 
 _ALIASES = Among(tfl.StatsOp, UnrealizedConversionCastOp)
+_MOST_CALLS = 100_000
 
 
 @dataclass(slots=True)
@@ -78,6 +79,7 @@ class _Numbering:
         self._by_body = {function.body.blocks[0]: Subgraph() for function in ordered}
         self._optional = {f.body.blocks[0] for f in ordered[1:] if f.sym_visibility}
         self._inlined: set[Block] = set()
+        self._calls = 0
         self._regions: list[Subgraph] = []
         self._slots: dict[tuple[Subgraph, Attribute], int] = {}
 
@@ -123,7 +125,7 @@ class _Numbering:
             operands = operands_of(op)
             if _ALIASES[type(op)]:
                 numbers[op.results[0]] = used(operands)[0]
-            elif type(op) is CallOp and (body := called_block(op)) and depth < MOST_NESTING:
+            elif type(op) is CallOp and (body := called_block(op)) and self._may_inline(depth):
                 self._inlined.add(body)
                 numbers.update(zip(body.args, used(operands), strict=False))
                 given = self._add_block(graph, body, numbers, depth + 1)
@@ -138,6 +140,11 @@ class _Numbering:
                     graph.unused += [0] * _intermediates(op)
                 graph.operators.append(Operator(op, inputs, outputs, runs))
         return used(operands_of(end))
+
+    def _may_inline(self, depth: int) -> bool:
+        """The exporter refuses calls that go too deep, or that multiply without end."""
+        self._calls += 1
+        return depth < MOST_NESTING and self._calls < _MOST_CALLS
 
     def _run_by(self, op: Operation, depth: int) -> tuple[Sequence[Subgraph], Sequence[Value]]:
         """Return the subgraphs that `op` runs, and what it passes them besides its operands."""
