@@ -74,6 +74,7 @@ PASSES = {
     "tfl-inline-subgraphs": "tac.multi_device.inline_subgraphs",
     "tfl-limit-memory": "memory.limit_memory",
     "tfl-legalize-views": "tac.multi_device.legalize_views",
+    "tfl-lower-to-target": "legalize.conversion.target",
     "tfl-order-ops": "memory.order",
     "tfl-pick-subgraphs": "tac.multi_device.pick_subgraphs",
     "tfl-plan-arena": "memory.plan",
