@@ -224,6 +224,10 @@ class Sweep(NamedTuple):
         """The positions from the start of the first window to the end of the last."""
         return (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
+    def padding(self, length: int) -> tuple[int, int]:
+        """Return how far the windows reach past each end of an axis of `length`."""
+        return self.before, max(self.covered - self.before - length, 0)
+
     def tap(self, index: int) -> slice:
         """Return the covered positions that one tap reads."""
         start = index * self.dilation
@@ -247,8 +251,7 @@ def pool_sweeps(op: Pool, image: Shape) -> list[Sweep]:
 
 def _windows(x: Array, axes: Sequence[Sweep], outside: float = 0) -> Iterator[tuple[Shape, Array]]:
     """Yield each tap, with what it reads for all the outputs."""
-    sides = zip(axes, x.shape[1:-1], strict=True)
-    amounts = [(a.before, max(a.covered - a.before - n, 0)) for a, n in sides]
+    amounts = [a.padding(n) for a, n in zip(axes, x.shape[1:-1], strict=True)]
     x = np.pad(x, [(0, 0), *amounts, (0, 0)], constant_values=outside)
     for taps in np.ndindex(*(a.taps for a in axes)):
         yield taps, x[(slice(None), *map(Sweep.tap, axes, taps))]

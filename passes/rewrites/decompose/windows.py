@@ -178,8 +178,7 @@ def _with_start(b: Builder, op: ReduceWindow, function: type[tfl.Binary], x: Val
 
 
 def _same_padding(length: int, taps: int, stride: int) -> tuple[int, int]:
-    sweep = Sweep.of("SAME", length, taps, stride)
-    return sweep.before, max(sweep.covered - sweep.before - length, 0)
+    return Sweep.of("SAME", length, taps, stride).padding(length)
 
 
 @rewrite(tfl.ReduceWindowOp, stablehlo.ReduceWindowOp, kind=Kind.ROUNDING)
