@@ -108,9 +108,11 @@ class FunctionFitting:
 
     def _best_way(self, given: Placement, limit: int | None) -> _Way:
         unchanged, closed, way = _Way(given, ExitStack()), _Closed(), None
+        own = self._target.merit(given)  # What the input has, before its bodies are fitted.
         with ExitStack() as trial:
             has_bodies = self._fit_bodies(given.verdicts, trial)
             self._weigh(unchanged, Placement(self._target, given.function) if has_bodies else given)
+        unchanged.own = own
         if any(op.regions for op in given.verdicts):
             closed, way = self._choose(given, unchanged)
         if way and limit is not None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 
-import numpy as np
 from xdsl.ir import Attribute, Block, Operation, Region
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.construction import append_op, clone_op, ops_in
 from xtac.dialects.notes import notes, set_notes
-from xtac.dialects.tensors import DYNAMIC, Value, facts, is_absent
+from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.bodies import body_of, ops_run_by
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.turns import MOST_TURNS, turns_of
@@ -19,13 +18,8 @@ from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.control.replay import Replay, as_results
 from xtac.passes.rewrites.reasoning.raising import why_it_may_raise
 from xtac.passes.rewrites.reasoning.shapes import (
-    fixed_shape,
     is_weights,
-    require_same_elements,
 )
-from xtac.passes.rewrites.reasoning.symbolic import symbolic
-
-_UPDATED_KINDS = ("float32", "bool", "int8", "int32", "int64")
 
 
 @rewrite(tfl.WhileOp, use=Use.FIRST, kind=Kind.EXACT)
@@ -118,41 +112,3 @@ def _copy(
         if is_tensor_source(op) and not op.results[0].uses:
             copy.erase_op(op)
     return Region(copy)
-
-
-@rewrite(tfl.ConcatenationOp, use=Use.SPEED, kind=Kind.EXACT)
-def slices_around_row_are_update(op: tfl.ConcatenationOp, b: Builder) -> Value | Declined:
-    """concat([x[:i], row, x[i + 1:]]) = update(x, row, i), for an i that is computed
-
-    Converters write a loop's sequence of outputs so. Those slices are sized at run time, and an
-    update is not. A lookup raises for an i outside x, where the update would clamp it.
-    """
-    if len(op.values) != 3 or op.fused_activation_function != "NONE":
-        return Declined("it does not just join three tensors")
-    first, row, last = op.values
-    before, after = b.match(first, tfl.SliceOp), b.match(last, tfl.SliceOp)
-    x, shape = before.input, fixed_shape(before.input)
-    axis, zeros = op.axis % len(shape), (0,) * len(shape)
-    require_same_elements(op, x, row, first, last)
-    if after.input is not x or facts(row).shape != tfl.with_length(shape, axis, 1):
-        return Declined("it does not put one row between two slices of a tensor")
-    if facts(x).kind not in _UPDATED_KINDS or facts(before.size).kind != "int32":
-        return Declined("DYNAMIC_UPDATE_SLICE has no kernel for it")
-    start, size, resume, rest = symbolic(before.begin, before.size, after.begin, after.size)
-    at = size[axis]
-    size[axis], resume[axis] = rest[axis], resume[axis] - at
-    fixed = [tuple(n.constant for n in ns) for ns in (start, resume, size, rest)]
-    wanted = [zeros, tfl.with_length(zeros, axis, 1), *[(DYNAMIC,) * len(shape)] * 2]
-    if at.constant is not None or fixed != wanted:
-        return Declined("the slices are not all that lies before and after a computed row")
-    corners = b.ints(np.outer(np.arange(shape[axis]), wanted[1]))
-    corner = b.op(tfl.GatherOp, corners, _element(b, before.size, axis))
-    return b.op(tfl.DynamicUpdateSliceOp, x, row, b.reshape(corner, (len(shape),)))
-
-
-def _element(b: Builder, vector: Value, index: int) -> Value:
-    """Return one element as a vector, from before it was joined with others if it was."""
-    source = vector.owner
-    first = source.values[0] if isinstance(source, tfl.ConcatenationOp | tfl.PackOp) else vector
-    is_it = index == 0 and facts(first).is_static and facts(first).size == 1
-    return b.reshape(first, (1,)) if is_it else b.slice(vector, (index,), (1,))

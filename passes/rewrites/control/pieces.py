@@ -17,7 +17,7 @@ from xtac.dialects.constants import constant_ints, is_mutable
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, scales
 from xtac.dialects.tfl.builder import Builder
 
-_MOST_SLICED_AXES = 5
+MOST_SLICED_AXES = 5
 
 
 class Stretch(NamedTuple):
@@ -73,7 +73,7 @@ def in_pieces(b: Builder, op: Operation, operands: Sequence[Held]) -> Held | Non
     data = operands[:count]
     numbers = [None if isinstance(x, Pieces) else constant_ints(x) for x in operands[count:]]
     known = [ints for ints in numbers if ints is not None]
-    shapes = [shape for x in data if (shape := shape_of(x)) and len(shape) <= _MOST_SLICED_AXES]
+    shapes = [shape for x in data if (shape := shape_of(x)) and len(shape) <= MOST_SLICED_AXES]
     if len(known) + len(shapes) < len(operands) or len(set(map(len, shapes))) > 1:
         return None
     if any(element_of(x) != facts(op.results[0]).element for x in data):

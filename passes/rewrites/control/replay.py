@@ -21,6 +21,7 @@ from xtac.dialects.tensors import (
     Value,
     describe_shape,
     facts,
+    scales,
     shapes_agree,
     tensor_type,
     total_bytes,
@@ -29,7 +30,14 @@ from xtac.dialects.tfl.bodies import called_block, inferred_shapes
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.turns import MOST_TURNS
 from xtac.passes.framework.rule import Declined
-from xtac.passes.rewrites.control.pieces import Held, Pieces, element_of, in_pieces, joined
+from xtac.passes.rewrites.control.pieces import (
+    MOST_SLICED_AXES,
+    Held,
+    Pieces,
+    element_of,
+    in_pieces,
+    joined,
+)
 from xtac.passes.rewrites.reasoning.file_size import op_bytes, room_around
 from xtac.passes.rewrites.reasoning.lengths import length_sources
 from xtac.passes.rewrites.reasoning.raising import why_it_may_raise
@@ -58,6 +66,7 @@ class Replay:
         self._held: dict[Value, Held] = {}
         self._made: dict[Hashable, Sequence[Held]] = {}
         self._constants: dict[Hashable, Value] = {}
+        self._views: dict[Value, Value] = {}
         self._layers: set[Operation] = set()
         self._steps = self._depth = self._copied = 0
         self._doubts = 0
@@ -173,6 +182,8 @@ class Replay:
         values = [*map(self.value, operands)]
         if not is_folded and values != operands and (found := in_pieces(self._b, op, values)):
             return [found]
+        if isinstance(op, tfl.GatherOp) and not is_folded and (row := self._row(op, *values)):
+            return [row]
         copy = repeated(self._b, op, values)
         if (constants := self._folded(copy)) is not None:
             return [*map(self._shared, constants)]
@@ -180,6 +191,22 @@ class Replay:
             raise Unknown(f"a {name} in it could raise where it did not run before: {why}")
         self._pay_for(op, copy)
         return copy.results
+
+    def _row(self, op: tfl.GatherOp, x: Value, index: Value) -> Value | None:
+        """Return x[index] as a slice of one view of `x` for all turns, which has an axis less."""
+        shape, at = facts(x).shape or (), constant_ints(index)
+        is_first = len(shape) > 1 and op.axis % len(shape) == 0 and not op.batch_dims
+        if not (self._place and is_first and at and facts(index).shape == ()):
+            return None
+        is_plain = facts(x).kind in _SELECTED_KINDS and facts(x).element == facts(op.output).element
+        if not (is_plain and facts(x).is_static and 0 <= at[0] < shape[0]) or len(scales(x)) > 1:
+            return None
+        if len(shape) > MOST_SLICED_AXES + 1 or 0 in shape or is_weights(x):
+            return None
+        if x not in self._views:
+            self._views[x] = self._b.reshape(x, (shape[0] * shape[1], *shape[2:]))
+        begin = tfl.with_length((0,) * (len(shape) - 1), 0, at[0] * shape[1])
+        return self._b.slice(self._views[x], begin, shape[1:])
 
     def _pay_for(self, op: Operation, copy: Operation) -> None:
         self._room -= op_bytes(copy)

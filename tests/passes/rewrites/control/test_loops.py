@@ -1,4 +1,4 @@
-"""Unrolling a loop, hoisting from one that stays, and updating its outputs in place."""
+"""Unrolling a loop, and hoisting from one that stays."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ from support.control_flow import (
     set_by_update,
     with_dynamic,
 )
-from support.graphs import build, tensor, to_tflite
+from support.graphs import build, tensor
 from support.oracle import Refused, Runner
 from support.ranges import state
 from support.rules import apply_rule, assert_preserves, op_names, seeded
@@ -29,7 +29,6 @@ from xtac.dialects.tfl.turns import turns_of
 from xtac.passes.rewrites.control.loops import (
     invariants_leave_loop,
     loop_is_its_turns,
-    slices_around_row_are_update,
 )
 from xtac.targets.partitioning import operators
 
@@ -85,7 +84,11 @@ def test_an_unrolled_scan_gives_the_same_bits(turns, write, axis, backward, prec
 def test_the_counter_folds_and_the_rows_are_joined_once(write, backward):
     module = scan(4, write, backward=backward)
     assert apply_rule(loop_is_its_turns, module) is None
-    assert op_names(module) == [*["gather", "reshape", "add", "tanh"] * 4, "concatenation"]
+    assert op_names(module) == [
+        "reshape",
+        *["slice", "reshape", "add", "tanh"] * 4,
+        "concatenation",
+    ]
 
 
 def test_the_turns_share_their_weights_and_what_does_not_change():
@@ -217,43 +220,3 @@ def test_a_lookup_that_could_raise_stays_in_a_loop_that_may_not_run():
 def test_nothing_leaves_a_loop_in_which_all_changes():
     reason = apply_rule(invariants_leave_loop, repeating(None, layer))
     assert reason == "all that it computes changes from turn to turn, or could raise"
-
-
-def updating(shape, axis, rows=1, write=set_by_slices):
-    def whole(b, x, row, i):
-        return write(b, x, i, row, axis)
-
-    return build(whole, tensor(*shape), tensor(*tfl.with_length(shape, axis, rows)), COUNT)
-
-
-@few
-@given(
-    st.lists(st.integers(4, 5), min_size=2, max_size=3),
-    st.integers(0, 1),
-    st.sampled_from(Precision),
-)
-def test_a_row_between_slices_is_an_update(shape, axis, precision):
-    module = _bounded(updating(tuple(shape), axis))
-    assert_preserves(slices_around_row_are_update, module, precision=precision)
-
-
-@pytest.mark.parametrize("at", [-2, 3, 100])
-def test_a_row_outside_the_tensor_still_raises(at):
-    module = updating((3, 2), 0)
-    assert apply_rule(slices_around_row_are_update, module) is None
-    inputs = [np.ones((3, 2), np.float32), np.ones((1, 2), np.float32), np.array(at, np.int32)]
-    assert isinstance(Runner(to_tflite(module))(inputs), Refused)
-
-
-def test_why_slices_are_no_update():
-    def skipping(b, x, i, row, axis):
-        made = set_by_slices(b, x, i, row, axis)
-        (step,) = (use.operation for use in i.uses if isinstance(use.operation, tfl.AddOp))
-        step.operands = [i, i]
-        return made
-
-    modules = updating((3, 2), 0, rows=2), updating((3, 2), 0, write=skipping)
-    assert [apply_rule(slices_around_row_are_update, m) for m in modules] == [
-        "it does not put one row between two slices of a tensor",
-        "the slices are not all that lies before and after a computed row",
-    ]

@@ -1,6 +1,5 @@
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=loop-is-its-turns' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='rules=invariants-leave-loop' | FileCheck %s --check-prefix=HOIST
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=slices-around-row-are-update' | FileCheck %s --check-prefix=UPDATE
 
 // CHECK-LABEL: @grows(
 // CHECK-NOT:   tfl.while
@@ -47,24 +46,4 @@ func.func @open_ended(%x: tensor<f32>, %y: tensor<f32>) -> tensor<f32> {
     "tfl.yield"(%next, %fixed) : (tensor<f32>, tensor<f32>) -> ()
   }) : (tensor<f32>, tensor<f32>) -> (tensor<f32>, tensor<f32>)
   return %0#0 : tensor<f32>
-}
-
-// UPDATE-LABEL: @sets_a_row(
-// UPDATE:       %[[CORNERS:[0-9]+]] = "tfl.pseudo_const"() <{value = dense<{{\[}}[0, 0], [1, 0], [2, 0]]>
-// UPDATE:       %[[CORNER:[0-9]+]] = "tfl.gather"(%[[CORNERS]], %arg2)
-// UPDATE:       %[[START:[0-9]+]] = "tfl.reshape"(%[[CORNER]],
-// UPDATE-NEXT:  "tfl.dynamic_update_slice"(%arg0, %arg1, %[[START]])
-func.func @sets_a_row(%x: tensor<3x4xf32>, %row: tensor<1x4xf32>, %i: tensor<1xi32>) -> tensor<3x4xf32> {
-  %origin = "tfl.pseudo_const"() <{value = dense<0> : tensor<2xi32>}> : () -> tensor<2xi32>
-  %rest = "tfl.pseudo_const"() <{value = dense<-1> : tensor<2xi32>}> : () -> tensor<2xi32>
-  %all = "tfl.pseudo_const"() <{value = dense<-1> : tensor<1xi32>}> : () -> tensor<1xi32>
-  %zero = "tfl.pseudo_const"() <{value = dense<0> : tensor<1xi32>}> : () -> tensor<1xi32>
-  %one = "tfl.pseudo_const"() <{value = dense<1> : tensor<1xi32>}> : () -> tensor<1xi32>
-  %next = tfl.add %i, %one {fused_activation_function = "NONE"} : tensor<1xi32>
-  %size = "tfl.concatenation"(%i, %all) <{axis = 0 : i32, fused_activation_function = "NONE"}> : (tensor<1xi32>, tensor<1xi32>) -> tensor<2xi32>
-  %begin = "tfl.concatenation"(%next, %zero) <{axis = 0 : i32, fused_activation_function = "NONE"}> : (tensor<1xi32>, tensor<1xi32>) -> tensor<2xi32>
-  %before = "tfl.slice"(%x, %origin, %size) : (tensor<3x4xf32>, tensor<2xi32>, tensor<2xi32>) -> tensor<?x4xf32>
-  %after = "tfl.slice"(%x, %begin, %rest) : (tensor<3x4xf32>, tensor<2xi32>, tensor<2xi32>) -> tensor<?x4xf32>
-  %0 = "tfl.concatenation"(%before, %row, %after) <{axis = 0 : i32, fused_activation_function = "NONE"}> : (tensor<?x4xf32>, tensor<1x4xf32>, tensor<?x4xf32>) -> tensor<3x4xf32>
-  return %0 : tensor<3x4xf32>
 }
