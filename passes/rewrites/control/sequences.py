@@ -23,7 +23,7 @@ _UPDATED_KINDS = ("float32", "bool", "int8", "int32", "int64")
 
 
 @rewrite(tfl.FullyConnectedOp, tfl.Convolution)
-def layer_of_zeros_is_its_bias(op: tfl.Convolution, b: Builder) -> Value | Declined:
+def layer_of_zeros_is_its_bias(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
     """layer(0, weights, bias) = bias, for each position
 
     The first turn of a loop has such a layer. With quantized weights it cannot be folded.
