@@ -32,7 +32,7 @@ from xtac.targets.memory.model import (
     aligned,
 )
 from xtac.targets.memory.offline import noted_offset, plan_holds
-from xtac.targets.memory.packing import packed_offsets
+from xtac.targets.memory.packing import Packing
 from xtac.targets.memory.sharing import Kind
 from xtac.targets.memory.subgraphs import Subgraph, stored_shape, subgraphs_of
 
@@ -174,31 +174,39 @@ class _Allocation:
         placed = [Buffer(x.size, x.first, x.last, x.value, at, x.may_overlap) for x, at in pairs]
         return Memory(parts, self.liveness.steps, placed)
 
-    def plans(self) -> Iterator[list[Buffer]]:
-        """Yield the buffers with offsets of xtac's own, for each way of sharing."""
-        main, *others = self.graphs
-        values = [buffer.value for buffer in self.buffers if buffer.value is not None]
-        added = {graph.tensors[tensor] for graph in self.graphs for tensor in graph.added}
-        values = [value for value in values if value not in added]
-        # The runtime looks up a variable of any subgraph among the offsets of the first.
-        if len(set(values)) < len(values) or any(graph in self._variables for graph in others):
-            return
-        free = set(values)
-        chosen = [
-            index
-            for index, buffer in enumerate(self.buffers)
-            if buffer.first != NEVER and (buffer.value is None or buffer.value in free)
-        ]
-        buffers = [self.buffers[index] for index in chosen]
-        for kinds in _SHARINGS if buffers else ():
-            blocks = Blocks(buffers, main, self.liveness.running[main], kinds)
-            is_new = blocks.has_shares or not kinds
-            if is_new and (offsets := packed_offsets(blocks.pieces, blocks.members)):
+    def least(self) -> Memory:
+        """Return the least that the runtime's planner, or a plan of xtac's own, needs."""
+        best, chosen = self.memory(self.buffers), self._plannable()
+        buffers, packings = [self.buffers[index] for index in chosen], dict[int, Packing]()
+        for kinds in _SHARINGS if chosen else ():
+            blocks = Blocks(buffers, self.graphs[0], self.liveness.running[self.graphs[0]], kinds)
+            if len(members := blocks.members) not in packings:
+                packings[len(members)] = Packing(blocks.pieces, members)
+        for packing in sorted(packings.values(), key=lambda packing: packing.least):
+            may_gain = packing.least < best.parts[PLANNED] and STARTING not in best.parts
+            if may_gain and (offsets := packing.offsets()):
                 planned = list(self.buffers)
                 for index, buffer, offset in zip(chosen, buffers, offsets, strict=True):
                     if buffer.value is not None:  # A plan has no entry for scratch.
                         planned[index] = replace(buffer, offset=offset, may_overlap=True)
-                yield planned
+                best = min(best, self.memory(planned), key=lambda memory: memory.total)
+        return best
+
+    def _plannable(self) -> list[int]:
+        """Return the buffers that a plan may place. A value's notes hold one offset."""
+        values = [buffer.value for buffer in self.buffers if buffer.value is not None]
+        added = {graph.tensors[tensor] for graph in self.graphs for tensor in graph.added}
+        values = [value for value in values if value not in added]
+        others = self.graphs[1:]
+        # The runtime looks up a variable of any subgraph among the offsets of the first.
+        if len(set(values)) < len(values) or any(graph in self._variables for graph in others):
+            return []
+        free = set(values)
+        return [
+            index
+            for index, buffer in enumerate(self.buffers)
+            if buffer.first != NEVER and (buffer.value is None or buffer.value in free)
+        ]
 
 
 class Arena(MemoryModel):
@@ -215,9 +223,7 @@ class Arena(MemoryModel):
 
     def packed(self, module: ModuleOp) -> Memory:
         """The buffers that `may_overlap` are the plan. There are none if no plan gains."""
-        allocation = _Allocation(subgraphs_of(module), follows_plan=False)
-        options = [allocation.buffers, *(allocation.plans() if allocation.graphs else ())]
-        return min(map(allocation.memory, options), key=lambda memory: memory.total)
+        return _Allocation(subgraphs_of(module), follows_plan=False).least()
 
 
 ARENA = Arena()

@@ -33,7 +33,6 @@ class Blocks:
         self._inside: dict[int, list[int]] = {}
         """The buffers that each is a run of, with the same contents."""
         self._overwritten: set[tuple[int, int]] = set()
-        self.has_shares = False
         if kinds:
             self._share(graph, running, kinds)
 
@@ -131,4 +130,3 @@ class Blocks:
             pieces[index].offset += shift
             self._block[index] = ours
         ours += theirs
-        self.has_shares = True
