@@ -6,14 +6,13 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import DYNAMIC, Array, Value, facts
+from xtac.dialects.tensors import DYNAMIC, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, rewrite
 from xtac.passes.rewrites.reasoning.shapes import known_shape
 
 ROTATION = "aeq.hadamard_rotation"
-_LARGEST_FACTOR = 64
-"""Its matrix takes 16 kB, which all the rotations of a model share."""
+_SUM_AND_DIFFERENCE = np.array([[1, 1], [1, -1]], np.float32)
 
 
 def _size(op: tfl.CustomOp) -> int:
@@ -29,27 +28,25 @@ def _size(op: tfl.CustomOp) -> int:
     return size
 
 
-def _hadamard(size: int) -> Array:
-    places = np.arange(size)
-    signs = np.where(np.bitwise_count(places[:, None] & places) % 2, -1, 1)
-    return np.asarray(signs / size**0.5, np.float32)
-
-
 @rewrite(tfl.CustomOp, kind=Kind.ROUNDING)
 def rotation_is_products(op: tfl.CustomOp, b: Builder) -> Value | Declined:
-    """hadamard_rotation(x) = x @ kron(H, H, ...), one small Hadamard matrix H at a time"""
+    """hadamard_rotation(x) = x @ kron(H, H, ...) / sqrt(size), one 2x2 matrix H at a time
+
+    The sums are the kernel's own, two terms at a time. The next layer rounds its input to 8 bits,
+    which would magnify any other last bit.
+    """
     if op.custom_code != ROTATION or (len(op.operands), len(op.results)) != (1, 1):
         return Declined(f"it is not {ROTATION}")
     (x,), size = op.operands, _size(op)
     shape = known_shape(x)
     if facts(x).kind != "float32" or len(shape) not in (2, 3) or shape[-1] % size:
         return Declined("the kernel does not rotate whole rows of such a tensor")
-    left = size
-    while left > 1:
-        # Each turn rotates the last axis and moves it to the front, so all end up in order.
-        factor = min(left, _LARGEST_FACTOR)
-        left //= factor
-        rows = b.reshape(x, (1, DYNAMIC, size // factor, factor))
-        turned = b.op(tfl.FullyConnectedOp, rows, b.constant(_hadamard(factor)), keep_num_dims=True)
-        x = b.transpose(turned, (0, 1, 3, 2))
-    return b.reshape(x, shape)
+    stages = size.bit_length() - 1
+    for stage in range(stages):
+        # Halving every other stage is exact, and keeps the sums within float16.
+        matrix = b.constant(_SUM_AND_DIFFERENCE / (1 + stage % 2))
+        pairs = b.reshape(x, (1, DYNAMIC, size // 2, 2))
+        # The axis that was mixed moves to the front, so all end up in order.
+        x = b.transpose(b.op(tfl.FullyConnectedOp, pairs, matrix, keep_num_dims=True), (0, 1, 3, 2))
+    x = b.reshape(x, shape)
+    return b.op(tfl.MulOp, x, b.constant(0.5**0.5)) if stages % 2 else x

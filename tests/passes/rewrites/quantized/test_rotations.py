@@ -1,9 +1,10 @@
 """The quantizer's Hadamard rotation as products, against LiteRT's own kernel."""
 
+import numpy as np
 import pytest
 
 from support.quantized_models import rotation
-from support.rules import apply_rule, assert_preserves
+from support.rules import apply_rule, assert_preserves, rewritten
 from xtac.dialects.precision import Precision
 from xtac.passes.rewrites.quantized.rotations import rotation_is_products
 
@@ -11,8 +12,8 @@ from xtac.passes.rewrites.quantized.rotations import rotation_is_products
 @pytest.mark.parametrize(
     ("size", "shape"), [(2, (3, 6)), (64, (2, 3, 64)), (256, (2, 512)), (8192, (1, 8192))]
 )
-def test_a_rotation_is_products(size, shape):
-    assert_preserves(rotation_is_products, rotation(size, *shape))
+def test_a_rotation_is_products_with_the_same_bits(size, shape):
+    np.testing.assert_array_equal(*rewritten(rotation_is_products, rotation(size, *shape)))
 
 
 def test_it_is_right_in_float16():
