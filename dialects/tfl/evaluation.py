@@ -26,6 +26,7 @@ def evaluate(
     LiteRT's fixed-point rounding differs from any computation in floats, so quantized arithmetic
     is only done `approximately`: on the real values, with the results rounded once. So is
     what LiteRT has no one answer for, such as the integer that infinity is quantized to.
+    The kernel of another dialect's op always gets stored values, and the op with its scales.
     """
     kernel = kernels[op]
     gives, takes = ("string" in (facts(x).kind for x in xs) for xs in (op.results, op.operands))
@@ -36,7 +37,7 @@ def evaluate(
     if getattr(op, "fused_activation_function", "NONE") != "NONE":
         only_moves = False
     takes_stored = only_moves or isinstance(op, _HANDLE_QUANTIZATION + _IGNORE_QUANTIZATION)
-    in_floats = quantizations and not takes_stored
+    in_floats = quantizations and not takes_stored and isinstance(op, tfl.LiteOp)
     if in_floats and not approximately:
         raise Unknown("it computes on quantized values")
     try:

@@ -18,6 +18,7 @@ from xtac.dialects.tensors import DYNAMIC, Array, Value, facts, numpy_dtype, uni
 from xtac.dialects.tensors import scales as scales
 from xtac.dialects.tensors import zero_points as zero_points
 from xtac.dialects.tfl.fixed_point import clamp_limits as clamp_limits
+from xtac.dialects.tfl.quantization import half_away as half_away
 
 _SEGMENTS = 512
 """A table for 16 bits has so many straight pieces."""
@@ -38,11 +39,6 @@ def stored_limits(value: Value) -> tuple[int, int]:
     if found is None:
         raise Unknown("a tensor is not quantized")
     return found.storage.limits
-
-
-def half_away(x: Array) -> Array:
-    """Round to whole numbers as C's `round` does, in float64."""
-    return np.asarray(np.trunc(x + np.copysign(0.5, x, dtype=np.float64)))
 
 
 def multiplier_and_shift(factor: float) -> tuple[int, int]:

@@ -83,7 +83,8 @@ def dequantize(stored: Array, quantization: Uniform | Blockwise) -> Array:
     return np.asarray((stored - zero_points) * scales.astype(np.float64), np.float32)
 
 
-def _nearest(steps: Array) -> Array:
+def half_away(steps: Array) -> Array:
+    """Round to whole numbers as C's `round` does, in float64."""
     return np.asarray(np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64)))
 
 
@@ -103,7 +104,7 @@ def quantize(real: Array, quantization: Uniform | Blockwise) -> Array:
     """Return the nearest stored values, as int64. Halves round away from zero. Raises `Unknown`."""
     with np.errstate(all="ignore"):
         steps = real.astype(np.float32) / _parameters(quantization, real.shape)[0]
-    return _stored(_nearest(steps), quantization)
+    return _stored(half_away(steps), quantization)
 
 
 @shape_rules.register(DensifyOp, StatsOp)
@@ -181,7 +182,7 @@ def _quantize(op: QuantizeOp, x: Array) -> Array:
     stored = quantize(real, result)
     if x.size >= _VECTOR:  # The vector loop multiplies by a reciprocal, and may round to even.
         steps = real.astype(np.float32) * np.float32(1 / result.scales[0])
-        others = (_stored(whole(steps), result) for whole in (np.rint, _nearest))
+        others = (_stored(whole(steps), result) for whole in (np.rint, half_away))
         unsettled(
             "a value halfway between two steps", lambda: any((stored != y).any() for y in others)
         )
@@ -195,7 +196,7 @@ def _rescaled(steps: Array, ratio: float) -> Array:
     shifted = np.ldexp(product, min(exponent, 0))
     if steps.size >= _VECTOR:
         unsettled("a value halfway between two steps", lambda: (shifted < 0) & (shifted % 1 == 0.5))
-    return _nearest(shifted)
+    return half_away(shifted)
 
 
 @kernels.register(FakeQuantOp)

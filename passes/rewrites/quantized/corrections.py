@@ -14,12 +14,12 @@ from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.numerics import scale_and_zero
 from xtac.passes.rewrites.quantized.island_values import Island
 from xtac.passes.rewrites.reasoning.integer_layers import (
     FLAG,
     element,
     require_whole_numbers,
-    scale_and_zero,
     signed,
 )
 from xtac.passes.rewrites.reasoning.roundings import Bounds, overflows

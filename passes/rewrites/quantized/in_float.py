@@ -16,20 +16,14 @@ from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.fixed_point import clamp_limits
+from xtac.dialects.tfl.numerics import activation_bounds, scale_and_zero, stored_limits
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
-from xtac.passes.rewrites.reasoning.integer_layers import (
-    BYTES,
-    WIDTHS,
-    has_one_scale,
-    scale_and_zero,
-    stored_limits,
-)
+from xtac.passes.rewrites.reasoning.integer_layers import BYTES, WIDTHS, has_one_scale
 from xtac.passes.rewrites.reasoning.roundings import (
     MOST_NARROWED,
     MOST_STEPS,
     Bounds,
     Loops,
-    clamp_ends,
     quantized,
 )
 from xtac.passes.rewrites.reasoning.shapes import outer_and_last_axes
@@ -138,7 +132,7 @@ def _unclamped(b: Builder, op: tfl.LiteOp) -> float:
 def _require_same_clamp(op: tfl.LiteOp) -> None:
     """An integer kernel rounds the ends of a clamp itself, and may take a tie the other way."""
     (result,) = op.results
-    for real, stored in zip(clamp_limits(op), clamp_ends(op), strict=True):
+    for real, stored in zip(clamp_limits(op), activation_bounds(op), strict=True):
         if real and abs(real) < MOST_STEPS * scale_and_zero(result)[0]:
             got = quantized(Bounds.of(np.array(real, np.float32)), result, Loops.of(result))
             if got.low != stored or got.high != stored:

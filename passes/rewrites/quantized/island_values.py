@@ -14,13 +14,8 @@ from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.evaluation import evaluate
-from xtac.passes.rewrites.reasoning.integer_layers import (
-    BYTES,
-    WIDTHS,
-    has_one_scale,
-    scale_and_zero,
-    stored_limits,
-)
+from xtac.dialects.tfl.numerics import scale_and_zero, stored_limits
+from xtac.passes.rewrites.reasoning.integer_layers import BYTES, WIDTHS, has_one_scale
 from xtac.passes.rewrites.reasoning.roundings import (
     Bounds,
     Loops,

@@ -16,6 +16,7 @@ from xtac.dialects.constants import constant_array
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.numerics import scale_and_zero, stored_limits
 from xtac.passes.framework.rule import Declined, Kind, rewrite
 from xtac.passes.rewrites.quantized.corrections import (
     corrected,
@@ -31,14 +32,7 @@ from xtac.passes.rewrites.quantized.island_values import (
     sources_of,
 )
 from xtac.passes.rewrites.quantized.tables import filled_out, look_up
-from xtac.passes.rewrites.reasoning.integer_layers import (
-    WIDTHS,
-    element,
-    has_one_scale,
-    scale_and_zero,
-    signed,
-    stored_limits,
-)
+from xtac.passes.rewrites.reasoning.integer_layers import WIDTHS, element, has_one_scale, signed
 from xtac.passes.rewrites.reasoning.magnification import readers
 from xtac.passes.rewrites.reasoning.roundings import (
     MOST_STEPS,

@@ -11,17 +11,11 @@ from xtac.dialects.constants import constant_array, known_ints
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.numerics import scale_and_zero, stored_limits
 from xtac.passes.framework.rule import Declined, Kind, rewrite
 from xtac.passes.rewrites.decompose.limits import axes_last, has_spatial_kernel, two_factors
 from xtac.passes.rewrites.decompose.resizes import image_sizes
-from xtac.passes.rewrites.reasoning.integer_layers import (
-    WIDTHS,
-    has_one_scale,
-    linear,
-    scale_and_zero,
-    signed,
-    stored_limits,
-)
+from xtac.passes.rewrites.reasoning.integer_layers import WIDTHS, has_one_scale, linear, signed
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, is_weights, require_same_elements
 from xtac.passes.rewrites.reasoning.steps import MAGNIFIED, may_move_a_step
 

@@ -13,6 +13,7 @@ from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.numerics import scale_and_zero
 from xtac.passes.framework.rule import Declined, Kind, rewrite
 from xtac.passes.rewrites.decompose.limits import axes_last
 from xtac.passes.rewrites.quantized.places import Cases, arg_axis, cases_of
@@ -23,7 +24,6 @@ from xtac.passes.rewrites.reasoning.integer_layers import (
     has_one_scale,
     linear,
     require_whole_numbers,
-    scale_and_zero,
     signed,
 )
 from xtac.passes.rewrites.reasoning.roundings import Bounds, Loops, overflows, quantized

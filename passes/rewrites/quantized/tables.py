@@ -13,14 +13,8 @@ from xtac.dialects import tfl
 from xtac.dialects.quant import QuantizedType
 from xtac.dialects.tensors import DYNAMIC, Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.rewrites.reasoning.integer_layers import (
-    FLAG,
-    element,
-    linear,
-    scale_and_zero,
-    signed,
-    stored_limits,
-)
+from xtac.dialects.tfl.numerics import scale_and_zero, stored_limits
+from xtac.passes.rewrites.reasoning.integer_layers import FLAG, element, linear, signed
 from xtac.passes.rewrites.reasoning.shapes import known_shape
 
 _ROW = 16

@@ -16,9 +16,10 @@ from xtac.dialects.precision import Precision
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts, is_absent, scales
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.numerics import scale_and_zero
 from xtac.passes.framework.rule import Declined, Outcome
 from xtac.passes.rewrites.quantized.in_float import SMALL, plain_bias, real_operand
-from xtac.passes.rewrites.reasoning.integer_layers import BYTES, has_one_scale, scale_and_zero
+from xtac.passes.rewrites.reasoning.integer_layers import BYTES, has_one_scale
 
 _LAYERS = (tfl.Convolution, tfl.TransposeConvOp, tfl.FullyConnectedOp)
 HAVE_TWINS = (

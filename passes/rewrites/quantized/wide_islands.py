@@ -12,16 +12,12 @@ from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.numerics import scale_and_zero
 from xtac.passes.framework.rule import Declined, Kind, rewrite
 from xtac.passes.rewrites.quantized.corrections import corrected, require_within_a_step
 from xtac.passes.rewrites.quantized.island_values import Island, float_op, source, sources_of
 from xtac.passes.rewrites.quantized.tables import filled_out, look_up
-from xtac.passes.rewrites.reasoning.integer_layers import (
-    element,
-    require_whole_numbers,
-    scale_and_zero,
-    signed,
-)
+from xtac.passes.rewrites.reasoning.integer_layers import element, require_whole_numbers, signed
 from xtac.passes.rewrites.reasoning.roundings import Bounds, followed
 
 _Form: TypeAlias = tuple[Island, Value, Bounds]

@@ -11,6 +11,7 @@ from xtac.dialects.quant import QuantizedType, Storage, Uniform
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.numerics import scale_and_zero
 
 BYTES = ("int8", "uint8")
 WIDTHS = (*BYTES, "int16")
@@ -31,20 +32,6 @@ def has_one_scale(value: Value, *kinds: str) -> bool:
     found = facts(value)
     is_plain = isinstance(found.quantization, Uniform) and found.quantization.axis is None
     return is_plain and found.kind in kinds
-
-
-def scale_and_zero(value: Value) -> tuple[float, int]:
-    """Return the quantization of a tensor that is known to have one scale."""
-    found = facts(value).quantization
-    assert isinstance(found, Uniform)
-    return found.scales[0], found.zero_points[0]
-
-
-def stored_limits(value: Value) -> tuple[int, int]:
-    """Return the least and the greatest integer of a tensor that is known to have one scale."""
-    found = facts(value).quantization
-    assert isinstance(found, Uniform)
-    return found.storage.limits
 
 
 def require_whole_numbers(b: Builder) -> None:

@@ -7,7 +7,6 @@ may round differently. So one number can have two results, by its place in the t
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Flag, auto
 from functools import reduce
@@ -19,8 +18,14 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts
-from xtac.dialects.tfl.fixed_point import clamp_limits
-from xtac.passes.rewrites.reasoning.integer_layers import scale_and_zero, stored_limits
+from xtac.dialects.tfl.numerics import (
+    activation_bounds,
+    half_away,
+    multiplier_and_shift,
+    rescale,
+    scale_and_zero,
+    stored_limits,
+)
 
 MOST_STEPS = 2.0**31 - 2**16
 """Beyond this many, QUANTIZE overflows an int32."""
@@ -70,10 +75,6 @@ class Loops(Flag):
         return cls.SCALAR if found.is_static and found.size < _LANES else cls.BOTH
 
 
-def _half_away(x: Array) -> Array:
-    return np.asarray(np.trunc(x + np.copysign(0.5, x)))
-
-
 def dequantized(stored: Array, x: Value, loops: Loops) -> Bounds:
     """Return what DEQUANTIZE makes of these values of `x`."""
     scale, zero_point = scale_and_zero(x)
@@ -99,41 +100,21 @@ def quantized(reals: Bounds, result: Value, loops: Loops) -> Bounds:
             if loop is Loops.VECTOR:
                 steps = np.rint(x.astype(np.float32) * np.float32(1 / scale)).astype(np.float64)
             else:
-                steps = _half_away(x.astype(np.float64) / scale)
+                steps = half_away(x.astype(np.float64) / scale)
             whole = np.where(np.abs(steps) < 2**31, steps, -(2**31)).astype(np.int64) + zero_point
             results.append(whole.astype(np.int32).astype(np.int64).clip(*stored_limits(result)))
     return Bounds.of(*results)
 
 
-def clamp_ends(op: tfl.LiteOp) -> Array:
-    """Return the stored values between which the integer kernel of `op` keeps its result."""
-    scale, zero_point = scale_and_zero(op.results[0])
-    with np.errstate(all="ignore"):
-        steps = np.array(clamp_limits(op), np.float32) / np.float32(scale)
-    stored = _half_away(steps.astype(np.float64)) + zero_point
-    return np.asarray(stored.clip(*stored_limits(op.results[0])), np.int64)
-
-
-def _fixed_point(factor: float) -> tuple[int, int]:
-    """Return `factor` as 31 bits after the point, and an exponent."""
-    if not 0 <= factor < math.inf:
-        raise Unknown("the ratio of the scales overflows")
-    fraction, exponent = math.frexp(factor)
-    digits = math.floor(fraction * 2**31 + 0.5)
-    digits, exponent = (2**30, exponent + 1) if digits == 2**31 else (digits, exponent)
-    return (digits, exponent) if exponent >= -31 else (0, 0)
-
-
 def _scaled(x: Array, factor: float, ties_may_rise: bool = False) -> list[Array]:
     """Multiply as the kernels do, rounding twice. Some of them round a negative tie upwards."""
-    digits, exponent = _fixed_point(factor)
+    digits, exponent = multiplier_and_shift(factor)
     if int(np.abs(x).max()) * 2.0**exponent >= 2**31:
         raise Unknown("the integer kernel overflows")
-    product = (x << max(exponent, 0)) * digits + 2**30 >> 31
-    if exponent >= 0:
-        return [product]
-    raised = product + (1 << -exponent - 1)
-    return [raised - (product < 0) >> -exponent, raised >> -exponent][: 1 + ties_may_rise]
+    results = [rescale(x, digits, exponent)]
+    if exponent < 0 and ties_may_rise:
+        results.append(rescale(x, digits, 0) + (1 << -exponent - 1) >> -exponent)
+    return results
 
 
 def _sums(op: tfl.LiteOp, steps: Sequence[Array]) -> list[Array]:
@@ -143,7 +124,7 @@ def _sums(op: tfl.LiteOp, steps: Sequence[Array]) -> list[Array]:
     unit, low, high = 2 * max(scales), np.int64(0), np.int64(0)
     signs = 1, -1 if isinstance(op, tfl.SubOp) else 1
     for x, scale, sign in zip(steps, scales, signs, strict=True):
-        digits, exponent = _fixed_point(scale / unit)
+        digits, exponent = multiplier_and_shift(scale / unit)
         term, shift = sign * x * digits, 31 - bits - exponent
         low, high = low + (term >> shift), high - (-term >> shift)
     factor = unit / 2**bits / scale_and_zero(op.results[0])[0]
@@ -171,7 +152,7 @@ def integer_results(op: tfl.LiteOp, operands: Sequence[Bounds]) -> Bounds:
     is_narrowed = isinstance(op, tfl.Arithmetic) and facts(result).kind != "int16"
     if is_narrowed and max(-low.min(), high.max()) > MOST_NARROWED:
         raise Unknown("the result can be so far out of range that the integer kernel wraps")
-    ends = clamp_ends(op)
+    ends = activation_bounds(op)
     return Bounds(low.clip(*ends), high.clip(*ends))
 
 

@@ -13,7 +13,8 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, is_mutable
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
-from xtac.passes.rewrites.reasoning.integer_layers import WIDTHS, has_one_scale, stored_limits
+from xtac.dialects.tfl.numerics import stored_limits
+from xtac.passes.rewrites.reasoning.integer_layers import WIDTHS, has_one_scale
 from xtac.passes.rewrites.reasoning.magnification import readers
 from xtac.passes.rewrites.reasoning.roundings import INTEGER_KERNELS, Bounds, integer_results
 
