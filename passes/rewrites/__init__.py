@@ -14,6 +14,7 @@ _FAMILIES = (
     "control.shapes",
     "control.loops",
     "control.branches",
+    "control.sequences",
     "simplify.folding",
     "simplify.kept_elements",
     "simplify.reshapes",

@@ -35,6 +35,7 @@ _FOLDABLE = (tfl.Elementwise, tfl.Movement, tfl.Reduction, tfl.ArgReduction, tfl
 _FOLDABLE_TOO = (tfl.ShapeQuery, tfl.RangeOp, tfl.BroadcastArgsOp, tfl.OneHotOp, tfl.ScatterNdOp)
 _FOLDABLE_AT_A_COST = (
     tfl.Normalization,
+    tfl.Convolution,
     tfl.FullyConnectedOp,
     tfl.BatchMatMulOp,
     tfl.EmbeddingLookupOp,
@@ -43,7 +44,7 @@ _ROUND_THEIR_OWN_WAY = (
     *(tfl.ExpOp, tfl.LogOp, tfl.PowOp, tfl.RsqrtOp, tfl.SinOp, tfl.CosOp, tfl.Atan2Op, tfl.TanhOp),
     *(tfl.LogisticOp, tfl.EluOp, tfl.GeluOp, tfl.HardSwishOp, tfl.ComplexAbsOp, tfl.AddNOp),
     *(tfl.SumOp, tfl.MeanOp, tfl.ReduceProdOp, tfl.CumsumOp, tfl.RangeOp, tfl.Normalization),
-    *(tfl.FullyConnectedOp, tfl.BatchMatMulOp),
+    *(tfl.Convolution, tfl.FullyConnectedOp, tfl.BatchMatMulOp),
 )
 _STEPS = (
     *(tfl.FloorOp, tfl.CeilOp, tfl.RoundOp, tfl.FloorDivOp, tfl.FloorModOp, tfl.SignOp),
