@@ -143,6 +143,7 @@ def test_names_stay_text(page, tmp_path):
         AWKWARD_NAMES[3].replace("\u2028", r"\u2028"),
         r"bad\xff\xc3",
     ]
+    assert set(page.texts("#memory td:first-child")) & set(page.texts("#ops td:nth-child(3)"))
     page.search("<IMG")
     page.click("#ops tr[data-index]")
     assert page.texts("#details > .name") == AWKWARD_NAMES[:1]
@@ -162,6 +163,7 @@ def test_the_graphs_show_where_an_op_ran_before_and_after(page, tmp_path):
     page.click("#before canvas", page.on_canvas("before", index))
     assert report["before"]["refused"][0]["reason"] in page.texts("#details dd")
     assert page.texts("#ops tr[aria-selected=true] td")[0] == str(index)
+    assert page.value("byId('memory-section').hidden")
     page.assert_quiet()
 
 
@@ -204,4 +206,23 @@ def test_each_signature_is_counted_listed_and_named(page, tmp_path):
     assert "signature 'locate'" in page.texts("#details dd")
     heights = page.value("views.after.layout.points.map(p => p.y)")
     assert max(heights[:2]) < min(heights[2:])
+    page.assert_quiet()
+
+
+def test_memory_is_drawn_over_the_ops_with_the_tensors_at_the_peak(page, tmp_path):
+    report = show(page, tmp_path, SHARED / "models/public/tiny/vww_96_int8.tflite", "micro")
+    memory = report["before"]["memory"]
+    peak, count = memory["peak_step"], len(memory["steps"])
+    assert page.texts("#memory-before td:first-child") == [x["name"] for x in memory["at_peak"]]
+    boxes = page.value("""[...document.querySelectorAll("#memory-before svg, #memory-before rect")]
+        .map((found) => found.getBoundingClientRect().toJSON())""")
+    chart, *marks = boxes
+    across = (peak + 0.5) / count
+    assert all(
+        box["left"] < chart["left"] + across * chart["width"] < box["right"] for box in marks
+    )
+    scales = [box["height"] / x["bytes"] for box, x in zip(marks, memory["at_peak"], strict=True)]
+    assert len(scales) > 1 and scales == pytest.approx([scales[0]] * len(scales), rel=0.05)
+    page.click("#memory-before svg", f"[box.width * {across}, box.height / 2]")
+    assert page.texts("#details > .name") == [memory["steps"][peak]["name"]]
     page.assert_quiet()

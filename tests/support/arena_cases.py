@@ -182,6 +182,24 @@ def loop(b, x):
     return b.op(tfl.NegOp, b.insert(op)[1])
 
 
+def initialised():
+    def start(b):
+        handle = b.op(tfl.VarHandleOp, shared_name="a", element="resource", shape=())
+        value = b.op(tfl.FillOp, b.ints(IMAGE), b.constant(2, F))
+        return b.ops(tfl.AssignVariableOp, handle, value, shapes=[])
+
+    def body(b, x):
+        b.ops(tfl.CallOnceOp, shapes=[], session_init_function="start")
+        handle = b.op(tfl.VarHandleOp, shared_name="a", element="resource", shape=())
+        return b.op(tfl.AddOp, x, b.op(tfl.ReadVariableOp, handle, element=F, shape=IMAGE))
+
+    module, function = build(body, tensor(*IMAGE)), build(start).body.block.first_op
+    function.sym_name = StringAttr("start")
+    function.detach()
+    module.body.block.add_op(function)
+    return module
+
+
 def chain(b, x):
     for _ in range(60):
         x = b.op(tfl.NegOp, x)
@@ -190,6 +208,7 @@ def chain(b, x):
 
 case("SVDF", svdf, Q8, shapes=[(2, 12)])
 case("VAR_HANDLE-ASSIGN_VARIABLE-READ_VARIABLE", resources)
+CASES["CALL_ONCE-float"] = initialised
 case("IF", branch)
 case("WHILE", loop)
 case("many-small-tensors", chain, shapes=[(2,)])
