@@ -94,8 +94,12 @@ def _warn_of_what_did_not_run(done: Compilation, place: Place, console: Console)
     if done.verification and done.verification.status == "unverified":
         message = f"the result is unverified: {done.verification.detail}"
         console.show(Diagnostic("warning", message, place))
+    if any(cause.stops_loading for cause in done.after.causes):
+        console.show(
+            Diagnostic("warning", f"the result does not start on {done.after.target}", place)
+        )
     if done.on_device and done.on_device.status == "unverified":
-        message = f"the result is unverified on the GPU: {done.on_device.detail}"
+        message = f"the result is unverified on {done.on_device.place}: {done.on_device.detail}"
         console.show(Diagnostic("warning", message, place))
     if done.on_device and done.on_device.lacks_float16:
         from xtac.compiler.runtime.accelerator import SOFTWARE_DRIVER

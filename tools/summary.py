@@ -255,12 +255,13 @@ def _device_lines(found: DeviceVerification) -> Iterator[str]:
     verdict = {"same": "verified", "different": "WRONG", "unverified": "UNVERIFIED"}[found.status]
     floats = found.precision.replace("fp", "float") + ", NOT float16" * found.lacks_float16
     error = f"; largest error {found.error:.2g}" if found.status == "same" else ""
-    yield f"  {verdict} on the GPU, {found.adapter}, in {floats}: {found.detail}{error}"
+    more = f", {found.adapter}, in {floats}" * bool(found.precision)
+    yield f"  {verdict} on {found.place}{more}: {found.detail}{error}"
     if op := found.culprit:
         where = f"op {op.index} of the {_clipped(op.subgraph)}"
         known = "as predicted" if op.is_predicted else "which xtac did not predict"
         yield f"    the first such op is {op.op} '{_clipped(op.name)}' ({where}), {known}"
-    elif found.status == "different":
+    elif found.status == "different" and found.precision:
         yield "    no one op was found that shows it"
 
 

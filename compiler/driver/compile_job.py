@@ -167,11 +167,21 @@ class CompileJob:
 
                 arrays = self._inputs_for(candidate, inputs)
                 on_device = verify_on_device(self._gpu, placed or candidate.placed(), arrays)
+            after = self._coverage("after", placed or candidate.placed(), survey)
+            if verify and self._target.stack.startswith("tflite-micro"):
+                from xtac.compiler.driver.device.micro import verify_on_micro
+
+                is_alike = not (
+                    self._pipeline.input_shapes or self._pipeline.allow_interface_change
+                )
+                first = self._import() if before.is_whole and is_alike else None
+                arrays = self._inputs_for(candidate, inputs)
+                on_device = verify_on_micro(candidate.module, after, first, arrays)
             ctx = self._registry.context()
             self._pipeline.run_only((UseProfile,), self._registry, ctx, candidate.module)
             for write in writers:
                 write(ctx, candidate.module)
-        after = self._coverage("after", placed or candidate.placed(), survey)
+            self._notices += ctx.diagnostics
         return Compilation(
             before,
             with_memory(after, self._target, candidate.module),

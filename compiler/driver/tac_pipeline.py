@@ -43,7 +43,7 @@ _REQUIRED = (
 """These say what is to be compiled, or change nothing that runs. Verification leaves them in."""
 _WIDE_IN_FLOAT = "tfl-wide-in-float"
 _CHANGE_INTERFACE, _EXPAND_RECURRENT = "tfl-change-interface", "tfl-expand-recurrent"
-_LEGALIZE = "tfl-legalize-custom-ops"
+_LEGALIZE, _SPELL_OUT = "tfl-legalize-custom-ops", "tfl-spell-out-file"
 """These often leave a model as it is. They count their `changes`."""
 
 
@@ -270,7 +270,8 @@ class Candidate:
         """The names of the stages besides fitting, unless they left no work in the result."""
         counters = self.ctx.statistics.counters
         own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _LEGALIZE, _WIDE_IN_FLOAT, Rescale.name
-        idle = [name for name in (*own, LimitMemory.name) if not counters[f"{name}/changes"]]
+        more = LimitMemory.name, _SPELL_OUT
+        idle = [name for name in (*own, *more) if not counters[f"{name}/changes"]]
         added = [p for p in self.stages.values() if p.name not in (FitToTarget.name, *idle)]
         return tuple(p.name for p in self._not_undone(self.manager.steps) if p in added)
 

@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects import get_all_dialects
 
 from xtac.compiler import formats
-from xtac.compiler.formats.exporters import HEADER_EXPORTER, PARTITIONS_EXPORTER, RTMETA_EXPORTER
+from xtac.compiler.formats.exporters import (
+    HEADER_EXPORTER,
+    PARTITIONS_EXPORTER,
+    RTMETA_EXPORTER,
+    SOURCE_EXPORTER,
+)
 from xtac.compiler.registry.dialect_registry import OURS, DialectRegistry
 
 if TYPE_CHECKING:
@@ -84,6 +89,7 @@ PASSES = {
     "tfl-tac-filter": "tac.filter",
     "tfl-target-annotation": "tac.target_annotation",
     "tfl-use-profile": "tac.use_profile",
+    "tfl-spell-out-file": "tac.spell_out",
     "tfl-wide-in-float": "tac.wide_in_float",
 }
 """The module of each pass, within `xtac.passes`. Its class is the one with that `name`."""
@@ -164,7 +170,7 @@ def builtin_registry() -> DialectRegistry:
         registry.add_importer(importer)
     for exporter in (formats.MLIR_EXPORTER, formats.TFLITE_EXPORTER):
         registry.add_exporter(exporter)
-    for exporter in (RTMETA_EXPORTER, PARTITIONS_EXPORTER, HEADER_EXPORTER):
+    for exporter in (RTMETA_EXPORTER, PARTITIONS_EXPORTER, HEADER_EXPORTER, SOURCE_EXPORTER):
         registry.add_exporter(exporter)
     registry.source = None
     return registry

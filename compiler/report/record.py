@@ -51,19 +51,23 @@ class Culprit:
 
 @dataclass(frozen=True)
 class DeviceVerification:
-    """What this machine's GPU accelerator did with a result."""
+    """What this machine's GPU accelerator, or TFLite Micro's wheel, did with a result."""
 
     status: Literal["same", "different", "unverified"]
     detail: str
     adapter: str
     precision: str
-    """What it computed in."""
+    """What a GPU computed in. Empty for TFLite Micro."""
     lacks_float16: bool = False
     """Whether that is float32 only because the driver has no float16."""
     error: float | None = None
     culprit: Culprit | None = None
     takes_more: bool = False
     """Whether it took more ops than predicted, which harms nothing."""
+
+    @property
+    def place(self) -> str:
+        return "the GPU" if self.precision else self.adapter
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,9 @@ def read_tensor(interpreter: Any, index: int, subgraph: int) -> Any:
     return interpreter.get_tensor(index, subgraph)
 
 
-def load(path: str, delegates: bool) -> Any:
-    resolver = "AUTO" if delegates else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-    return Interpreter(path, experimental_op_resolver_type=OpResolverType[resolver])
+def load(path: str, delegates: bool, resolver: str = "BUILTIN_WITHOUT_DEFAULT_DELEGATES") -> Any:
+    kernels = OpResolverType["AUTO" if delegates else resolver]
+    return Interpreter(path, experimental_op_resolver_type=kernels)
 
 
 _kept: dict[tuple[str, bool, str], Any] = {}
@@ -64,7 +64,8 @@ _kept: dict[tuple[str, bool, str], Any] = {}
 def _run(job: dict[str, Any]) -> list[dict[str, Any]]:
     """The model stays loaded for the next job, unless it fails or has `state`.
 
-    A `runner` names a module whose `load` and `invoke` are used in place of these.
+    A `runner` names a module whose `load` and `invoke` are used in place of these. The `options`
+    are for `load`, and a job that has any finds no model loaded and leaves none.
     """
     runner = import_module(job.get("runner") or __name__)
     key = job["model"], job.get("delegates", False), runner.__name__
@@ -72,12 +73,13 @@ def _run(job: dict[str, Any]) -> list[dict[str, Any]]:
     _kept.clear()
     if not job["calls"]:
         return []
-    interpreter = interpreter or runner.load(*key[:2])
+    if (options := job.get("options", {})) or not interpreter:
+        interpreter = runner.load(*key[:2], **options)
     results = [
         {name: plain(value) for name, value in runner.invoke(interpreter, *call).items()}
         for call in job["calls"]
     ]
-    if not job.get("state"):
+    if not (options or job.get("state")):
         _kept[key] = interpreter
     return results
 

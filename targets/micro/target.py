@@ -61,4 +61,5 @@ TARGET = Micro(
     costs=CORTEX_M,
     host_costs=CORTEX_M,
     rewrites=("*", *(f"!{name}" for name in _OF_NO_USE.split())),
+    before="tfl-spell-out-file",
 )

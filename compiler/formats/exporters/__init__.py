@@ -27,6 +27,12 @@ def _open_header(path: str) -> AbstractContextManager[Writer]:
     return open_header(path)
 
 
+def _open_source(path: str) -> AbstractContextManager[Writer]:
+    from xtac.compiler.formats.exporters.micro_source import open_source
+
+    return open_source(path)
+
+
 RTMETA_EXPORTER = Exporter("rtmeta", (".rtmeta",), _write_rtmeta)
 PARTITIONS_EXPORTER = Exporter(
     "partitions",
@@ -35,3 +41,4 @@ PARTITIONS_EXPORTER = Exporter(
     names=r"plan\.json|(partition_\d+_[a-z0-9-]*|partitions_with_state)\.tflite",
 )
 HEADER_EXPORTER = Exporter("cpp-header", (".h", ".hpp"), open=_open_header)
+SOURCE_EXPORTER = Exporter("micro-source", (".cc", ".cpp"), open=_open_source)

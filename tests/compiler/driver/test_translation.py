@@ -84,7 +84,7 @@ def test_the_outputs_are_what_their_names_say_and_replace_no_input(tmp_path):
     (tmp_path / "m.rtmeta").write_bytes(model := to_tflite(module))
     for output, options, message in (
         ("m.tflite", {"as_mlir": True}, "-output-mlir writes text"),
-        ("m.cc", {}, "cannot be written as .cc"),
+        ("m.onnx", {}, "cannot be written as .onnx"),
         ("m.tflite", {"with_metadata": True}, "would replace the input"),
         ("n.rtmeta", {"with_metadata": True}, "would be written here too"),
     ):
