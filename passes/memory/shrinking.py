@@ -37,7 +37,7 @@ from xtac.targets.target import Resizing, Target
 MOST_MULTIPLIES = 1.2
 """How far the multiplications may grow for the least memory."""
 
-_TRIALS = 6
+_TRIALS = 10
 _FILE_BYTES_PER_OP, _FREE_FILE_BYTES = 200, 64_000
 
 
@@ -158,13 +158,17 @@ class _Trials:
 
     def least(self, growth: float) -> _Trial:
         """The answer does not depend on earlier trials, so it is a budget that will be met."""
-        most, found = growth * max(self._multiplies, 1), list(self._whole)
+        most = growth * max(self._multiplies, 1)
+        best = min((trial for trial in self._whole if trial.multiplies <= most), key=_by_memory)
         for base in self._bases:
             room = most - _multiplies(base.module)
             allowed = (choice for choice in base.choices if choice.price.multiplies <= room)
-            trials = (self._best_direction(base, x) for x in islice(_spread(allowed), _TRIALS))
-            found += filter(None, trials)
-        return min((trial for trial in found if trial.multiplies <= most), key=_by_memory)
+            for choice in islice(_spread(allowed), _TRIALS):
+                if choice.total >= best.memory.total:
+                    break
+                if (trial := self._best_direction(base, choice)) and trial.multiplies <= most:
+                    best = min(best, trial, key=_by_memory)
+        return best
 
     def cheapest(self, budget: int) -> _Trial:
         """Return the one with the least memory, if none fits."""
@@ -197,7 +201,7 @@ def _spread(choices: Iterator[Choice]) -> Iterator[Choice]:
     """Leave out those that are nearly the last, and so likely to go as wrong."""
     last = 0.0
     for choice in choices:
-        if choice.total > last * 1.01:
+        if choice.total > last * 1.004:
             last = choice.total
             yield choice
 
@@ -207,9 +211,8 @@ def _directions(stripings: tuple[Striping, ...]) -> Iterator[tuple[Striping, ...
 
     The free bytes then stay in one piece.
     """
-    if stripings[1:]:
-        yield tuple(_upwards(x) if n % 2 else x for n, x in enumerate(stripings))
-    yield stripings
+    for first in (0, 1):
+        yield tuple(_upwards(x) if n % 2 != first else x for n, x in enumerate(stripings))
 
 
 def _upwards(striping: Striping) -> Striping:

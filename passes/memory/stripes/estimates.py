@@ -195,18 +195,22 @@ class Estimate:
         stage, is_arena, per_op = self._stage, self._runtime.is_arena, self._runtime.costs.per_op
         takes, made = stage.takes(stripe, self._borders), dict[Value, range]()
         sizes = Counter({x: size * len(stripe) // stage.units for x, size in self._freed.items()})
-        in_use = sizes.total()
+        in_use = given = sizes.total()
+        # What is in use beside both the rows of an operand and those of an output can lie in neither.
+        early: dict[Value, int] = {}
+        unread = len(self._freed)
         halos: dict[Value, int] = {}
         peak = slices = pads = copied = kept = 0
         time = products = 0.0
         has_wrong_rows = False
         for reach, step, take in zip(stage.reaches, self._steps, takes, strict=True):
             rows, result = len(take.made), reach.result
-            size, copies, dying = step.row * rows, 0, 0
+            size, copies, dying, is_early = step.row * rows, 0, 0, unread > 0
             for x, row, is_in_place, is_last in step.reads:
                 is_sliced = made.get(x) != take.read
                 slices += is_sliced
                 if x in self._freed:
+                    unread -= is_last
                     before = self._freed[x] * stripe.start // stage.units
                     halos[x] = max(halos.get(x, 0), before - take.read.start * row)
                 copied += row * len(take.read) * is_sliced
@@ -226,6 +230,10 @@ class Estimate:
                 is_cropped = take.made != stage.share(result, stripe)
                 slices, has_wrong_rows = slices + is_cropped, has_wrong_rows or is_cropped
                 size *= is_arena or is_cropped
+                between = copies * is_early + sum(early.get(x.value, 0) for x in step.reads)
+                peak = max(peak, given + between + size * bool(between and not step.overwrites))
+            elif is_early and not step.overwrites:
+                early[result] = size
             reused = size * (step.overwrites and dying + copies >= size)
             peak = max(peak, in_use + copies + size - reused + step.scratch)
             in_use += size - dying

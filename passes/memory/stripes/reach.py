@@ -19,11 +19,12 @@ from xdsl.ir import Operation
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, constant_elements, is_mutable, known_ints
 from xtac.dialects.quant import Blockwise
-from xtac.dialects.semantics import Unknown
+from xtac.dialects.semantics import Unknown, contradiction
 from xtac.dialects.tensors import Shape, Value, all_tensors, bits, dims, facts, is_absent, rank
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.windows import Sweep, pool_sweeps, sweeps
-from xtac.passes.rewrites.engine.damage import damage
+from xtac.passes.rewrites.engine.damage import surplus
+from xtac.targets.memory.subgraphs import stored_shape
 
 _KINDS = ("float32", "int8", "uint8", "int16", "int32", "bool")
 
@@ -191,7 +192,7 @@ def reach_of(op: Operation, axis: int) -> Reach | None:
     """Return how `op` is cut along an axis of its result, if it can be."""
     if not isinstance(op, tfl.LiteOp) or len(op.results) != 1 or axis >= rank(op.results[0]):
         return None
-    if any(is_mutable(x) or not facts(x).size for x in all_tensors(op)) or damage(op):
+    if not all(map(_has_known_rows, all_tensors(op))) or surplus(op) or contradiction(op):
         return None
     try:
         reach = _reach(op, axis)
@@ -200,6 +201,11 @@ def reach_of(op: Operation, axis: int) -> Reach | None:
     if reach is None or not _is_plain(op.results[0]):
         return None
     return reach if all(_can_cut(x, reach) for x, _ in reach.cut) else None
+
+
+def _has_known_rows(x: Value) -> bool:
+    """A dynamic length is 1 on a device that cannot resize, unless the file has another."""
+    return not is_mutable(x) and facts(x).size > 0 and stored_shape(x) == dims(x)
 
 
 def _is_plain(x: Value) -> bool:

@@ -152,6 +152,14 @@ class Search:
             or between[n] <= between[n - 1] // 2
         ]
         runs = {}
+        for start, stop in ((n, n + length) for n in range(count) for length in (1, 2)):
+            if (
+                self._caps
+                and stop <= count
+                and all(can[start:stop])
+                and (peak := max(self._plain[start:stop])) > self._caps[-1]
+            ):
+                runs[start, stop] = (stop - start) / peak
         for number, start in enumerate(cuts if self._caps else ()):
             for stop in cuts[number + 1 : number + 1 + _LONGEST_STAGE]:
                 if stop - start > _LONGEST_STAGE or not all(can[start:stop]):
