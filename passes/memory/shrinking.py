@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -20,7 +19,7 @@ from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import total_bytes
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.rule import Rule
-from xtac.passes.memory.folds import FREE_FOLDS, fold
+from xtac.passes.memory.folds import ARENA_FOLDS, FREE_FOLDS, fold
 from xtac.passes.memory.order import order_ops
 from xtac.passes.memory.plan import plan_arena
 from xtac.passes.memory.stripes.building import apply_stripings
@@ -37,7 +36,9 @@ from xtac.targets.target import Resizing, Target
 MOST_MULTIPLIES = 1.2
 """How far the multiplications may grow for the least memory."""
 
-_TRIALS = 10
+_TRIALS = 8
+_MOST_NEW_OPS = 2500
+"""What the trials for the least memory may build. It is a count, so that results repeat."""
 _FILE_BYTES_PER_OP, _FREE_FILE_BYTES = 200, 64_000
 
 
@@ -91,7 +92,7 @@ class _Base:
 
     def prepare(self, module: ModuleOp) -> int:
         """Return how many ops were folded."""
-        count = fold(self._ctx, _main(module), self._target, self._folds)
+        count = fold(self._ctx, _main(module), self._folds)
         order_ops(module, _memory_model(self._target), packed=True)
         return count
 
@@ -128,11 +129,14 @@ class _Trials:
             folded = _Base(ctx, module, target, FREE_FOLDS)
             if folded.folded and self._try(folded, ()):
                 self._bases = [folded]
+            if isinstance(target.memory, Arena):
+                further = _Base(ctx, module, target, ARENA_FOLDS)
+                self._bases += [further] * (further.folded > folded.folded)
         self._whole = [x for base in (plain, *self._bases) if (x := self._try(base, ()))]
 
     @staticmethod
     def _faults_of(placement: Placement) -> tuple[int, ...]:
-        return len(placement.hazards), placement.left_on_host
+        return len(placement.hazards), placement.left_on_host, len(placement.partitions)
 
     def _try(self, base: _Base, stripings: tuple[Striping, ...]) -> _Trial | None:
         """Return None if the target would take less of the model than it did."""
@@ -148,7 +152,8 @@ class _Trials:
 
     def _best_direction(self, base: _Base, choice: Choice) -> _Trial | None:
         found = []
-        for stripings in _directions(choice.stripings):
+        is_planned = isinstance(self._target.memory, Arena)
+        for stripings in _directions(choice.stripings) if is_planned else [choice.stripings]:
             if not (trial := self._try(base, stripings)):
                 break
             found.append(trial)
@@ -163,9 +168,11 @@ class _Trials:
         for base in self._bases:
             room = most - _multiplies(base.module)
             allowed = (choice for choice in base.choices if choice.price.multiplies <= room)
-            for choice in islice(_spread(allowed), _TRIALS):
-                if choice.total >= best.memory.total:
+            built = 0.0
+            for number, choice in enumerate(_spread(allowed)):
+                if choice.total >= best.memory.total or (built > _MOST_NEW_OPS and number > 2):
                     break
+                built += choice.price.ops + len(operators(_main(base.module)))
                 if (trial := self._best_direction(base, choice)) and trial.multiplies <= most:
                     best = min(best, trial, key=_by_memory)
         return best
@@ -201,18 +208,19 @@ def _spread(choices: Iterator[Choice]) -> Iterator[Choice]:
     """Leave out those that are nearly the last, and so likely to go as wrong."""
     last = 0.0
     for choice in choices:
-        if choice.total > last * 1.004:
+        if choice.total > last * 1.002:
             last = choice.total
             yield choice
 
 
 def _directions(stripings: tuple[Striping, ...]) -> Iterator[tuple[Striping, ...]]:
-    """A stage that goes upwards empties its operand from the end that the last stage filled last.
+    """Yield ways to go through the stripes, first those in which the stages take turns.
 
-    The free bytes then stay in one piece.
+    Each then empties its operand from the end that was filled last, and free bytes stay together.
     """
     for first in (0, 1):
         yield tuple(_upwards(x) if n % 2 != first else x for n, x in enumerate(stripings))
+    yield stripings
 
 
 def _upwards(striping: Striping) -> Striping:

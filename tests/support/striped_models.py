@@ -1,12 +1,18 @@
 """Small graphs of the ops that can be cut into stripes, in floats and in integers."""
 
+import itertools
+
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from support.graphs import build, noise, quantized, tensor, to_tflite
 from support.quantized_models import floats, weights
 from xtac.dialects import tfl
+from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import dims, facts, scales
+from xtac.passes.memory.stripes.building import apply_stripings
+from xtac.passes.memory.stripes.stage import Stage, Striping
+from xtac.targets.partitioning import operators
 
 F32, Q8, Q16 = "float32", quantized(0.05, -9), quantized(2e-4, bits=16)
 OTHER = {F32: F32, Q8: quantized(0.11, 21), Q16: quantized(5e-4, bits=16)}
@@ -99,8 +105,8 @@ def tokens(b, x):
 
 
 def gated(b, x):
-    y = depthwise(b, conv(b, x, 24), stride=2)
-    slopes = b.real_constant(np.linspace(-1, 1, 24).reshape(1, 1, 24), y)
+    y = depthwise(b, conv(b, x, 40), stride=2)
+    slopes = b.real_constant(np.linspace(-1, 1, 40).reshape(1, 1, 40), y)
     return b.op(tfl.MeanOp, b.op(tfl.PReluOp, y, slopes), b.ints([1, 2]))
 
 
@@ -126,3 +132,34 @@ def bits_on_litert(module):
             if y.dtype.kind != "f" or "WITHOUT" not in kernels:
                 found.append((kernels, y.shape, y.tobytes()))
     return found
+
+
+IMAGE = (1, 13, 10, 4)
+STAGES = {
+    "residual": (residual, 1, IMAGE),
+    "residual by columns": (residual, 2, IMAGE),
+    "residual by batch": (residual, 0, (3, 4, 5, 4)),
+    "branches": (branches, 1, (1, 21, 6, 4)),
+    "dilated": (lambda b, x: depthwise(b, conv(b, x, 4, 3, dilation=2), 2), 1, IMAGE),
+    "a wide border": (lambda b, x: conv(b, bordered(b, x, 5, 4), 4, 3, 2, "VALID"), 1, IMAGE),
+    "transposed": (lambda b, x: conv(b, b.transpose(x, [0, 2, 3, 1]), 4, 3), 1, (1, 3, 12, 7)),
+    "nearest": (enlarged(tfl.ResizeNearestNeighborOp, 2), 1, IMAGE),
+    "bilinear": (enlarged(tfl.ResizeBilinearOp, 4, half_pixel_centers=True), 1, (1, 6, 3, 4)),
+    "attention": (attention, 1, (2, 9, 8), (2, 7, 8)),
+    "tokens": (tokens, 0, IMAGE),
+    "channels": (gated, 1, IMAGE),
+    "dense channels": (lambda b, x: b.op(tfl.ReluOp, dense(b, x, 51)), 1, (3, 8)),
+}
+
+
+def stripe(module, axis, borders, heights):
+    """Make all the ops one stage, with stripes of these heights over and over."""
+    ops = operators(main_function(module))
+    stage = Stage.of(ops, axis)
+    cuts = itertools.accumulate(itertools.cycle(heights), initial=0)
+    cuts = [*itertools.takewhile(lambda cut: cut < stage.units, cuts), stage.units]
+    stripes = tuple(itertools.starmap(range, itertools.pairwise(cuts)))
+    apply_stripings(main_function(module), [Striping(0, len(ops), axis, stripes, borders)])
+    module.verify()
+    assert len(stripes) > 1
+    return module

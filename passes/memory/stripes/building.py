@@ -8,12 +8,13 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from xdsl.dialects.builtin import NameLoc, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult
 
 from xtac.dialects.constants import constant_array, is_tensor_source
 from xtac.dialects.construction import insert_before, set_type
-from xtac.dialects.notes import notes, set_notes
+from xtac.dialects.notes import notes, op_label, set_notes
 from xtac.dialects.quant import QuantizedType
 from xtac.dialects.tensors import Value, dims, facts, uniform
 from xtac.dialects.tfl.builder import Builder
@@ -21,7 +22,8 @@ from xtac.passes.memory.stripes.reach import with_length
 from xtac.passes.memory.stripes.stage import Stage, Striping
 from xtac.targets.partitioning import operators
 
-MOST_JOINED = 10
+_LONGEST_NAME = 24
+_MOST_JOINED = 10
 """The operands of a CONCATENATION that every runtime takes. TFLite Micro has room for no more."""
 
 
@@ -49,23 +51,31 @@ def apply_stripings(function: FuncOp, stripings: Sequence[Striping]) -> None:
         b = _Builder(following, ints)
         parts = {rows.start: _stripe(b, stage, rows, striping) for rows in striping.stripes}
         for old, axis in stage.outputs.items():
-            b.location = old.owner.location if isinstance(old, OpResult) else None
+            assert isinstance(old, OpResult)
+            b.location = _location(old.op)
             new = _joined(b, [parts[start][old] for start in sorted(parts)], axis)
             assert isinstance(new, OpResult)
             set_type(new, old.type)
+            new.op.location = old.op.location
             if noted := notes(old):
                 set_notes(new, noted)
             old.replace_all_uses_with(new)
-        erase(replaced[::-1])
+        _erase(replaced[::-1])
 
 
-def erase(ops: Sequence[Operation]) -> None:
+def _erase(ops: Sequence[Operation]) -> None:
     """Erase ops that nothing reads, and the constants that only they did."""
     for op in ops:
         sources = {x.op: None for x in op.operands if isinstance(x, OpResult)}
         op.detach()
         op.drop_all_references()
-        erase([s for s in sources if is_tensor_source(s) and not s.results[0].uses])
+        _erase([s for s in sources if is_tensor_source(s) and not s.results[0].uses])
+
+
+def _location(op: Operation) -> NameLoc:
+    """New tensors are named after this. A converter's names are long, and each copy takes flash."""
+    name = op_label(op).partition(";")[0][-_LONGEST_NAME:]
+    return NameLoc(StringAttr(f"{name}/stripe"), op.location)
 
 
 def _stripe(b: Builder, stage: Stage, stripe: range, striping: Striping) -> dict[Value, Value]:
@@ -83,7 +93,7 @@ def _stripe(b: Builder, stage: Stage, stripe: range, striping: Striping) -> dict
 
     parts = {}
     for reach, take in zip(stage.reaches, stage.takes(stripe, striping.borders), strict=True):
-        b.location, operands = reach.op.location, []
+        b.location, operands = _location(reach.op), []
         for x, axis in zip(reach.op.operands, reach.axes, strict=True):
             if axis is not None:
                 dealt = _dealt(b, x, axis, take.read) if reach.splits_weights else None
@@ -108,7 +118,7 @@ def _dealt(b: Builder, x: Value, axis: int, rows: range) -> Value | None:
 
 
 def _joined(b: Builder, parts: Sequence[Value], axis: int) -> Value:
-    if len(parts) > MOST_JOINED:
-        groups = (parts[i : i + MOST_JOINED] for i in range(0, len(parts), MOST_JOINED))
+    if len(parts) > _MOST_JOINED:
+        groups = (parts[i : i + _MOST_JOINED] for i in range(0, len(parts), _MOST_JOINED))
         return _joined(b, [b.concatenation(group, axis) for group in groups], axis)
     return b.concatenation(parts, axis)

@@ -196,7 +196,7 @@ class Estimate:
         takes, made = stage.takes(stripe, self._borders), dict[Value, range]()
         sizes = Counter({x: size * len(stripe) // stage.units for x, size in self._freed.items()})
         in_use = given = sizes.total()
-        # What is in use beside both the rows of an operand and those of an output can lie in neither.
+        # What outlives an operand's rows and meets an output's can take the place of neither.
         early: dict[Value, int] = {}
         unread = len(self._freed)
         halos: dict[Value, int] = {}

@@ -95,6 +95,13 @@ def with_length(shape: Shape, axis: int, length: int) -> Shape:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
+def zeros_add_nothing(weights: Value) -> bool:
+    """A kernel skips what is outside the image, where zero times infinity would be NaN."""
+    if facts(weights).quantization:
+        return True
+    return (stored := constant_array(weights)) is not None and bool(np.isfinite(stored).all())
+
+
 @dataclass(eq=False)
 class _Window(Reach):
     op: tfl.Conv2DOp | tfl.DepthwiseConv2DOp | tfl.Pool
@@ -106,14 +113,7 @@ class _Window(Reach):
         self._length, self._span = image[self.axis], self.along._replace(outputs=1).covered
         after = self.across.covered - self.across.before - image[3 - self.axis]
         self._sides = self.across.before, max(after, 0)
-
-    @cached_property
-    def _zeros_add_nothing(self) -> bool:
-        """A kernel skips what is outside the image, where zero times infinity would be NaN."""
-        weights = self.op.operands[1]
-        if facts(weights).quantization:
-            return True
-        return (stored := constant_array(weights)) is not None and bool(np.isfinite(stored).all())
+        self._can_pad = isinstance(self.op, tfl.Convolution) and zeros_add_nothing(self.op.filter)
 
     def take(self, wanted: range, borders: Borders) -> Take:
         stride, before = self.along.stride, self.along.before
@@ -123,7 +123,7 @@ class _Window(Reach):
         border = read.start - start, stop - read.stop
         if not any(border + self._sides):
             return Take(read, wanted)
-        if type(self.op) in borders.value and self._zeros_add_nothing:
+        if type(self.op) in borders.value and self._can_pad:
             return Take(read, wanted, border)
         # SAME puts its first window where the length says, which must be where the whole has one.
         for extra in range(2 * stride - 1):
@@ -205,7 +205,8 @@ def reach_of(op: Operation, axis: int) -> Reach | None:
 
 def _has_known_rows(x: Value) -> bool:
     """A dynamic length is 1 on a device that cannot resize, unless the file has another."""
-    return not is_mutable(x) and facts(x).size > 0 and stored_shape(x) == dims(x)
+    is_opaque = is_mutable(x) or isinstance(x.owner, tfl.StatsOp)
+    return not is_opaque and facts(x).size > 0 and stored_shape(x) == dims(x)
 
 
 def _is_plain(x: Value) -> bool:

@@ -6,7 +6,6 @@ For each of many caps on the peak, the best stages are a shortest path through t
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -117,9 +116,9 @@ class Search:
             passing = self._between[start] - sum(facts(x).byte_size for x in ending)
             for axis in _axes(ops[-1]):
                 effort += 1
-                stage = Stage.of(ops, axis, self._reach)
-                for borders in self._borders(stage) if stage else ():
-                    assert stage
+                if (stage := Stage.of(ops, axis, self._reach)) is None:
+                    continue
+                for borders in self._borders(stage):
                     estimate = Estimate(stage, borders, self._runtime, ending, self._scratch)
                     for cap in (cap for cap in self._caps if cap < peak):
                         if (found := estimate.within(cap - passing)) is None:
@@ -140,7 +139,10 @@ class Search:
         return list(takes.values())
 
     def _runs(self) -> list[tuple[int, int]]:
-        """Return the runs of ops that could be stages, the short and the hungry ones first."""
+        """Return the runs of ops that could be stages, the short and the hungry ones first.
+
+        A long one begins and ends where little is in use.
+        """
         count, between = len(self._ops), self._between
         can = [any(self._reach(op, axis) for axis in _axes(op)) for op in self._ops]
         cuts = [
@@ -151,30 +153,25 @@ class Search:
             or between[n] <= min(between[n - 1], between[n + 1])
             or between[n] <= between[n - 1] // 2
         ]
-        runs = {}
-        for start, stop in ((n, n + length) for n in range(count) for length in (1, 2)):
-            if (
-                self._caps
-                and stop <= count
-                and all(can[start:stop])
-                and (peak := max(self._plain[start:stop])) > self._caps[-1]
-            ):
-                runs[start, stop] = (stop - start) / peak
-        for number, start in enumerate(cuts if self._caps else ()):
-            for stop in cuts[number + 1 : number + 1 + _LONGEST_STAGE]:
-                if stop - start > _LONGEST_STAGE or not all(can[start:stop]):
-                    break
-                if (peak := max(self._plain[start:stop])) > self._caps[-1]:
-                    runs[start, stop] = (stop - start) / peak
-        return sorted(runs, key=runs.__getitem__)
+        runs = {(start, stop) for start in range(count) for stop in (start + 1, start + 2)}
+        for number, start in enumerate(cuts):
+            stops = cuts[number + 1 : number + 1 + _LONGEST_STAGE]
+            runs.update((start, stop) for stop in stops if stop - start <= _LONGEST_STAGE)
+        peaks = {
+            (start, stop): peak
+            for start, stop in sorted(runs)
+            if stop <= count and all(can[start:stop])
+            if self._caps and (peak := max(self._plain[start:stop])) > self._caps[-1]
+        }
+        return sorted(peaks, key=lambda run: (run[1] - run[0]) / peaks[run])
 
 
-def _axes(op: Operation) -> Iterator[int]:
-    """Yield the axes worth cutting: the first, the longest of the others, and the channels."""
+def _axes(op: Operation) -> list[int]:
+    """Return the axes worth cutting: the first, the longest of the others, and the channels."""
     shape = dims(op.results[0]) if op.results else ()
     long = [axis for axis, length in enumerate(shape) if length > 1]
-    longest = max(long[:-1] or long or [0], key=shape.__getitem__) if long else 0
-    yield from dict.fromkeys((long[0], longest, long[-1]) if long else ())
+    longest = sorted(long[:-1], key=lambda axis: -shape[axis])
+    return list(dict.fromkeys((*long[:1], *longest[:1], *long[-1:])))
 
 
 def _lifetimes(function: FuncOp, ops: list[Operation]) -> tuple[dict[Value, int], list[int]]:

@@ -14,8 +14,8 @@ from xtac.passes.memory.stripes.reach import Borders, Reach, Take, reach_of
 Reaches: TypeAlias = Callable[[Operation, int], Reach | None]
 
 _MOST_UNITS = 128
-_CHANNELS_IN_A_UNIT = 8
-"""Kernels work on several channels at once."""
+_CHANNELS_IN_A_UNIT = 16
+"""Kernels work on several channels at once, and an NPU stores them in blocks."""
 
 
 class Striping(NamedTuple):

@@ -11,49 +11,18 @@ from xtac.dialects.constants import constant_elements
 from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import facts
 from xtac.dialects.tfl.windows import Sweep
-from xtac.passes.memory.stripes.building import apply_stripings
 from xtac.passes.memory.stripes.reach import Borders, reach_of
-from xtac.passes.memory.stripes.stage import Stage, Striping
+from xtac.passes.memory.stripes.stage import Stage
 from xtac.targets.partitioning import operators
-
-IMAGE = (1, 13, 10, 4)
-CASES = {
-    "residual": (m.residual, 1, IMAGE),
-    "residual by columns": (m.residual, 2, IMAGE),
-    "residual by batch": (m.residual, 0, (3, 4, 5, 4)),
-    "branches": (m.branches, 1, (1, 21, 6, 4)),
-    "dilated": (lambda b, x: m.depthwise(b, m.conv(b, x, 4, 3, dilation=2), 2), 1, IMAGE),
-    "a wide border": (lambda b, x: m.conv(b, m.bordered(b, x, 5, 4), 4, 3, 2, "VALID"), 1, IMAGE),
-    "transposed": (lambda b, x: m.conv(b, b.transpose(x, [0, 2, 3, 1]), 4, 3), 1, (1, 3, 12, 7)),
-    "nearest": (m.enlarged(tfl.ResizeNearestNeighborOp, 2), 1, IMAGE),
-    "bilinear": (m.enlarged(tfl.ResizeBilinearOp, 4, half_pixel_centers=True), 1, (1, 6, 3, 4)),
-    "attention": (m.attention, 1, (2, 9, 8), (2, 7, 8)),
-    "tokens": (m.tokens, 0, IMAGE),
-    "channels": (m.gated, 1, IMAGE),
-    "dense channels": (lambda b, x: b.op(tfl.ReluOp, m.dense(b, x, 27)), 1, (3, 8)),
-}
-
-
-def stripe(module, axis, borders, heights):
-    """Make all the ops one stage, with stripes of these heights over and over."""
-    ops = operators(main_function(module))
-    stage = Stage.of(ops, axis)
-    cuts = itertools.accumulate(itertools.cycle(heights), initial=0)
-    cuts = [*itertools.takewhile(lambda cut: cut < stage.units, cuts), stage.units]
-    stripes = tuple(itertools.starmap(range, itertools.pairwise(cuts)))
-    apply_stripings(main_function(module), [Striping(0, len(ops), axis, stripes, borders)])
-    module.verify()
-    assert len(stripes) > 1
-    return module
 
 
 @pytest.mark.parametrize("element", [m.F32, m.Q8], ids=["float32", "int8"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", m.STAGES)
 def test_stripes_keep_the_bits(name, element):
-    body, axis, *shapes = CASES[name]
+    body, axis, *shapes = m.STAGES[name]
     wanted = m.bits_on_litert(m.model(body, element, *shapes))
     for borders, heights in zip(Borders, ([1, 3], [2], [1]), strict=True):
-        striped = stripe(m.model(body, element, *shapes), axis, borders, heights)
+        striped = m.stripe(m.model(body, element, *shapes), axis, borders, heights)
         assert m.bits_on_litert(striped) == wanted
 
 
@@ -80,16 +49,18 @@ def test_a_window_that_pads_for_itself_reads_what_it_did(taps):
 @pytest.mark.parametrize("name", ["residual", "channels", "tokens"])
 def test_no_weight_is_stored_twice(name):
     def stored(module):
-        results = (x for op in module.walk() for x in op.results if constant_elements(x) is not None)
+        results = (
+            x for op in module.walk() for x in op.results if constant_elements(x) is not None
+        )
         return sum(facts(x).byte_size for x in results if facts(x).kind == "float32")
 
-    body, axis, *shapes = CASES[name]
+    body, axis, *shapes = m.STAGES[name]
     module = m.model(body, m.F32, *shapes)
-    assert stored(module) == stored(stripe(module, axis, Borders.ALL, [1]))
+    assert stored(module) == stored(m.stripe(module, axis, Borders.ALL, [1]))
 
 
 def test_no_concatenation_has_over_ten_operands():
-    module = stripe(m.model(m.residual, m.Q8, (1, 23, 2, 4)), 1, Borders.ALL, [1])
+    module = m.stripe(m.model(m.residual, m.Q8, (1, 23, 2, 4)), 1, Borders.ALL, [1])
     joins = [len(op.values) for op in module.walk() if isinstance(op, tfl.ConcatenationOp)]
     assert joins == [10, 10, 3, 3]
     assert to_tflite(module)
@@ -97,9 +68,11 @@ def test_no_concatenation_has_over_ten_operands():
 
 def test_zeros_are_not_multiplied_by_an_infinite_weight():
     def body(b, x):
-        return b.op(tfl.Conv2DOp, x, b.constant(np.full((1, 3, 3, 4), np.inf), m.F32), padding="SAME")
+        return b.op(
+            tfl.Conv2DOp, x, b.constant(np.full((1, 3, 3, 4), np.inf), m.F32), padding="SAME"
+        )
 
-    module = stripe(m.model(body, m.F32, IMAGE), 1, Borders.ALL, [4])
+    module = m.stripe(m.model(body, m.F32, m.IMAGE), 1, Borders.ALL, [4])
     assert not any(isinstance(op, tfl.PadOp) for op in module.walk())
 
 
@@ -120,13 +93,28 @@ def _shared_filter(b, x):
         (lambda b, x: b.concatenation([x, x], -3), m.F32, 1),
         (lambda b, x: b.reshape(x, (1, 10, 13, 4)), m.F32, 1),
         (lambda b, x: b.op(tfl.ResizeBilinearOp, x, b.ints([39, 30])), m.F32, 1),
-        (lambda b, x: b.op(tfl.ResizeBilinearOp, x, b.ints([26, 20]), align_corners=True), m.F32, 1),
+        (
+            lambda b, x: b.op(tfl.ResizeBilinearOp, x, b.ints([26, 20]), align_corners=True),
+            m.F32,
+            1,
+        ),
         (lambda b, x: b.op(tfl.ReluOp, x), quantized([0.1] * 13, axis=1), 1),
     ],
-    ids="hybrid groups shared mean softmax join reshape thirds corners scales".split(),
+    ids=[
+        "hybrid",
+        "groups",
+        "shared",
+        "mean",
+        "softmax",
+        "join",
+        "reshape",
+        "thirds",
+        "corners",
+        "scales",
+    ],
 )
 def test_an_op_is_not_cut_where_its_rows_depend_on_each_other(body, element, axis):
-    assert reach_of(operators(main_function(m.model(body, element, IMAGE)))[-1], axis) is None
+    assert reach_of(operators(main_function(m.model(body, element, m.IMAGE)))[-1], axis) is None
 
 
 def test_a_stage_ends_at_a_tensor_that_is_needed_whole():
@@ -134,6 +122,6 @@ def test_a_stage_ends_at_a_tensor_that_is_needed_whole():
         y = m.conv(b, x, 4)
         return b.op(tfl.MulOp, y, b.op(tfl.MeanOp, y, b.ints([1, 2]), keep_dims=True))
 
-    ops = operators(main_function(m.model(body, m.F32, IMAGE)))
+    ops = operators(main_function(m.model(body, m.F32, m.IMAGE)))
     assert Stage.of(ops, 1) is None
     assert Stage.of(ops[2:], 1)
