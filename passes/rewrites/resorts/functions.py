@@ -13,20 +13,11 @@ from xtac.dialects.semantics import kernels
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.fixed_point import clamp_limits
+from xtac.dialects.tfl.numerics import clamp_ends, scale_and_zero, stored_limits
 from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import require_float
-from xtac.passes.rewrites.reasoning.integer_layers import (
-    has_one_scale,
-    scale_and_zero,
-    stored_limits,
-)
-from xtac.passes.rewrites.reasoning.roundings import (
-    Bounds,
-    Loops,
-    clamp_ends,
-    dequantized,
-    quantized,
-)
+from xtac.passes.rewrites.reasoning.integer_layers import has_one_scale
+from xtac.passes.rewrites.reasoning.roundings import Bounds, Loops, dequantized, quantized
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape
 
 _TAIL_CENTRE = 2.75

@@ -14,13 +14,9 @@ from xtac.dialects.quant import QuantizedType, Storage, Uniform
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts, is_absent, rank
 from xtac.dialects.tfl.builder import Builder
+from xtac.dialects.tfl.numerics import scale_and_zero
 from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
-from xtac.passes.rewrites.reasoning.integer_layers import (
-    BYTES,
-    has_one_scale,
-    scale_and_zero,
-    signed,
-)
+from xtac.passes.rewrites.reasoning.integer_layers import BYTES, has_one_scale, signed
 from xtac.passes.rewrites.reasoning.shapes import known_shape, require_same_elements
 
 _LAYERS = (tfl.Convolution, tfl.TransposeConvOp, tfl.FullyConnectedOp)

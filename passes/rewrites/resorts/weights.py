@@ -14,9 +14,10 @@ from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Shape, Value, facts, is_absent, scales, uniform
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.detection import POST_PROCESS
+from xtac.dialects.tfl.numerics import scale_and_zero
 from xtac.dialects.tfl.quantization import require_symmetric
 from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
-from xtac.passes.rewrites.reasoning.integer_layers import element, has_one_scale, scale_and_zero
+from xtac.passes.rewrites.reasoning.integer_layers import element, has_one_scale
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape
 
 _FLOAT_BYTES = 4
