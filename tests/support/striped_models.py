@@ -105,8 +105,8 @@ def tokens(b, x):
 
 
 def gated(b, x):
-    y = depthwise(b, conv(b, x, 40), stride=2)
-    slopes = b.real_constant(np.linspace(-1, 1, 40).reshape(1, 1, 40), y)
+    y = depthwise(b, conv(b, x, 56), stride=2)
+    slopes = b.real_constant(np.linspace(-1, 1, 56).reshape(1, 1, 56), y)
     return b.op(tfl.MeanOp, b.op(tfl.PReluOp, y, slopes), b.ints([1, 2]))
 
 

@@ -75,7 +75,8 @@ def test_the_least_memory_keeps_the_bits_and_the_interface(body, shape, element)
 def test_a_larger_budget_costs_less():
     given, ops = ARENA.measure(mobile()).total, []
     for budget in (given * 9 // 10, given * 13 // 20):
-        assert shrink(module := mobile(), budget) <= budget
+        module = mobile()
+        assert shrink(module, budget) <= budget
         ops.append(len(operators(main_function(module))))
     assert len(operators(main_function(mobile()))) < ops[0] < ops[1]
 
