@@ -10,14 +10,13 @@ import numpy as np
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, known_int
 from xtac.dialects.semantics import kernels
-from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.fixed_point import clamp_limits
-from xtac.dialects.tfl.numerics import clamp_ends, scale_and_zero, stored_limits
+from xtac.dialects.tfl.numerics import activation_bounds, lookup_table
 from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import require_float
 from xtac.passes.rewrites.reasoning.integer_layers import has_one_scale
-from xtac.passes.rewrites.reasoning.roundings import Bounds, Loops, dequantized, quantized
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape
 
 _TAIL_CENTRE = 2.75
@@ -68,15 +67,14 @@ def curve_is_lookup(op: tfl.Unary, b: Builder) -> Value | Declined:
     x, result = op.input, op.output
     if not (has_one_scale(x, "int8") and has_one_scale(result, "int8")):
         return Declined("it is not quantized to int8")
-    (first, last), (scale, zero_point) = stored_limits(x), scale_and_zero(result)
-    with np.errstate(all="ignore"):
-        reals = kernels[op](op, dequantized(np.arange(first, last + 1), x, Loops.SCALAR).low)
-    low, high = (scale * (end - zero_point) for end in stored_limits(result))
-    held = np.nan_to_num(reals, nan=low).clip(low, high)
-    table = b.constant(quantized(Bounds.of(held), result, Loops.VECTOR).low, facts(result).element)
+
+    def curve(reals: Array) -> Array:  # LiteRT gives the least there, or raises.
+        return np.nan_to_num(kernels[op](op, reals), nan=-math.inf)
+
+    table = b.constant(lookup_table(curve, x, result), facts(result).element)
 
     def looked_up(part: Value) -> Value:
-        return b.op(tfl.GatherOp, table, b.op(tfl.AddOp, b.cast(part, "int32"), b.ints(-first)))
+        return b.op(tfl.GatherOp, table, b.op(tfl.AddOp, b.cast(part, "int32"), b.ints(128)))
 
     # An index takes four bytes, twice over, so a large tensor goes in pieces.
     size = facts(x).size
@@ -92,7 +90,7 @@ def clamp_is_maximum_and_minimum(op: tfl.Unary, b: Builder) -> Value:
     """clamp(x) = minimum(high, maximum(low, x)), at the scale of the result"""
     x, result = op.input, facts(op.output).element
     if has_one_scale(x, "int8", "int16") and has_one_scale(op.output, facts(x).kind):
-        x, ends = b.quantize(x, result), clamp_ends(op)
+        x, ends = b.quantize(x, result), np.array(activation_bounds(op))
     else:
         require_float(x)
         ends = np.array(clamp_limits(op))
