@@ -94,7 +94,8 @@ class Twins:
         if isinstance(op, _LAYERS):
             operands.append(_real_bias(b, op.input, op.operands[1], op.bias))
         made = b.like(
-            *(op, *operands),
+            op,
+            *operands,
             element=["float32" if y.quantization else y.element for y in results],
             shapes=[y.shape for y in results],
             **plain_bias(op),
