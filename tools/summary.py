@@ -102,11 +102,11 @@ def _peak_lines(memory: MemoryUse | None) -> Iterator[str]:
     if memory is None or memory.peak_step is None:
         return
     step = memory.steps[memory.peak_step]
-    yield f"  peak: {_size(step.bytes)}, at {step.op} '{_clipped(step.name, _LONGEST_LABEL)}'"
+    yield f"  peak: {step.bytes} bytes, at {step.op} '{_clipped(step.name, _LONGEST_LABEL)}'"
     for held in memory.at_peak[:_MOST_KINDS]:
-        yield f"    {_size(held.bytes):>9}  {held.type}: {_clipped(held.name, _LONGEST_LABEL)}"
+        yield f"    {held.bytes:>9}  {held.type}: {_clipped(held.name, _LONGEST_LABEL)}"
     if rest := memory.at_peak[_MOST_KINDS:]:
-        yield f"    {_size(sum(held.bytes for held in rest)):>9}  in {len(rest)} more"
+        yield f"    {sum(held.bytes for held in rest):>9}  in {len(rest)} more"
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

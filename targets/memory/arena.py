@@ -211,6 +211,7 @@ class _Allocation:
 
 class Arena(MemoryModel):
     name = "arena"
+    replanning = "tfl-plan-arena"
 
     def measure(self, module: ModuleOp) -> Memory:
         graphs = subgraphs_of(module)

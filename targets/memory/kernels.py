@@ -184,6 +184,13 @@ def _npu_addresses(op: Operation) -> _Sizes:
     return (), [8 * (len(op.operands) + len(op.results))] * 2
 
 
+@_kernel("TFLM_DECODE")
+def _decoders(op: Operation) -> _Sizes:
+    """At most: a decoder for each result, and the zero points that one for pruning keeps."""
+    channels = [len(scales(x)) for x in op.results]
+    return [8 * len(channels), *[80] * len(channels), *(n for n in channels if n > 1)], ()
+
+
 @_kernel("MIRROR_PAD")
 def _strides(op: tfl.MirrorPadOp) -> _Sizes:
     return (), [4 * rank(op.input)] * 2

@@ -108,6 +108,8 @@ class MemoryModel(ABC):
 
     name: str
     """What messages call the memory: "arena", "SRAM"."""
+    replanning = "tfl-drop-arena-plan"
+    """The pass that `xtac compile` runs last on a model that came with an offline plan."""
 
     @abstractmethod
     def measure(self, module: ModuleOp) -> Memory:

@@ -215,8 +215,9 @@ case("many-small-tensors", chain, shapes=[(2,)])
 case("unused-input", lambda b, x, y: [b.op(tfl.NegOp, x), x], shapes=[IMAGE, (900,)])
 
 
-def custom(code, inputs, outputs, name="", **options):
+def custom(code, inputs, outputs, name="", stored=(), **options):
     def body(b, *xs):
+        xs += tuple(b.constant(data, "uint8") for data in stored)
         encoded = ConstBytesAttr(bytes(flexbuffers.Dumps(options)))
         properties = {"custom_code": StringAttr(code), "custom_option": encoded}
         op = tfl.CustomOp.create(operands=xs, result_types=outputs, properties=properties)
@@ -243,6 +244,8 @@ custom(
     max_classes_per_detection=1,
     num_classes=7,
 )
+TABLE = [0, 1, 0, 0, 1, 1, 2, *[0] * 9, 3, 4]  # One bit picks one of two bytes.
+custom("TFLM_DECODE", [], [tensor(64, of=Q8)], stored=[[5] * 8, TABLE])
 custom("SignalWindow", [shorts(2, 40), shorts(40)], [shorts(2, 40)], shift=12)
 custom("SignalDelay", [shorts(2, 40)], [shorts(2, 40)], delay_length=7)
 custom("SignalEnergy", [shorts(40)], [words(20)], start_index=0, end_index=20)

@@ -26,7 +26,7 @@ def test_check_gives_the_arena_the_flash_and_the_peak(model):
     assert row(text, "arena (bytes)") == [found.arena]
     assert row(text, "tensors and scratch") == [found.planned]
     assert row(text, "flash") == [model.stat().st_size]
-    assert "peak: 5.2 kB, at ADD" in text and "to start" not in text
+    assert "peak: 5184 bytes, at ADD" in text and "to start" not in text
     memory = json.loads(in_process("check", model, "-t", "micro", "--json")[1])["memory"]
     assert memory["bytes"] == memory["bytes_to_start"] == sum(memory["parts"].values())
     assert [held["bytes"] for held in memory["at_peak"]] == [1728] * 3
