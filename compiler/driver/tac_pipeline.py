@@ -41,6 +41,7 @@ _REQUIRED = (
     *(ConfigureTarget.name, UseProfile.name, TargetAnnotation.name, SymbolDCE.name),
 )
 """These say what is to be compiled, or change nothing that runs. Verification leaves them in."""
+_LOWER = "tfl-lower-to-target"
 _WIDE_IN_FLOAT = "tfl-wide-in-float"
 _CHANGE_INTERFACE, _EXPAND_RECURRENT = "tfl-change-interface", "tfl-expand-recurrent"
 _LEGALIZE, _SPELL_OUT = "tfl-legalize-custom-ops", "tfl-spell-out-file"
@@ -156,7 +157,36 @@ class TacPipeline:
             stop_after=self.stop_after or written.stop_after,
         )
 
+    def lowering(self, registry: DialectRegistry) -> tuple[Step, ...]:
+        """Return the steps that take the fitted model to the target's dialect, if it has one."""
+        return self._halves(registry, self._all_steps(registry))[1]
+
     def _steps(self, registry: DialectRegistry) -> tuple[Step, ...]:
+        """Return the steps whose result is a .tflite model."""
+        return self._halves(registry, self._all_steps(registry))[0]
+
+    def _halves(
+        self, registry: DialectRegistry, steps: tuple[Step, ...]
+    ) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
+        """The lowering starts at its pass, or with the target's `prepare` just before that."""
+        lowers = (any(p.name == _LOWER for p in passes_of([step])) for step in steps)
+        at = next((i for i, found in enumerate(lowers) if found), len(steps))
+        if at < len(steps):
+            if not (own := self._own_lowering(registry)):
+                raise CompileError(f"the target {self.spec} has no lowering")
+            lead = own[: next(i for i, x in enumerate(own) if getattr(x, "name", "") == _LOWER)]
+            at -= len(lead) * (steps[max(at - len(lead), 0) : at] == lead)
+        return steps[:at], steps[at:]
+
+    def _own_lowering(self, registry: DialectRegistry) -> tuple[Step, ...]:
+        """Only a `LoweringTarget` has these members. Asking for its class would import it."""
+        target = vars(registry.targets[self.target])
+        if "lowering" not in target:
+            return ()
+        texts = target["prepare"], f"{_LOWER}{{target={format_value(self.spec)}}}", target["finish"]
+        return _parsed(f"the passes of {self.spec}", ",".join(filter(None, texts)), registry)
+
+    def _all_steps(self, registry: DialectRegistry) -> tuple[Step, ...]:
         """Return the steps as the user asked for them. Raises `CompileError`."""
         target, spec = registry.targets[self.target], format_value(self.spec)
         settings = parse_pipeline(",".join(self._settings()), registry)
@@ -184,6 +214,7 @@ class TacPipeline:
                 *_optional(f"the passes of {target.name}", target.after, registry),
                 *([Fallback((Rescale(self.sizes),))] if self.sizes else []),
                 *limit,
+                *self._own_lowering(registry),
             )
         elif self.before or self.after:
             raise CompileError("--pass-pipeline gives every pass, so --before and --after cannot")
@@ -196,8 +227,9 @@ class TacPipeline:
                 *pins,
                 *_optional("the pipeline", changing * (not is_held), registry),
             )
-            steps = (*(step for step in added if step not in held), *written)
-            steps += tuple(step for step in limit if step not in held)
+            fitting, lowering = self._halves(registry, written)
+            steps = (*(step for step in added if step not in held), *fitting)
+            steps += (*(step for step in limit if step not in held), *lowering)
         self._check(list(passes_of(steps)))
         return steps
 

@@ -126,6 +126,13 @@ def write_mlir(module: ModuleOp, stream: IO[bytes], options: PrintOptions | None
         text.detach()
 
 
+def write_generic_mlir(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
+    """Other tools read this form, whichever syntax their version of a dialect has."""
+    from xtac.compiler.formats.mlir.printer import PrintOptions
+
+    write_mlir(module, stream, PrintOptions(generic=True))
+
+
 TFLITE_IMPORTER = Importer("tflite", lambda contents: bytes(contents[4:8]) == b"TFL3", _read_tflite)
 MLIR_IMPORTER = Importer(
     "mlir", is_text, lambda ctx, contents, name: read_mlir_text(ctx, decode_text(contents), name)

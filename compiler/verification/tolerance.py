@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
-from xtac.dialects.tensors import Array, describe_shape
+from xtac.dialects.construction import all_ops
+from xtac.dialects.tensors import Array, describe_shape, facts
 
 FLOAT = 1e-4
 FLOAT_AFTER_QUANTIZED = 1e-2
@@ -21,6 +23,15 @@ class Deviation:
     """If the tensor moved too far, how far."""
     amount: float = np.inf
     """The largest change, or how many elements changed where none may."""
+
+
+def is_quantized(module: ModuleOp) -> bool:
+    return any(facts(x).quantization for op in all_ops(module) for x in (*op.operands, *op.results))
+
+
+def share_for(module: ModuleOp, inexact: bool) -> float:
+    """Return how far the float outputs of a model may move."""
+    return INEXACT if inexact else FLOAT_AFTER_QUANTIZED if is_quantized(module) else FLOAT
 
 
 def is_discrete(array: Array) -> bool:

@@ -30,7 +30,6 @@ from xtac.dialects import tfl
 from xtac.dialects.construction import all_ops, clone_op
 from xtac.dialects.precision import Precision
 from xtac.dialects.symbols import functions_of
-from xtac.dialects.tensors import facts
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.inputs.input_ranges import stating
 from xtac.passes.interface.record import changes_since
@@ -99,12 +98,9 @@ class Verifier:
         self._is_random = any(
             isinstance(op, tfl.Random) and not op.seed and not op.seed2 for op in ops
         )
-        values = (v for op in ops for v in (*op.operands, *op.results))
-        is_quantized = any(facts(value).quantization for value in values)
-        default = tolerance.FLOAT_AFTER_QUANTIZED if is_quantized else tolerance.FLOAT
         self._standard = Standard(
-            tolerance.INEXACT if inexact else default,
-            is_quantized,
+            tolerance.share_for(self._reference.module, inexact),
+            tolerance.is_quantized(self._reference.module),
             target.resizing if target else Resizing.DYNAMIC_AXES,
             target if target and target.precision is Precision.FP16 else None,
         )

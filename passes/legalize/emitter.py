@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from xdsl.dialects.builtin import BoolAttr, DenseArrayBase, IntegerAttr, i64
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region
 
+from xtac.dialects.attributes import attribute_for
 from xtac.dialects.elements import from_array
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.stablehlo import StableHLO
@@ -29,18 +28,12 @@ _LARGEST_COMPARED = 1024  # Larger constants are shared only if they are the sam
 
 def _attribute(op: str, value: Any) -> Attribute:
     match value:
-        case bool():
-            return BoolAttr.from_bool(value)
-        case int():
-            return IntegerAttr(value, i64)
         case str():
             return a.ComparisonDirectionAttr(value)
-        case np.ndarray():
-            return from_array(value)
         case dict():
             fields = ((k, v if isinstance(v, int) else tuple(v)) for k, v in value.items())
             return _DIMENSIONS[op](tuple(fields))
-    return DenseArrayBase.from_list(i64, [int(n) for n in value])
+    return attribute_for(value)
 
 
 def _type(tensor: Tensor) -> Attribute:

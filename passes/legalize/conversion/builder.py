@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from xtac.dialects.attributes import attribute_for
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import clone_op, ops_in
 from xtac.dialects.tensors import Value
@@ -61,10 +62,14 @@ class ConversionBuilder(Builder):
         return self.insert(Bridge.create(operands=[value], result_types=[type]))[0]
 
     def create(
-        self, kind: type[Operation], /, *operands: Value, type: Attribute, **properties: Attribute
+        self, kind: type[Operation], /, *operands: Value, type: Attribute, **properties: object
     ) -> OpResult:
-        """Make an op of any dialect that has one result, of `type`. `insert` takes any other."""
-        op = kind.create(operands=operands, result_types=[type], properties=properties)
+        """Make an op of any dialect that has one result, of `type`. `insert` takes any other.
+
+        A property is an attribute, or a number, a string, a list or an array.
+        """
+        held = {name: attribute_for(value) for name, value in properties.items()}
+        op = kind.create(operands=operands, result_types=[type], properties=held)
         return self.insert(op)[0]
 
     def new_region(

@@ -11,9 +11,12 @@ from xdsl.ir import Operation
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import OpKey, key_of
 from xtac.dialects.tfl.op import builtin_name
-from xtac.passes.framework.diagnostics import Diagnostic, Place, Severity
+from xtac.passes.framework.diagnostics import Diagnostic, Place
 from xtac.passes.framework.rule import Outcome
 from xtac.passes.legalize.conversion.builder import ConversionBuilder
+from xtac.passes.tac.attributes import TRIED, strings_of
+
+_MOST_TRIED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,8 @@ class Left:
         reasons = (f"{name}: {why}" if name else why for name, why in self.tried)
         return "; ".join(reasons) or f"there is no pattern for {builtin_name(self.op)}"
 
-    def diagnostic(self, severity: Severity) -> Diagnostic:
-        message = f"'{op_name(self.op)}' is left: {self.reason}"
-        return Diagnostic(severity, message, Place.of(self.op))
+    def notes(self) -> list[Diagnostic]:
+        """Say why it is left, and why the rewrites that were tried in fitting did not help."""
+        tried = strings_of(self.op.attributes.get(TRIED))[:_MOST_TRIED]
+        lines = f"'{op_name(self.op)}' is left: {self.reason}", *(f"tried {x}" for x in tried)
+        return [Diagnostic("note", line, Place.of(self.op)) for line in lines]

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Operation, OpTraits
 from xdsl.traits import Pure
 
+from xtac.dialects.quant import StorageCastOp
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, tensor_type, type_facts
 from xtac.dialects.tfl.builder import Builder
@@ -26,7 +27,7 @@ class Bridge(Operation):
     traits = OpTraits(lambda: (Pure(),))
 
 
-def unbridged(value: Value, type: Attribute) -> Value:
+def unbridged(value: Value, type: Attribute | None) -> Value:
     """Return the value of `type` that bridges lead back to, or else the one that they start at."""
     while value.type != type and isinstance(value.owner, Bridge):
         value = value.owner.operands[value.owner.results.index(value)]
@@ -63,5 +64,11 @@ def storage_type(type: Attribute) -> Attribute:
     return tensor_type(found.kind, found.shape) if found.quantization else type
 
 
-STORAGE_TYPES = TypeConverter(storage_type)
+def storage_cast(b: Builder, value: Value, type: Attribute) -> Value:
+    if storage_type(value.type) != storage_type(type):
+        return unrealized_cast(b, value, type)
+    return b.insert(StorageCastOp.create(operands=[value], result_types=[type]))[0]
+
+
+STORAGE_TYPES = TypeConverter(storage_type, storage_cast)
 """For a dialect of plain integers, whose ops hold the scales and zero points that they need."""
