@@ -27,9 +27,11 @@ from xtac.passes.memory.limit_memory import LimitMemory
 from xtac.passes.tac.attributes import AppliedRewrite, applied_rewrites
 from xtac.passes.tac.configure_target import ConfigureTarget
 from xtac.passes.tac.fit_to_target import FitToTarget
+from xtac.passes.tac.fixed_graphs import why_fixed
 from xtac.passes.tac.rescale import Rescale
 from xtac.passes.tac.target_annotation import TargetAnnotation
 from xtac.passes.tac.use_profile import UseProfile
+from xtac.targets.memory.offline import PLANNED_GRAPH
 from xtac.targets.placement import Placement
 from xtac.targets.target import Target
 
@@ -78,6 +80,7 @@ class TacPipeline:
     allow_interface_change: bool = False
     has_recurrent_layers: bool = False
     has_custom_ops: bool = False
+    has_arena_plan: bool = False
     floats_wide_ops: bool = False
     max_memory: str = ""
     """Bytes or `min`, for `tfl-limit-memory`."""
@@ -89,6 +92,7 @@ class TacPipeline:
         return replace(
             self,
             has_recurrent_layers=any(issubclass(kind, tfl.Recurrent) for kind in kinds),
+            has_arena_plan=PLANNED_GRAPH in module.attributes and not why_fixed(module),
             has_custom_ops=tfl.CustomOp in kinds,
             floats_wide_ops=self.allow_inexact
             and any(y.kind == "int16" and y.quantization for y in results),
@@ -197,6 +201,7 @@ class TacPipeline:
         expanding = (_EXPAND_RECURRENT + options) * self.has_recurrent_layers
         legalizing = f"{_LEGALIZE}{{target={spec}}}" * self.has_custom_ops
         floating = f"{_WIDE_IN_FLOAT}{{target={spec}}}" * self.floats_wide_ops
+        replanning = target.memory.replanning if target.memory and self.has_arena_plan else ""
         limit = [LimitMemory(self.spec, self.max_memory)] if self.max_memory else []
         for pass_ in limit:
             pass_.checked(target)
@@ -213,6 +218,7 @@ class TacPipeline:
                 *_optional("--after", self.after, registry),
                 *_optional(f"the passes of {target.name}", target.after, registry),
                 *([Fallback((Rescale(self.sizes),))] if self.sizes else []),
+                *_optional("the pipeline", replanning, registry),
                 *limit,
                 *self._own_lowering(registry),
             )

@@ -10,7 +10,7 @@ from support.graphs import build, tensor, to_tflite
 from support.recurrent import Parts
 from support.schema_models import REGISTRY, round_trips, schema
 from support.tangles import tangle
-from xtac.compiler import load
+from xtac.compiler import compile, load
 from xtac.dialects import tfl
 from xtac.dialects.notes import set_notes
 from xtac.dialects.symbols import main_function
@@ -155,6 +155,22 @@ def test_a_change_of_op_voids_the_plan_and_a_new_one_replaces_it():
         assert plans(to_tflite(changed)) == [[-1, -1, -1]]
         assert ARENA.measure(changed).parts[PLANNED] == 32000
         assert not plan_arena(changed) and not plans(to_tflite(changed))
+
+
+def test_a_later_compile_plans_again_for_micro_and_leaves_the_planning_to_vela(tmp_path):
+    def body(b, x):
+        b.op(tfl.NegOp, b.constant([1], "float32"))  # Canonicalizing removes it.
+        return b.op(tfl.TanhOp, x)
+
+    module = build(body, tensor(4000))
+    assert plan_arena(module)
+    source, result = tmp_path / "in.tflite", tmp_path / "out.tflite"
+    source.write_bytes(to_tflite(module))
+    compile(source, "micro", result, before="canonicalize", verify=False)
+    assert len(plans(result.read_bytes())[0]) < len(plans(source.read_bytes())[0])
+    assert in_arena(result.read_bytes()).planned == 16000
+    compile(source, "ethos-u55", result, verify=False)
+    assert not plans(result.read_bytes())
 
 
 def test_dropping_a_plan_leaves_no_trace():
