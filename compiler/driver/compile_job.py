@@ -16,6 +16,8 @@ from xtac.compiler import formats, modules
 from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
 from xtac.compiler.files.local import PathLike, Source
 from xtac.compiler.formats.tflite.exporter import export_tflite
+from xtac.compiler.pipeline.pass_manager import PassManager
+from xtac.compiler.pipeline.steps import Step
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.report.coverage import Coverage, coverage_of, with_memory
 from xtac.compiler.report.record import Compilation
@@ -179,8 +181,11 @@ class CompileJob:
                 on_device = verify_on_micro(candidate.module, after, first, arrays)
             ctx = self._registry.context()
             self._pipeline.run_only((UseProfile,), self._registry, ctx, candidate.module)
+            result, lowering = candidate.module, self._pipeline.lowering(self._registry)
+            if lowering:
+                result, verification = self._lowered(candidate, lowering, verification, inputs)
             for write in writers:
-                write(ctx, candidate.module)
+                write(ctx, result)
             self._notices += ctx.diagnostics
         return Compilation(
             before,
@@ -189,7 +194,7 @@ class CompileJob:
             self._size,
             candidate.rewrites,
             verification,
-            str(candidate.manager),
+            str(PassManager([*candidate.manager.steps, *lowering])),
             (*candidate.ctx.diagnostics, *self._notices),
             tuning,
             candidate.added_passes,
@@ -224,7 +229,10 @@ class CompileJob:
     def _writing(self, output: str | IO[bytes]) -> AbstractContextManager[formats.Writer]:
         if not isinstance(output, str):
             return nullcontext(partial(self._write_and_measure, stream=output))
-        exporter = modules.exporter_for(self._registry, output, "tflite")
+        is_lowered = bool(self._pipeline.lowering(self._registry))
+        exporter = modules.exporter_for(self._registry, output, "mlir" if is_lowered else "tflite")
+        if exporter is formats.MLIR_EXPORTER and is_lowered:
+            exporter = replace(exporter, write=formats.write_generic_mlir)
         if exporter is formats.TFLITE_EXPORTER:
             exporter = replace(exporter, write=self._write_and_measure)
         return modules.exporting(exporter, output)
@@ -285,6 +293,28 @@ class CompileJob:
             return self._verified(self._candidate(pipeline), inputs, target)
 
         return rescaled(candidate, verification, build, self._inputs_for(candidate, inputs))
+
+    def _lowered(
+        self,
+        candidate: Candidate,
+        steps: Sequence[Step],
+        verification: Verification | None,
+        inputs: Inputs | None,
+    ) -> tuple[ModuleOp, Verification | None]:
+        from xtac.compiler.driver.lowering import Lowering
+
+        lowering = Lowering(candidate, steps)
+        if verification is None:
+            return lowering.module, None
+        from xtac.compiler.runtime.model_files import as_tflite_file
+        from xtac.compiler.verification.judge import Model
+
+        inexact = (self._pipeline.fitting(self._registry) or self._pipeline).allow_inexact
+        with as_tflite_file(self._model, self._registry) as path:
+            is_same = not candidate.interface_changes(self._import)
+            source = Model(path, self._import_with_ranges()) if is_same else None
+            arrays = self._inputs_for(candidate, inputs)
+            return lowering.module, lowering.verified(verification, source, arrays, inexact)
 
     def _inputs_for(self, candidate: Candidate, inputs: Inputs | None) -> Mapping[str, Any]:
         """The user's arrays are for the interface that the input has."""

@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
-from xtac.compiler.formats.tflite.entries import called_entries
+from xtac.compiler.formats.tflite.entries import Entry, called_entries
 from xtac.compiler.runtime.children import Outcome
 from xtac.compiler.verification import tolerance
 from xtac.compiler.verification.changes import Change, changes_between
@@ -66,6 +67,16 @@ class Findings:
     """Whether the inputs move every output by more than it is allowed to move."""
 
 
+def spare_calls(module: ModuleOp, pairs: Sequence[tuple[Entry, Entry]]) -> float:
+    """Return how many calls the free work pays for. The clock would not give the same twice."""
+    functions = functions_of(module).values()
+    work = sum(HOST_COSTS.of_op(op) for function in functions for op in operators(function))
+    for _, entry in pairs:
+        ports = *entry.inputs.values(), *entry.outputs.values()
+        work += _WORK_OF_A_CALL + _WORK_OF_AN_ELEMENT * sum(port.facts.size for port in ports)
+    return _FREE_WORK / work
+
+
 class Comparison:
     """Two models that have the same interface. Raises `CompileError` on bad `given` arrays."""
 
@@ -84,13 +95,7 @@ class Comparison:
 
     @cached_property
     def spare_calls(self) -> float:
-        """How many calls the free work pays for. The clock would not give the same twice."""
-        functions = functions_of(self._first.module).values()
-        work = sum(HOST_COSTS.of_op(op) for function in functions for op in operators(function))
-        for _, entry in self._pairs:
-            ports = *entry.inputs.values(), *entry.outputs.values()
-            work += _WORK_OF_A_CALL + _WORK_OF_AN_ELEMENT * sum(port.facts.size for port in ports)
-        return _FREE_WORK / work
+        return spare_calls(self._first.module, self._pairs)
 
     def run(self, probes: Sequence[Probe], *, is_brief: bool = False) -> Findings:
         """Compare them on the user's inputs and on `probes`, until they differ.
