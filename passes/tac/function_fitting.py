@@ -186,7 +186,7 @@ class FunctionFitting:
                 self._rules,
                 lambda r, i: is_barred(r, sites[i]),
             )
-            way.is_protected = target.precision is Precision.FP16 and search.protect()
+            way.is_protected = target.precision is Precision.FP16 and search.protect() > 0
             if limit is not None:
                 search.keep_only(limit - len(opening.rewrites))
             way.rewrites += [

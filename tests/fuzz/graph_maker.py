@@ -1,9 +1,8 @@
 """Seeded `tfl` graphs: a few random steps on a tensor, or on a model that Ethos-U refuses."""
 
-from contextlib import contextmanager
-
-from fuzz import graph_steps, hard_steps
+from fuzz import control_steps, graph_steps, hard_steps
 from support import gpu_steps
+from support.control_flow import without_shapes
 from support.ethos_u_families import FAMILIES, some_type
 from support.gpu_families import Maker
 from support.gpu_steps import dims, is_integer, need
@@ -14,7 +13,10 @@ from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
 from xtac.targets.partitioning import operators
 
 _LARGEST = 8000
-_STEPS = [*gpu_steps.STEPS.values(), *[*graph_steps.STEPS.values()] * 2]
+_STEPS = [
+    *gpu_steps.STEPS.values(),
+    *[*graph_steps.STEPS.values(), *control_steps.STEPS.values()] * 2,
+]
 _QUANTIZED_STEPS = [*_STEPS, *[graph_steps.island] * 15, *[hard_steps.singular_island] * 4]
 _IMAGE_STEPS = [graph_steps.convolution, graph_steps.layer_and_reader, graph_steps.pool]
 
@@ -39,14 +41,6 @@ class Grower(Maker):
             return self.constant(self.numbers.integers(1, 2**25, shape), facts(like).kind)
         scale = self.pick(1e-4, 300, self.numbers.integers(0, 2, shape))
         return self.constant(self.numbers.uniform(-1, 1, shape) * scale, "float32")
-
-    @contextmanager
-    def inside(self, block):
-        outer, self._insert = self._insert, block.add_op
-        try:
-            yield
-        finally:
-            self._insert = outer
 
     def grown(self, x, step):
         """Return what `step` makes of `x`. Its other results become outputs."""
@@ -76,6 +70,8 @@ class Grower(Maker):
         if kind not in ("int32", "int64") and self.pick(0, 0, 1):
             sides = (self.rng.randint(1, 12) for _ in range(2))
             shape, favoured = (self.pick(1, 1, 1, 2), *sides, self.pick(1, 3, 4, 16)), _IMAGE_STEPS
+        elif len(shape) < 5 and self.rng.random() < 0.12:
+            favoured = [*control_steps.STEPS.values()]
         if shape and kind not in ("int32", "int64") and self.rng.random() < 0.1:
             shape = (-1, *shape[1:])
         return self.input(shape, kind), favoured
@@ -109,4 +105,4 @@ def random_graph(seed):
     # A rule sees a few ops, and compiling many refused ones takes most of the time.
     need(len(operators(main_function(module))) <= m.pick(8, 8, 8, 12, 12, 30))
     protect_shared_tensors(module)  # Or LiteRT would get the input itself wrong.
-    return module
+    return without_shapes(module) if m.rng.random() < 0.04 else module

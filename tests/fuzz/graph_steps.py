@@ -1,4 +1,4 @@
-"""More steps for random graphs: layers, quantized islands, idioms and control flow.
+"""More steps for random graphs: layers, quantized islands and idioms.
 
 They follow support/gpu_steps.py. Their options lie on both sides of the targets' limits, and their
 patterns are often a near miss for the rule that would match them.
@@ -7,15 +7,13 @@ patterns are often a near miss for the rule that would match them.
 import math
 
 import numpy as np
-from xdsl.ir import Block, Region
 
 from support import gpu_idioms, gpu_steps
 from support.ethos_u_families import kind_of, layer_weights, some_type
 from support.gpu_steps import dims, is_float, is_integer, need
 from support.graphs import quantized
 from xtac.dialects import tfl
-from xtac.dialects.tensors import facts, tensor_type
-from xtac.dialects.tf_type import ResourceType
+from xtac.dialects.tensors import facts
 
 STEPS = {}
 
@@ -312,51 +310,3 @@ def island(m, x):
     need(is_float(y))
     fixed = quantized(1 / 256, -128), quantized(1 / 128)
     return m.quantize(y, m.pick(*[_rescaled(m, x)] * 6, some_type(m.rng), m.pick(*fixed)))
-
-
-def _same_type(m, x):
-    """Return a few ops on `x` whose result has its type, with no new input of the model."""
-    y = m.op(m.pick(tfl.AddOp, tfl.MulOp, tfl.MaximumOp), x, m.weights(m.narrower(dims(x)), x))
-    axis = m.axis(len(dims(x)))
-    return m.pick(
-        lambda: m.op(tfl.ReverseV2Op, y, m.ints([axis])),
-        lambda: m.concatenation(m.ops(tfl.SplitOp, m.ints(axis), y, num_splits=1), axis),
-        lambda: m.op(tfl.SumOp, m.op(tfl.PackOp, y, x, values_count=2), m.ints([0])),
-    )()
-
-
-def _region(m, types, body):
-    block = Block(arg_types=types)
-    with m.inside(block):
-        block.add_op(tfl.YieldOp.create(operands=body(*block.args)))
-    return Region(block)
-
-
-@step
-def loop(m, x):
-    start = m.ints(0)
-    types = start.type, x.type
-    regions = [
-        _region(m, types, lambda i, y: [m.op(tfl.LessOp, i, m.ints(m.pick(0, 1, 3)))]),
-        _region(m, types, lambda i, y: [m.op(tfl.AddOp, i, m.ints(1)), _same_type(m, y)]),
-    ]
-    return m.insert(tfl.WhileOp.create(operands=[start, x], result_types=types, regions=regions))[1]
-
-
-@step
-def branch(m, x):
-    test = m.op(tfl.LessOp, m.input(()), m.constant(0.0))
-    regions = [_region(m, (), lambda: [_same_type(m, x)]) for _ in range(2)]
-    return m.insert(tfl.IfOp.create(operands=[test], result_types=[x.type], regions=regions))[0]
-
-
-@step
-def through_variable(m, x):
-    need(-1 not in dims(x))
-    handle = m.op(tfl.VarHandleOp, element=ResourceType(), shape=(), shared_name=m.pick("a", "b"))
-    reads = []
-    for value in (x, _same_type(m, x)):
-        m.ops(tfl.AssignVariableOp, handle, value, shapes=[])
-        types = [tensor_type(facts(x).element, dims(x))]
-        reads += m.insert(tfl.ReadVariableOp.create(operands=[handle], result_types=types))
-    return m.op(tfl.SubOp, *reads)

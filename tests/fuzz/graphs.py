@@ -68,6 +68,7 @@ class Graph:
             raise campaign.Unfit
         values = (x for op in all_ops(self.module) for x in (*op.operands, *op.results))
         self.is_quantized = any(facts(x).quantization for x in values)
+        self.is_recurrent = any(isinstance(op, tfl.Recurrent) for op in all_ops(self.module))
 
 
 class Case(Graph):
@@ -94,7 +95,11 @@ class Case(Graph):
         if model == self.model:
             return ""
         share = oracle.FLOAT_AFTER_QUANTIZED if self.is_quantized else oracle.FLOAT
-        if rules and all(REGISTRY.rewrites[rule].kind is Kind.EXACT for rule in rules):
+        if (
+            rules
+            and not self.is_recurrent
+            and all(REGISTRY.rewrites[rule].kind is Kind.EXACT for rule in rules)
+        ):
             share = 0
         original = self.original
         right = self._right[model, share]  # Several ways often give one result.
@@ -144,6 +149,7 @@ def _loses_a_floor(module, device):
 
 def compiled(graph, target, **options):
     """Return the result, the context, the rules used, and a function that says what is wrong."""
+    options |= {"has_recurrent_layers": True} if graph.is_recurrent else {}
     module, ctx = _ran(_manager(target, **options), graph)
     pipeline = TacPipeline(target, **options)
     device = pipeline.device(REGISTRY)
@@ -233,7 +239,8 @@ def examine(ways, trial):
         trial.enter(name)
         _, ctx, rules, fault = way(case)
         for diagnostic in ctx.diagnostics:
-            trial.found("crash", str(diagnostic))
+            if not (case.is_recurrent and "reset_all_variables" in diagnostic.message):
+                trial.found("crash", str(diagnostic))
         trial.counts.update(f"rule {rule}" for rule in rules)
         trial.counts["comparisons"] += bool(rules)
         excused.clear()

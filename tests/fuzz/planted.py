@@ -66,7 +66,7 @@ BUGS = [
     Bug("a clamp moved behind a QUANTIZE that wraps", "move-after-quantize",
         "not b.range(x).is_within(-limit, limit)", "False", "ethos-u55", "_moved_after"),
     Bug("squares that overflow float16", "l2-normalization-is-arithmetic",
-        "b.precision is Precision.FP32", "True", "litert-gpu"),
+        "b.precision is Precision.FP32", "True", "random-rules-fp16"),
     Bug("integers counted in float16", "small-integers-in-float",
         "b.precision.counts_to", "2**24", "random-rules-fp16"),
     Bug("a bad index that reads another row", "gather-nd-is-gather",
