@@ -59,6 +59,8 @@ def _figures(coverage: Coverage) -> dict[str, Any]:
                 "answer": cause.answer,
                 "rule": cause.rule,
                 "strands": cause.strands,
+                "stops_loading": cause.stops_loading,
+                "host": cause.host,
                 "indices": [finding.index for finding in cause.findings],
             }
             for cause in coverage.causes

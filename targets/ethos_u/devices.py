@@ -16,6 +16,7 @@ from xtac.targets.costs import Costs
 from xtac.targets.ethos_u.operands import is_stored
 from xtac.targets.ethos_u.schedule import Schedule
 from xtac.targets.ethos_u.sram import Sram
+from xtac.targets.micro import HOST
 from xtac.targets.partitioning import Partition, has_dynamic_tensor
 from xtac.targets.placed import Placed
 from xtac.targets.target import TAKEN, Answer, Check, Resizing, SupportRule, Target, Verdict
@@ -37,6 +38,7 @@ _LONGEST_ARITHMETIC = 64
 class EthosU(Target):
     """An NPU beside a Cortex-M, with which it shares memory."""
 
+    host = HOST
     resizing = Resizing.FIXED
     rewrite_limits = LIMITS
     memory = Sram()

@@ -88,7 +88,8 @@ def test_unused_ops_count_as_taken_but_make_no_partition():
 )
 def test_arithmetic_that_only_gives_a_shape_is_dropped(case, left):
     coverage = check(CASES[case](), "ethos-u55")
-    assert sorted(finding.op for cause in coverage.causes for finding in cause.findings) == left
+    refused = (cause for cause in coverage.causes if not cause.host)
+    assert sorted(finding.op for cause in refused for finding in cause.findings) == left
     assert coverage.ops - coverage.accepted == len(left)
 
 
