@@ -1,1 +1,1 @@
-"""From the clusters of a TensorFlow program to StableHLO."""
+"""From one dialect to another: the conversion framework, and the lowerings that use it."""

@@ -23,6 +23,7 @@ from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee, Evaluator, OpFailure
 from xtac.dialects.tf.kernels.store import Variable, storing
 from xtac.dialects.tf.kernels.tensor import NotConstant, Tensor, constant
+from xtac.passes.legalize.conversion import ConversionBuilder
 from xtac.passes.legalize.emitter import emit_function
 from xtac.passes.legalize.signature import CONSTANT, REPLICAS, UPDATES, VARIABLE, has_aliases, held
 from xtac.targets.target import Answer, Target
@@ -106,7 +107,7 @@ def _traced(
         updates.extend(i for i, x in variables.items() if store[x] is not given[i])
         return [*results, *(store[variables[i]] for i in updates)]
 
-    main = emit_function("main", tensors, compute)
+    main = emit_function(ConversionBuilder(callee.function), "main", tensors, compute)
     notes: list[dict[str, Attribute]] = [
         {VARIABLE: UnitAttr()} if i in variables else {} for i in range(len(tensors))
     ]

@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.ir import Attribute, Operation, Region
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from xtac.dialects.attributes import attribute_for
 from xtac.dialects.elements import from_array
@@ -15,6 +16,7 @@ from xtac.dialects.stablehlo import StableHLO
 from xtac.dialects.stablehlo import attributes as a
 from xtac.dialects.tensors import Value, dtype_kind, tensor_type
 from xtac.dialects.tf.kernels.tensor import Body, Emitter, Tensor, emitting
+from xtac.passes.legalize.conversion import ConversionBuilder
 
 _OPS = {op.name.removeprefix("stablehlo."): op for op in StableHLO.operations}
 _DIMENSIONS: dict[str, type[a.DimensionNumbers]] = {
@@ -40,10 +42,15 @@ def _type(tensor: Tensor) -> Attribute:
     return tensor_type(dtype_kind(tensor.dtype), tensor.shape)
 
 
+def _standing_for(tensors: Sequence[Tensor], values: Sequence[Value]) -> list[Tensor]:
+    return [Tensor(x.shape, x.dtype, value) for x, value in zip(tensors, values, strict=True)]
+
+
 class _FunctionEmitter(Emitter):
-    def __init__(self) -> None:
-        self._blocks: list[Block] = []
-        self._constants: dict[Hashable, tuple[Tensor, Value]] = {}
+    def __init__(self, b: ConversionBuilder) -> None:
+        self._b = b
+        self.constants: dict[Hashable, tuple[Tensor, Operation]] = {}
+        """They go at the top, where every region can see them."""
 
     def _value(self, tensor: Tensor) -> Value:
         if tensor.value is not None:
@@ -54,23 +61,20 @@ class _FunctionEmitter(Emitter):
             tensor.dtype,
             array.tobytes() if array.size <= _LARGEST_COMPARED else id(array),
         )
-        if key not in self._constants:  # At the top, where every region can see it.
+        if key not in self.constants:
             op = _OPS["constant"].create(
                 result_types=[_type(tensor)], properties={"value": from_array(array)}
             )
-            entry = self._blocks[0]
-            entry.insert_op_before(op, entry.first_op) if entry.first_op else entry.add_op(op)
-            self._constants[key] = (tensor, op.results[0])
-        return self._constants[key][1]
+            self.constants[key] = (tensor, op)
+        return self.constants[key][1].results[0]
 
     def region(self, body: Body, terminator: type[Operation]) -> Region:
         parameters, function = body
-        block = Block(arg_types=map(_type, parameters))
-        self._blocks.append(block)
-        pairs = zip(parameters, block.args, strict=True)
-        results = function(*(Tensor(x.shape, x.dtype, argument) for x, argument in pairs))
-        block.add_op(terminator.create(operands=[self._value(x) for x in results]))
-        return Region(self._blocks.pop())
+
+        def build(*arguments: Value) -> list[Value]:
+            return [*map(self._value, function(*_standing_for(parameters, arguments)))]
+
+        return self._b.new_region(map(_type, parameters), build, terminator)
 
     def emit(
         self,
@@ -88,19 +92,21 @@ class _FunctionEmitter(Emitter):
             attributes={key: _attribute(name, value) for key, value in attributes.items()},
             regions=[self.region(body, _OPS["return"]) for body in regions],
         )
-        self._blocks[-1].add_op(op)
-        return [
-            Tensor(x.shape, x.dtype, value) for x, value in zip(results, op.results, strict=True)
-        ]
+        return _standing_for(results, self._b.insert(op))
 
 
 def emit_function(
-    name: str, parameters: Sequence[Tensor], compute: Callable[..., Sequence[Tensor]]
+    b: ConversionBuilder,
+    name: str,
+    parameters: Sequence[Tensor],
+    compute: Callable[..., Sequence[Tensor]],
 ) -> FuncOp:
     """Return `compute`, for tensors of the types of `parameters`, as a StableHLO function."""
-    emitter = _FunctionEmitter()
+    emitter = _FunctionEmitter(b)
     with emitting(emitter):
         body = emitter.region((parameters, compute), ReturnOp)
+    constants = [op for _, op in reversed(emitter.constants.values())]
+    Rewriter.insert_op(constants, InsertPoint.at_start(body.block))
     for op in list(body.walk(reverse=True)):  # No op has an effect beyond its results.
         if op.parent and op.results and all(result.first_use is None for result in op.results):
             op.detach()

@@ -1,4 +1,7 @@
-"""Giving each launch of a lowered program its StableHLO."""
+"""Giving each launch of a lowered program its StableHLO, by a partial conversion.
+
+One pattern takes a whole cluster, since shapes, constants and variables flow forwards through it.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,25 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
-from xtac.dialects.semantics import Unknown
+from xtac.dialects.construction import clone_op
 from xtac.dialects.tf.kernels.collectives import current_replica
 from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee
 from xtac.dialects.tf.kernels.store import Store, Variable, current_store, storing
 from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.legalize.cluster import NeedsValues, legalize
+from xtac.passes.legalize.conversion import (
+    Conversion,
+    ConversionBuilder,
+    Declined,
+    Outcome,
+    pattern,
+)
 from xtac.passes.legalize.place import refuse
 from xtac.passes.legalize.signature import CLUSTER, entry_of, read_callee
 from xtac.passes.legalize.survey import UNSURE, Survey
+
+_NOT_YET = "this cluster's shapes are not static, so it is legalized when it runs"
 
 
 @dataclass(frozen=True)
@@ -57,26 +69,40 @@ class LegalizeToStablehlo(Pass):
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         survey = _Launches(ctx, module)
         survey.walk(entry_of(module))
-        count = sum(isinstance(op, ModuleOp) for op in module.ops)
-        for op, found in survey.launches.items():
-            if CLUSTER in op.attributes:
-                continue
-            name, target = f"cluster_{count}", ctx.targets[self.target]
+        launches = {op: x for op, x in survey.launches.items() if CLUSTER not in op.attributes}
+        clusters: dict[Operation, tuple[Operation, ModuleOp]] = {}
+
+        @pattern(Operation)
+        def launch_runs_stablehlo(op: Operation, b: ConversionBuilder) -> Outcome:
+            found, target = launches[op], ctx.targets[self.target]
             try:
                 if any(x is UNSURE for x in found.arguments):
                     raise NeedsValues
                 with storing(found.store):
-                    cluster = legalize(found.callee, found.arguments, found.replicas, target, name)
+                    cluster = legalize(found.callee, found.arguments, found.replicas, target, "")
             except NeedsValues:
-                message = "this cluster's shapes are not static, so it is legalized when it runs"
-                ctx.emit("remark", message, op)
-                continue
-            except (Unknown, ValueError) as reason:
-                refuse(op, "the whole cluster can be legalized", str(reason))
-                ctx.emit("remark", f"this cluster stays on the host: {reason}", op)
-                ctx.count("refused")
-                continue
+                return Declined(_NOT_YET)
+            except ValueError as error:
+                return Declined(str(error))
+            clusters[op] = (new := clone_op(op)), cluster
+            return b.insert(new)
+
+        legal = [lambda op: op not in launches]
+        for left in Conversion("StableHLO", legal, [launch_runs_stablehlo]).apply_partially(module):
+            _report(ctx, left.op, left.tried[-1][1])
+        first = sum(isinstance(op, ModuleOp) for op in module.ops)
+        in_order = (clusters[op] for op in launches if op in clusters)
+        for number, (launch, cluster) in enumerate(in_order, first):
+            name = StringAttr(f"cluster_{number}")
+            launch.attributes[CLUSTER] = cluster.properties["sym_name"] = name
             module.body.block.add_op(cluster)
-            op.attributes[CLUSTER] = StringAttr(name)
             ctx.count("legalized")
-            count += 1
+
+
+def _report(ctx: PassContext, launch: Operation, reason: str) -> None:
+    if reason == _NOT_YET:
+        ctx.emit("remark", reason, launch)
+        return
+    refuse(launch, "the whole cluster can be legalized", reason)
+    ctx.emit("remark", f"this cluster stays on the host: {reason}", launch)
+    ctx.count("refused")

@@ -12,7 +12,7 @@ from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import clone_op, ops_in
 from xtac.dialects.tensors import Value
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.legalize.conversion.types import Bridge, TypeConverter, unbridged
+from xtac.passes.legalize.conversion.types import SAME_TYPES, Bridge, TypeConverter, unbridged
 
 
 def captured_by(op: Operation) -> list[Value]:
@@ -38,7 +38,7 @@ class ConversionBuilder(Builder):
     converted in turn; if it cannot be, the pattern has declined.
     """
 
-    def __init__(self, op: Operation, types: TypeConverter) -> None:
+    def __init__(self, op: Operation, types: TypeConverter = SAME_TYPES) -> None:
         super().__init__(lambda new: Rewriter.insert_op(new, self._point), op.location)
         self._point, self._types = InsertPoint.before(op), types
         self.copied: list[Block] = []

@@ -17,7 +17,7 @@ from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.framework.rule import Rule
 from xtac.passes.legalize.conversion.patterns import Left, Pattern, is_one_of
 from xtac.passes.legalize.conversion.signatures import convert_signatures
-from xtac.passes.legalize.conversion.types import TypeConverter
+from xtac.passes.legalize.conversion.types import SAME_TYPES, TypeConverter
 from xtac.passes.legalize.conversion.walk import Walk, materialize
 
 Legality: TypeAlias = OpKey | Callable[[Operation], object]
@@ -44,7 +44,7 @@ class Conversion:
     name: str
     legal: Sequence[Legality]
     patterns: Sequence[Pattern | Rule]
-    types: TypeConverter = field(default_factory=TypeConverter)
+    types: TypeConverter = SAME_TYPES
     illegal: Sequence[Legality] = ()
     _by_op: dict[str, list[Pattern | Rule]] = field(default_factory=dict, init=False, repr=False)
 

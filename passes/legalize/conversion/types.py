@@ -58,6 +58,9 @@ class TypeConverter:
         return found
 
 
+SAME_TYPES = TypeConverter()
+
+
 def storage_type(type: Attribute) -> Attribute:
     """Return a quantized tensor's type as that of its integers, and any other type as it is."""
     found = type_facts(type)
