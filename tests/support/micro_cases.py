@@ -1,20 +1,27 @@
 """For each rule of the micro target, a small model that breaks it and one that keeps it."""
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr
+from flatbuffers import flexbuffers
+from xdsl.dialects.builtin import IntegerAttr, StringAttr
 
 from support import recurrent
 from support.gpu_cases import c, composite, graph, one, x
 from support.graphs import build, quantized, tensor
 from support.micro_forms import ELEMENTS, forms, layer
+from support.rules import REGISTRY
 from support.xnnpack_cases import sparse
+from xtac.compiler.driver.tac_pipeline import TacPipeline
 from xtac.dialects import tfl
 from xtac.dialects.constants import WEIGHTS_OUTSIDE
+from xtac.dialects.tensors import tensor_type
+from xtac.dialects.tfl.attributes import ConstBytesAttr
+from xtac.dialects.tfl.detection import POST_PROCESS
 
 Q, UNSIGNED, WIDE = (ELEMENTS[name] for name in ("q8", "qu8", "q16"))
 OTHER = quantized(0.05, -7)
 BY_ROW = quantized([0.01, 0.02, 0.03, 0.04], axis=0)
 NARROW, NARROW_BY_ROW = quantized(0.01, bits=4), quantized([0.01, 0.02, 0.03, 0.04], 0, 4, axis=0)
+DETECTIONS = (1, 3, 4), (1, 3), (1, 3), (1,)
 LSTM = tfl.UnidirectionalSequenceLSTMOp
 
 
@@ -41,8 +48,15 @@ def outside(is_outside):
     return module
 
 
-def longs(b, values):
-    return b.constant(np.array(values, np.int64))
+def clamped_place(b, v):
+    place = b.op(tfl.ArgMaxOp, v, b.ints(1), element="int64", output_type="INT64")
+    return b.op(
+        tfl.GatherOp, b.constant([1.0, 2.0]), b.op(tfl.MinimumOp, place, b.constant(1, "int64"))
+    )
+
+
+def joined(shape):
+    return one(tfl.ConcatenationOp, x(-1, 4), c(1, 4), shapes=[shape])
 
 
 def resized(b, v, like):
@@ -59,6 +73,25 @@ def with_result(shape):
 
 def length_of(array):
     return build(lambda b: b.op(tfl.ShapeOp, b.constant(array), element="int32", out_type="INT32"))
+
+
+def detector(element, shapes=(None,) * 4):
+    options = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 2}
+    options |= {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.5}
+    options |= {f"{axis}_scale": 10.0 for axis in "xyhw"}
+    properties = {
+        "custom_code": StringAttr(POST_PROCESS),
+        "custom_option": ConstBytesAttr(bytes(flexbuffers.Dumps(options))),
+    }
+
+    def body(b, boxes, scores):
+        anchors = b.real_constant(np.linspace(0.1, 2, 24).reshape(6, 4), boxes)
+        types = [tensor_type("float32", shape) for shape in shapes]
+        operands = boxes, scores, anchors
+        op = tfl.CustomOp.create(operands=operands, result_types=types, properties=properties)
+        return list(b.insert(op))
+
+    return graph(body, x(1, 6, 4, of=element), x(1, 6, 3, of=element))
 
 
 def strided(**options):
@@ -94,13 +127,13 @@ def cases():
         "data_has_a_kernel": pair(lambda e: form(tfl.GatherOp, e), WIDE, Q),
         "weights_suit_the_data": pair(lambda e: layer(fc, Q, e), NARROW_BY_ROW, NARROW),
         "layer_keeps_its_type": pair(factors, quantized(0.01), WIDE),
-        "weights_are_symmetric": pair(lambda e: layer(fc, Q, e), quantized(0.01, 5), BY_ROW),
+        "table_is_symmetric": pair(looked_up, quantized(0.01, 5), quantized(0.01)),
         "slopes_are_narrow": pair(
             lambda e: one(tfl.PReluOp, x(4, of=WIDE), c(4, of=e)), WIDE, quantized(0.01)
         ),
         "narrow_sums_are_quantized": pair(lambda e: form(tfl.AddOp, e), "int16", WIDE),
         "conversion_exists": pair(lambda e: one(tfl.QuantizeOp, x(4), element=e), UNSIGNED, Q),
-        "cast_makes_a_number": pair(lambda e: one(tfl.CastOp, x(4), element=e), "bool", "int16"),
+        "cast_makes_a_number": pair(lambda e: one(tfl.CastOp, x(4), element=e), "uint8", "bool"),
         "counts_in_int32": pair(
             lambda e: one(tfl.ArgMaxOp, x(2, 4), 1, element=e, output_type=e.upper()),
             *("int64", "int32"),
@@ -108,7 +141,10 @@ def cases():
         "indexes_in_int32": pair(lambda e: one(tfl.GatherOp, x(4), x(3, of=e)), "int64", "int32"),
         "index_is_short": pair(deep, 6, 5),
         "sizes_are_constant": (graph(resized, x(1, 2, 3, 2), x(4, 6)), plain),
-        "shapes_are_stored": pair(with_result, (-1, 4), (2, 4)),
+        "reshape_keeps_its_size": pair(with_result, (-1, 4), (2, 4)),
+        "detects_in_floats": pair(lambda e: detector(e, DETECTIONS), UNSIGNED, "float32"),
+        "longs_are_given": (graph(clamped_place, x(2, 4)), form(tfl.MaximumOp, "int64")),
+        "shapes_are_stored": pair(joined, (-1, 4), (2, 4)),
         "rank_fits": pair(lambda rank: form(tfl.StridedSliceOp, rank=rank), 5, 4),
         "joins_few": pair(lambda n: one(tfl.ConcatenationOp, *[x(2)] * n), 11, 10),
         "has_no_activation": pair(
@@ -140,3 +176,11 @@ def cases():
         ),
         "lstm_is_usual": pair(lambda w: recurrent.layer(LSTM, weights=w), "int8", "float32"),
     }
+
+
+def fit(module, target="micro", **options):
+    """Compile `module` in place, and return it."""
+    pipeline, ctx = TacPipeline(target, **options).suited_to(module), REGISTRY.context()
+    pipeline.manager(REGISTRY).run(ctx, module)
+    assert not any("rolled back" in found.message for found in ctx.diagnostics), ctx.diagnostics
+    return module

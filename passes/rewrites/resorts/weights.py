@@ -16,7 +16,7 @@ from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.detection import POST_PROCESS
 from xtac.dialects.tfl.numerics import scale_and_zero
 from xtac.dialects.tfl.quantization import require_symmetric
-from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
+from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.reasoning.integer_layers import element, has_one_scale
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape
 
@@ -32,9 +32,18 @@ def halves_are_floats(op: tfl.DequantizeOp, b: Builder) -> Value | Declined:
     return b.constant(stored, "float32")
 
 
-@rewrite(tfl.Convolution, tfl.FullyConnectedOp, use=Use.RESORT)
-def sparse_weights_are_dense(op: tfl.Convolution | tfl.FullyConnectedOp, b: Builder) -> Outcome:
-    """layer(x, sparse w) = layer(x, densify(w))"""
+@rewrite(tfl.FullyConnectedOp, use=Use.RESORT, kind=Kind.CONDITIONAL)
+def sparse_weights_are_dense(op: tfl.FullyConnectedOp, b: Builder) -> Outcome:
+    """fully_connected(x, sparse w) = fully_connected(x, densify(w)), for a finite x"""
+    reals = b.range(op.input)
+    if tfl.sparse_constant(op.filter) and (reals.nan or reals.magnitude == math.inf):
+        return Declined(f"a weight of 0 would spread an infinity or NaN{STATE_IT}")
+    return sparse_weights_are_nearly_dense(op, b)
+
+
+@rewrite(tfl.FullyConnectedOp, use=Use.RESORT, inexact=True)
+def sparse_weights_are_nearly_dense(op: tfl.FullyConnectedOp, b: Builder) -> Outcome:
+    """fully_connected(x, sparse w) = fully_connected(x, densify(w)), but where x is not finite"""
     if not tfl.sparse_constant(op.filter):
         return Declined("the weights are not sparse")
     dense = b.op(tfl.DensifyOp, op.filter)
