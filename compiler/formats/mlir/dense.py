@@ -33,6 +33,10 @@ _FLAT_LIST = re.compile(r"\[[\w.+-]++(?:, [\w.+-]++)*+\]", re.ASCII)
 _FLOAT = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
 
 
+INT48 = IntegerType(48)
+"""TOSA's sums of 16-bit layers. MLIR's raw data has 6 bytes for each, and xDSL's has 8."""
+
+
 def is_supported(type: Attribute) -> bool:
     found = type_facts(type)
     return found.is_static and found.kind in KINDS and not found.quantization
@@ -61,6 +65,15 @@ def parse_dense(literal: str, type: Attribute) -> Elements:
         found.element.element_type if isinstance(found.element, ComplexType) else found.element
     )
     return from_raw(_encode(words, element, type_facts(element).kind), type)
+
+
+def parse_raw_int48(literal: str, type: Attribute) -> Elements:
+    data, size = bytes.fromhex(literal.strip()[3:-1]), type_facts(type).size
+    if len(data) not in (6, 6 * size):
+        raise ValueError(f"the literal has {len(data)} bytes, which do not fit {type}")
+    _check_size(type_facts(type), 8)
+    high = np.pad(np.frombuffer(data, np.uint8).reshape(-1, 6), ((0, 0), (2, 0))).view("<i8")
+    return dense(type, np.resize(high >> 16, size).tobytes())
 
 
 def from_raw(data: bytes, type: Attribute) -> Elements:
@@ -165,6 +178,9 @@ def _integer(word: str, element: IntegerType | IndexType) -> int:
 def format_dense(elements: Elements) -> str | None:
     """Return the text between the angle brackets, or None if no literal holds the same bytes."""
     found = type_facts(elements.type)
+    if found.element == INT48 and found.size > _MOST_LISTED:
+        wide = np.frombuffer(elements.data.data, np.uint8).reshape(-1, 8)
+        return None if (wide == wide[0]).all() else _hex(np.ascontiguousarray(wide[:, :6]))
     if not is_supported(elements.type) or found.kind in ("resource", "variant"):
         return None
     array = to_array(elements)

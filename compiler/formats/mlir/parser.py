@@ -275,11 +275,12 @@ class MlirParser(Parser):
         self._resume_from(literal.end())
         self.parse_punctuation(":", " after a dense literal")
         type = self.parse_type()
-        if not dense.is_supported(type):
+        is_raw48 = type_facts(type).element == dense.INT48 and literal[1].lstrip().startswith('"0x')
+        if not (dense.is_supported(type) or is_raw48):
             self._resume_from(start)
             return super()._parse_builtin_dense_attr()
         try:
-            elements = dense.parse_dense(literal[1], type)
+            elements = (dense.parse_raw_int48 if is_raw48 else dense.parse_dense)(literal[1], type)
         except ValueError as error:
             self.raise_error(str(error), start)
         self._expansion += max(len(elements.data.data) - len(literal[1]), 0)
