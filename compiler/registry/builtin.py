@@ -30,6 +30,7 @@ DIALECTS = {
     "tf_executor": "dialects.tf_executor:TfExecutor",
     "tf_type": "dialects.tf_type:TfType",
     "tfl": "dialects.tfl:TFL",
+    "tosa": "dialects.tosa:TOSA",
 }
 
 PASSES = {
