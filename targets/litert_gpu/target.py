@@ -16,6 +16,7 @@ from xtac.dialects.rewrite_limits import RewriteLimits
 from xtac.dialects.stablehlo import CompositeOp
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import Value
+from xtac.dialects.tfl.bodies import functions_run_by
 from xtac.targets.costs import Costs
 from xtac.targets.litert_gpu.operands import PRECISION, is_half_weight
 from xtac.targets.litert_gpu.repeats import Repeats
@@ -60,7 +61,8 @@ class LiteRTGpu(Target):
         """Count over all subgraphs.
 
         The decomposition of a composite is skipped if the GPU runs the composite. If the CPU
-        does, the decomposition is handed over three times while the model loads.
+        does, the decomposition is handed over three times while the model loads. So is a branch,
+        and each part of a loop twice. Nested ones are handed over more often than is counted here.
         """
         if main.obstacles:
             return 0
@@ -76,6 +78,8 @@ class LiteRTGpu(Target):
                 for op in ops:
                     if isinstance(op, CompositeOp):
                         times[op.decomposition] = 0 if partitions and op in partitions[0] else 3
+                    for callee in functions_run_by(op):
+                        times[callee.sym_name.data] = 2 if isinstance(op, tfl.WhileOp) else 3
         return count
 
     def op_cost(self, op: Operation) -> float:

@@ -7,22 +7,21 @@ from support.gpu_judge import judge_all
 from support.graphs import build, tensor, to_tflite
 from support.reference import SHARED
 from xtac.compiler import check, compile, load
+from xtac.compiler.report.json_report import check_report
 from xtac.dialects import tfl
 
 pytestmark = pytest.mark.conformance
 
-NAMES = ["refusals/gpu_while_lstm", "refusals/gpu_while_gru", "refusals/gpu_if"]
-NAMES += [
-    "refusals/gpu_unranked_upsample",
-    "reported/gpu_while_grows",
-    "models/generated/lstm_while",
-]
+NAMES = """refusals/gpu_while_lstm refusals/gpu_while_gru refusals/gpu_if reported/gpu_while_grows
+    refusals/gpu_unranked_upsample reported/flex_tensor_list models/generated/lstm_while"""
 
 
 def assert_predicted(path, real):
-    main = next(iter(check(path, "gpu").subgraphs.values()))
-    stops_loading = any(cause.stops_loading for cause in main.causes)
-    assert (stops_loading, main.accepted) == ("error" in real, real.get("accepted", 0)), path
+    coverage = check(path, "gpu")
+    stops_loading = any(cause.stops_loading for cause in coverage.causes)
+    report = check_report(coverage)
+    predicted = stops_loading, report["accepted"], report["partitions"]
+    assert predicted == ("error" in real, real.get("accepted", 0), real.get("partitions", 0)), path
 
 
 def assert_cured(paths, folder, **options):
@@ -40,7 +39,7 @@ def assert_cured(paths, folder, **options):
 
 @pytest.mark.slow
 def test_each_becomes_whole_and_is_predicted(tmp_path):
-    paths = [SHARED / f"{name}.tflite" for name in NAMES]
+    paths = [SHARED / f"{name}.tflite" for name in NAMES.split()]
     assert_cured(paths, tmp_path)
 
 
