@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, OpResult
+from xdsl.ir import Operation, OpResult, SSAValues
 
 from xtac.dialects.constants import is_mutable, is_tensor_source
-from xtac.dialects.construction import clone_op, set_operand
+from xtac.dialects.construction import clone_op, ops_in, set_operand
 from xtac.dialects.notes import ENTRY_FUNCTION
+from xtac.dialects.symbols import callee_of, functions_of
 from xtac.dialects.tensors import Value, bits, facts
 from xtac.passes.legalize.conversion import storage_type
 
@@ -27,7 +28,7 @@ def comparable(function: FuncOp, replacements: Mapping[Value, Value]) -> dict[Va
             continue
         is_plain = held.shape is not None and bits(held.kind) >= 8 and not is_mutable(old)
         is_alike = new.type in (old.type, storage_type(old.type))
-        if is_plain and is_alike and _holder(new) == function.sym_name:
+        if is_plain and is_alike and isinstance(new.op.parent_op(), FuncOp):
             if (room := room - held.byte_size) < 0:
                 break
             found[old] = new
@@ -35,28 +36,39 @@ def comparable(function: FuncOp, replacements: Mapping[Value, Value]) -> dict[Va
     return found
 
 
-def _holder(value: OpResult) -> object:
-    function = value.op.parent_op()
-    return function.sym_name if isinstance(function, FuncOp) else None
-
-
-def cut_at(module: ModuleOp, values: Sequence[Value]) -> tuple[ModuleOp, FuncOp]:
-    """Return a copy of the module and of the function that has `values`, which gives just those.
+def cut_at(module: ModuleOp, function: FuncOp, values: Sequence[Value]) -> tuple[ModuleOp, FuncOp]:
+    """Return copies in which `function` gives just `values`, which it or its partitions compute.
 
     It also takes each as a further argument, which the readers of that value read in its place.
     """
     twins: dict[Value, Value] = {}
     copy = clone_op(module, twins)
-    block = twins[values[0]].owner.parent
-    assert isinstance(block, Block) and block.last_op is not None
+    main = functions_of(copy)[function.sym_name.data]
+    calls = {callee_of(op): op for op in main.body.ops}
+    outputs = []
     for x in (twins[value] for value in values):
-        argument = block.insert_arg(x.type, len(block.args))
+        holder = x.owner.parent_op()
+        assert isinstance(holder, FuncOp)
+        argument = _further_argument(holder, x)
         for use in list(x.uses):
             set_operand(use.operation, use.index, argument)
-    block.last_op.operands = [twins[value] for value in values]
-    function = block.parent_op()
-    assert isinstance(function, FuncOp)
-    function.update_function_type()
-    function.arg_attrs = function.res_attrs = None
-    function.attributes.pop(ENTRY_FUNCTION, None)
-    return copy, function
+        if holder is not main:
+            call, end = calls[holder.sym_name.data], _end(holder)
+            end.operands = [*end.operands, x]
+            call.operands = [*call.operands, _further_argument(main, x)]
+            call.results = SSAValues([*call.results, OpResult(x.type, call, len(call.results))])
+            holder.update_function_type()
+        outputs.append(x if holder is main else call.results[-1])
+    _end(main).operands = outputs
+    main.update_function_type()
+    main.arg_attrs = main.res_attrs = None
+    main.attributes.pop(ENTRY_FUNCTION, None)
+    return copy, main
+
+
+def _further_argument(function: FuncOp, like: Value) -> Value:
+    return function.body.block.insert_arg(like.type, len(function.args))
+
+
+def _end(function: FuncOp) -> Operation:
+    return ops_in(function.body.block)[-1]

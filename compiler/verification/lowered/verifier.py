@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from xtac.compiler.formats.tflite import keys
@@ -152,12 +153,10 @@ class LoweredVerifier:
             raise _Differs(f"{entry} has other numbers of inputs and outputs")
         calls = [_arguments(entry, trial.call) for trial in trials]
         results, before = self._machine.run(lowered.module, function, calls), len(self._errors)
-        by_steps = partial(self._check_steps, lowered, entry, calls[0])
+        by_steps = partial(self._check_steps, lowered, entry, function, calls[0])
         try:
             for trial, got in zip(trials, results, strict=True):
-                self._rule(
-                    trial, {name: got[port.position] for name, port in entry.outputs.items()}
-                )
+                self._rule(trial, {name: got[x.position] for name, x in entry.outputs.items()})
         except _Differs as differs:
             try:
                 by_steps(is_wrong=True)
@@ -224,7 +223,13 @@ class LoweredVerifier:
         return [self._file(doubts.nudged(module, errors, sign)) for sign in (1, -1) if errors]
 
     def _check_steps(
-        self, lowered: Lowered, entry: Entry, arguments: Sequence[Array], *, is_wrong: bool
+        self,
+        lowered: Lowered,
+        entry: Entry,
+        function: FuncOp,
+        arguments: Sequence[Array],
+        *,
+        is_wrong: bool,
     ) -> None:
         """Raise `_Differs` for the first op that is clearly wrong on LiteRT's own operands."""
         if not (pairs := steps.comparable(entry.function, lowered.replacements)):
@@ -241,13 +246,14 @@ class LoweredVerifier:
             outcome = self._run(self._file(model), self._fitted.runner or REFERENCE_KERNELS, call)
             wanted = [*outcome.results[0].values()] if outcome.results else []
             if wanted:
-                cut = steps.cut_at(lowered.module, [*pairs.values()])
+                cut = steps.cut_at(lowered.module, function, [*pairs.values()])
                 (got,) = self._machine.run(*cut, [[*arguments, *wanted]])
         limit = 0 if is_wrong else max(self._share, tolerance.FLOAT_AFTER_QUANTIZED)
         for old, a, b in zip(pairs, wanted, got, strict=False) if got else ():
             found, op = _deviation(a, b, self._share), old.owner
-            is_finite = a.dtype.kind != "f" or np.isfinite(doubts.unclamped(a)).all()
-            if found.excess and found.error > limit and is_finite and isinstance(op, Operation):
+            if a.dtype.kind == "f" and not np.isfinite(doubts.unclamped(a)).all():
+                break  # What LiteRT makes of this tensor is no standard.
+            if found.excess and found.error > limit and isinstance(op, Operation):
                 what = f"{builtin_name(op)} '{op_label(op)}'"
                 raise _Differs(f"on LiteRT's own operands, {what} {found.excess}")
             self._steps += 1
