@@ -13,6 +13,8 @@ from xtac.dialects.construction import operands_of
 from xtac.dialects.rewrite_limits import RewriteLimits
 from xtac.dialects.tensors import facts
 from xtac.targets.costs import Costs
+from xtac.targets.ethos_u.hardware import ACCELERATORS, DEFAULT_MACS, Npu
+from xtac.targets.ethos_u.lowering import cycles_of
 from xtac.targets.ethos_u.operands import is_stored
 from xtac.targets.ethos_u.schedule import Schedule
 from xtac.targets.ethos_u.sram import Sram
@@ -32,6 +34,8 @@ LIMITS = RewriteLimits(
 
 _FLOAT_SLOWDOWN = 3.0
 """The host has vector kernels for integers, and reference loops for the rest."""
+_PER_BILINEAR_ELEMENT = 0.1
+"""An estimate of 40 cycles: the host's only kernel takes eight 64-bit products for an element."""
 _LONGEST_ARITHMETIC = 64
 
 
@@ -41,22 +45,31 @@ class EthosU(Target):
     host = HOST
     resizing = Resizing.FIXED
     rewrite_limits = LIMITS
-    memory = Sram()
 
-    def __init__(self, name: str, description: str, *, lanes: int, mhz: int, bus: int) -> None:
-        """`lanes` is in multiplies a cycle and `bus` in bytes a cycle. Half of each is assumed."""
-        costs = Costs(
+    def __init__(self, name: str, npu: Npu) -> None:
+        super().__init__(name, "", stack="Vela 5.2.0", device="NPU", host_costs=CORTEX_M)
+        self._configure(npu)
+        self.checked_first: list[SupportRule] = []
+        """The rules that stop Vela even for an op that it would have left to the host."""
+
+    def _configure(self, npu: Npu) -> None:
+        """`costs` is for rough work, at half of the peak rates. `op_cost` follows Vela."""
+        accelerator, mhz = npu.accelerator, npu.system.mhz
+        self.npu, self.memory = npu, Sram(npu, self.verdict)
+        self.description = f"Arm Ethos-{accelerator.family.upper()} with {accelerator.macs} MACs"
+        self.costs = Costs(
             per_op=500 / mhz,
-            per_multiply=2 / (lanes * mhz),
-            per_byte=2 / (bus * mhz),
+            per_multiply=2 / (accelerator.macs * mhz),
+            per_byte=2 / (npu.system.sram.bytes_a_cycle * mhz),
             per_partition=50.0,
             per_transferred_byte=2.5e-4,  # Nothing is copied, but the host's cache is flushed.
         )
-        super().__init__(
-            name, description, stack="Vela 5.2.0", device="NPU", costs=costs, host_costs=CORTEX_M
-        )
-        self.checked_first: list[SupportRule] = []
-        """The rules that stop Vela even for an op that it would have left to the host."""
+
+    def configured(self, name: str, npu: Npu) -> EthosU:
+        """Return the target with these rules for another NPU of its family."""
+        other = self.changed(name=name)
+        other._configure(npu)
+        return other
 
     def verdict(self, op: Operation) -> Verdict:
         if type(op) is tfl.CustomOp and op.custom_code == "ethos-u":
@@ -91,11 +104,16 @@ class EthosU(Target):
         return len(placement.hazards), calls, placement.cost
 
     def op_cost(self, op: Operation) -> float:
-        return 0.0 if isinstance(op, tfl.Reshaping) else super().op_cost(op)
+        if type(op) is tfl.CustomOp:
+            return super().op_cost(op)
+        return cycles_of(op, self.npu, self.verdict) / self.npu.system.mhz
 
     def host_cost(self, op: Operation) -> float:
         is_float = bool(op.results) and facts(op.results[0]).kind.startswith("float")
-        return super().host_cost(op) * (_FLOAT_SLOWDOWN if is_float else 1.0)
+        cost = super().host_cost(op) * (_FLOAT_SLOWDOWN if is_float else 1.0)
+        if isinstance(op, tfl.ResizeBilinearOp):
+            return max(cost, _PER_BILINEAR_ELEMENT * facts(op.output).size)
+        return cost
 
 
 def _computes_lengths(op: Operation) -> bool:
@@ -113,9 +131,11 @@ def _computes_lengths(op: Operation) -> bool:
     return any(isinstance(source, tfl.ShapeQuery) for source in pending)
 
 
-U55 = EthosU("ethos-u55", "Arm Ethos-U55 with 256 MACs", lanes=256, mhz=500, bus=8)
-U65 = EthosU("ethos-u65", "Arm Ethos-U65 with 256 MACs", lanes=256, mhz=1000, bus=16)
-U85 = EthosU("ethos-u85", "Arm Ethos-U85 with 256 MACs", lanes=256, mhz=1000, bus=32)
+U55, U65, U85 = (
+    EthosU(f"ethos-{accelerator.family}", Npu.usual(accelerator))
+    for accelerator in ACCELERATORS
+    if accelerator.macs == DEFAULT_MACS
+)
 
 BEFORE_U85 = (U55, U65)
 

@@ -8,25 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, OpResult
+from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_ints
 from xtac.dialects.construction import operands_of
 from xtac.dialects.tensors import Value, facts
+from xtac.targets.ethos_u.layout import JOINS, SLICES, Layout, is_reshape
 from xtac.targets.ethos_u.operands import data_operands, is_stored, shape_of
 from xtac.targets.partitioning import Partition, used_values
 from xtac.targets.target import Answer, Verdict
 
-_SLICES = (tfl.SliceOp, tfl.StridedSliceOp, tfl.SplitOp, tfl.SplitVOp, tfl.UnpackOp)
-_CANNOT_READ_A_SLICE = (
-    *(tfl.TileOp, tfl.TransposeOp, tfl.GatherOp, tfl.ScatterNdOp, tfl.AssignVariableOp),
-    *_SLICES,
-)
 _SIZED_BY_RESULT = (tfl.Reshaping, tfl.Resize)
-_CANNOT_WRITE_A_SLICE = (tfl.Movement, tfl.ReadVariableOp)
 
 
 @dataclass(eq=False, slots=True)
@@ -36,6 +31,8 @@ class _Node:
     reads: list[_Node] = field(default_factory=list)
     is_last: bool = False
     """Whether all of its results leave the model, with no other reader."""
+    copies: tuple[Operation, Value] | None = None
+    """For a node that moves one tensor: the op that needs that, and the tensor."""
 
 
 class Schedule:
@@ -51,6 +48,8 @@ class Schedule:
         self._outputs = set(outputs)
         self._live = _leading_to(outputs, verdicts)
         self._host = {op for op in self._live if verdicts[op].answer is Answer.REFUSES}
+        self.layout = Layout(self._host.__contains__, self._live.__contains__)
+        self._function, self._ops, self._results = function, list(verdicts), outputs
         self._writer: dict[Value, _Node] = {}
         self._before_copy: dict[Value, list[_Node]] = {}
         self._skipped: dict[Value, Value] = {}
@@ -58,8 +57,18 @@ class Schedule:
         self._place: dict[object, int] = {}
         self.partition_count = 0
         if len(self._host) < len(self._live) or _has_bool((*function.args, *outputs)):
-            self._number(_gather_host_nodes(_depth_first(self._lower(function, verdicts, outputs))))
+            self._number(self._nodes)
         self.groups = self._groups([op for op in verdicts if op not in self._host])
+
+    @cached_property
+    def _nodes(self) -> list[_Node]:
+        roots = self._lower(self._function, self._ops, self._results)
+        return _gather_host_nodes(_depth_first(roots))
+
+    def order(self) -> list[tuple[Operation, Value | None]]:
+        """Return the ops as they run. One that copies recurs with each tensor that it copies."""
+        found = (node.copies or (node.op and (node.op, None)) for node in self._nodes)
+        return [pair for pair in found if pair]
 
     def _lower(
         self, function: FuncOp, ops: Iterable[Operation], outputs: Sequence[Value]
@@ -71,7 +80,7 @@ class Schedule:
             self._copy_for_reshapes(argument)
         effects = []
         for op in filter(self._live.__contains__, ops):
-            if _is_reshape(op) and is_stored(op.operands[0]):
+            if is_reshape(op) and is_stored(op.operands[0]):
                 self._copy_for_reshapes(op.operands[0])
             node = self._lower_op(op)
             for result in op.results:
@@ -88,26 +97,32 @@ class Schedule:
     def _lower_op(self, op: Operation) -> _Node | None:
         reads = self._writers(_read_by(op, op not in self._host))
         if op in self._host:
-            is_last = all(x in self._outputs and not self._readers(x) for x in op.results)
+            is_last = all(x in self._outputs and not self.layout.readers(x) for x in op.results)
             node = _Node(op, False, reads, is_last)
         elif isinstance(op, tfl.VarHandleOp):
             return None
-        elif isinstance(op, tfl.SpaceToBatchNdOp | tfl.BatchToSpaceNdOp) or _is_reshape(op):
+        elif isinstance(op, tfl.SpaceToBatchNdOp | tfl.BatchToSpaceNdOp) or is_reshape(op):
             self._skip(op.results[0], op.operands[0])
             return None
-        elif isinstance(op, _SLICES):
+        elif isinstance(op, SLICES):
             for result in op.results:
-                if self._is_read_in_place(result):
+                if self.layout.is_read_in_place(result):
                     self._skip(result, data_operands(op)[0])
                 else:
-                    self._writer[result] = _Node(op, True, reads)
+                    self._writer[result] = _Node(op, True, reads, copies=(op, result))
             return None
-        elif isinstance(op, tfl.ConcatenationOp | tfl.PackOp):
-            direct = [x for x in op.values if self._is_written_in_place(x, op)]
-            copied = self._writers(x for x in op.values if x not in direct)
-            node = _Node(op, True, _copies(copied) + self._writers(reversed(direct)))
+        elif isinstance(op, JOINS):
+            direct = [x for x in op.values if self.layout.is_written_in_place(x)]
+            copies = [
+                _Node(None, True, [source], copies=(op, x))
+                for x in op.values
+                if x not in direct
+                for source in self._writers([x])
+            ]
+            node = _Node(op, True, copies + self._writers(reversed(direct)))
         elif isinstance(op, tfl.SquaredDifferenceOp):
-            node = _Node(op, True, _copies(reads))  # It rescales each operand first.
+            # It rescales each operand first.
+            node = _Node(op, True, [_Node(None, True, [source]) for source in reads])
         else:
             node = _Node(op, True, reads)
         for result in op.results:
@@ -116,19 +131,21 @@ class Schedule:
 
     def _copy_for_reshapes(self, x: Value) -> None:
         """A reshape is free unless both of its shapes must exist. All readers then use a copy."""
-        readers = self._readers(x)
+        readers = self.layout.readers(x)
         source, writer = self._skipped.get(x, x), self._writer.get(x)
         is_fixed = writer is None or not writer.on_npu or source in self._outputs
         for op in readers:
-            if op in self._host or not _is_reshape(op) or op.operands[0] is not x:
+            if op in self._host or not is_reshape(op) or op.operands[0] is not x:
                 continue
             result = op.results[0]
-            is_needed = result in self._outputs or not self._host.isdisjoint(self._readers(result))
+            is_needed = result in self._outputs or not self._host.isdisjoint(
+                self.layout.readers(result)
+            )
             if is_stored(source) and result not in self._outputs:
                 continue  # The copy of a constant is folded.
             if (is_fixed and is_needed) or (len(readers) > 1 and shape_of(x) != shape_of(result)):
                 self._before_copy[x] = self._writers([x])
-                self._writer[x] = _Node(None, True, self._before_copy[x])
+                self._writer[x] = _Node(None, True, self._before_copy[x], copies=(op, x))
                 self._skipped.pop(x, None)
                 return
 
@@ -137,30 +154,8 @@ class Schedule:
         if x in self._writer:
             self._writer[result] = self._writer[x]
 
-    def _is_written_in_place(self, piece: Value, whole: tfl.ConcatenationOp | tfl.PackOp) -> bool:
-        source = piece.owner
-        return (
-            source in self._live
-            and source not in self._host
-            and not isinstance(source, _CANNOT_WRITE_A_SLICE)
-            and piece.has_one_use()
-            and facts(piece).element == facts(whole.output).element
-            and (isinstance(whole, tfl.ConcatenationOp) or whole.axis == 0)
-        )
-
-    def _is_read_in_place(self, piece: OpResult) -> bool:
-        if isinstance(piece.op, tfl.UnpackOp) and piece.op.axis and facts(piece).size > 1:
-            return False
-        return piece not in self._outputs and not any(
-            op in self._host or isinstance(op, _CANNOT_READ_A_SLICE) or _is_reshape(op)
-            for op in self._readers(piece)
-        )
-
-    def _readers(self, value: Value) -> set[Operation]:
-        return {use.operation for use in value.uses if use.operation in self._live}
-
     def _writers(self, values: Iterable[Value]) -> list[_Node]:
-        return [node for value in values if (node := self._writer.get(_past_stats(value)))]
+        return [node for value in values if (node := self._writer.get(past_stats(value)))]
 
     def _number(self, nodes: Iterable[_Node]) -> None:
         was_on_npu = False
@@ -186,11 +181,7 @@ class Schedule:
         return groups
 
 
-def _copies(sources: Iterable[_Node]) -> list[_Node]:
-    return [_Node(None, True, [source]) for source in sources]
-
-
-def _past_stats(value: Value) -> Value:
+def past_stats(value: Value) -> Value:
     while type(value.owner) is tfl.StatsOp:
         value = value.owner.input
     return value
@@ -200,14 +191,6 @@ def _has_bool(values: Iterable[Value]) -> bool:
     return any(facts(value).kind == "bool" and facts(value).shape for value in values)
 
 
-def _is_reshape(op: Operation) -> bool:
-    if not isinstance(op, tfl.TransposeOp):
-        return isinstance(op, tfl.Reshaping)
-    shape = shape_of(op.input)
-    moved = [axis for axis in constant_ints(op.perm) or () if shape[axis:][:1] != (1,)]
-    return moved == sorted(moved)
-
-
 def _read_by(op: Operation, on_npu: bool) -> Sequence[Value]:
     """On the NPU, a reshape or a resize has no use for its operand that gives the shape."""
     return operands_of(op)[:1] if on_npu and isinstance(op, _SIZED_BY_RESULT) else used_values(op)
@@ -215,13 +198,13 @@ def _read_by(op: Operation, on_npu: bool) -> Sequence[Value]:
 
 def _leading_to(outputs: Iterable[Value], ops: Mapping[Operation, Verdict]) -> set[Operation]:
     """Return the ops that an output depends on, or an op without results does."""
-    needed: set[object] = {_past_stats(value).owner for value in outputs}
+    needed: set[object] = {past_stats(value).owner for value in outputs}
     live = set()
     for op in reversed(list(ops)):
         if op in needed or not op.results:
             live.add(op)
             read = _read_by(op, ops[op].answer is not Answer.REFUSES)
-            needed.update(_past_stats(value).owner for value in read)
+            needed.update(past_stats(value).owner for value in read)
     return live
 
 
