@@ -89,6 +89,21 @@ def enlarged(kind, factor, **options):
     return body
 
 
+def spread(taps, stride, padding="SAME"):
+    def body(b, x):
+        _, height, width, depth = dims(x)
+        size, shape = b.ints([1, height * stride, width * stride, 4]), (4, taps, taps, depth)
+        w = weights(b, *shape) if scales(x) else floats(b, *shape)
+        strides = {"stride_h": stride, "stride_w": stride}
+        return b.op(tfl.TransposeConvOp, size, w, x, padding=padding, **strides)
+
+    return body
+
+
+def shuffled_pixels(b, x):
+    return b.op(tfl.DepthToSpaceOp, b.slice(x, [0, 0, 1, 4], [1, -1, 3, 8]), block_size=2)
+
+
 def attention(b, x, keys):
     scores = b.op(tfl.BatchMatMulOp, dense(b, x, 8), keys, adj_y=True)
     shares = quantized(1 / 256, -128) if scales(x) else F32
@@ -145,6 +160,10 @@ STAGES = {
     "transposed": (lambda b, x: conv(b, b.transpose(x, [0, 2, 3, 1]), 4, 3), 1, (1, 3, 12, 7)),
     "nearest": (enlarged(tfl.ResizeNearestNeighborOp, 2), 1, IMAGE),
     "bilinear": (enlarged(tfl.ResizeBilinearOp, 4, half_pixel_centers=True), 1, (1, 6, 3, 4)),
+    "3 taps spread by 2": (spread(3, 2), 1, (1, 6, 3, 4)),
+    "8 taps spread by 2": (spread(8, 2), 2, (1, 3, 7, 4)),
+    "2 taps spread by 2": (spread(2, 2, "VALID"), 1, (1, 6, 3, 4)),
+    "shuffled pixels": (shuffled_pixels, 1, (1, 5, 4, 12)),
     "attention": (attention, 1, (2, 9, 8), (2, 7, 8)),
     "tokens": (tokens, 0, IMAGE),
     "channels": (gated, 1, IMAGE),

@@ -82,6 +82,7 @@ class _Step(NamedTuple):
     row: int
     overwrites: bool
     scratch: int
+    """In an arena, for one row: it holds sums. An NPU's holds weights."""
     kept: int
     kept_by_row: int
     time: float
@@ -152,6 +153,7 @@ class Estimate:
         if runtime.is_arena:
             by_row = _CHANNEL_BYTES * (bool(dealt) and isinstance(op, tfl.Convolution))
             kept = persistent_bytes(op) - by_row * rows + TENSOR_BYTES * len(dealt)
+        scratch //= rows if runtime.is_arena else 1
         overwrites = any(kind is not Kind.PART for kind, _, _ in shares(op))
         time = (runtime.costs.of_op(op) - runtime.costs.per_op) / rows
         row = _row(reach.result, reach.axis)
@@ -235,7 +237,9 @@ class Estimate:
             elif is_early and not step.overwrites:
                 early[result] = size
             reused = size * (step.overwrites and dying + copies >= size)
-            peak = max(peak, in_use + copies + size - reused + step.scratch)
+            peak = max(
+                peak, in_use + copies + size - reused + step.scratch * (rows if is_arena else 1)
+            )
             in_use += size - dying
             made[result], sizes[result] = take.made, size
             kept += step.kept + step.kept_by_row * rows

@@ -170,16 +170,28 @@ class _Border(Reach):
 
 @dataclass(eq=False)
 class _Enlarging(Reach):
+    """Each row becomes `factor` rows. Those of the halo come out wrong."""
+
     factor: int
     halo: int
 
     def take(self, wanted: range, borders: Borders) -> Take:
         start = max(wanted.start // self.factor - self.halo, 0)
-        stop = min(-(-wanted.stop // self.factor) + self.halo, dims(self.op.operands[0])[self.axis])
+        length = dims(self.result)[self.axis] // self.factor
+        stop = min(-(-wanted.stop // self.factor) + self.halo, length)
         return Take(range(start, stop), range(start * self.factor, stop * self.factor))
 
     def remake(self, b: Builder, operands: Sequence[Value], take: Take) -> Value:
-        return self._like(b, [operands[0], b.ints(self._shape(take)[1:3])], take)
+        if isinstance(self.op, tfl.Resize):
+            operands = [operands[0], b.ints(self._shape(take)[1:3])]
+        elif isinstance(self.op, tfl.TransposeConvOp):
+            operands = [b.ints(self._shape(take)), *operands[1:]]
+        return self._like(b, operands, take)
+
+
+class _Slicing(Reach):
+    def remake(self, b: Builder, operands: Sequence[Value], take: Take) -> Value:
+        return self._like(b, [*operands[:2], b.ints(self._shape(take))], take)
 
 
 class _Reshaping(Reach):
@@ -323,6 +335,30 @@ def _resize(op: tfl.ResizeBilinearOp | tfl.ResizeNearestNeighborOp, axis: int) -
     if rest or factor.bit_count() != 1 or factor > 256 or op.align_corners:
         return None
     return _Enlarging(op, axis, [axis, None], factor, isinstance(op, tfl.ResizeBilinearOp))
+
+
+@_reach.register(tfl.TransposeConvOp)
+def _transposed_convolution(op: tfl.TransposeConvOp, axis: int) -> Reach | None:
+    if axis not in (1, 2) or _is_hybrid(op.input, op.weights):
+        return None
+    stride, taps = op.stride_h if axis == 1 else op.stride_w, dims(op.weights)[axis]
+    is_even = dims(op.output)[axis] == stride * dims(op.input)[axis]
+    if not is_even or (op.padding != "SAME" and taps != stride):
+        return None
+    overhang = (max(taps - stride, 0) + 1) // 2
+    return _Enlarging(op, axis, [None, None, axis, None], stride, -(-overhang // stride))
+
+
+@_reach.register(tfl.DepthToSpaceOp)
+def _depth_to_space(op: tfl.DepthToSpaceOp, axis: int) -> Reach | None:
+    return _Enlarging(op, axis, [axis], op.block_size, 0) if axis in (1, 2) else None
+
+
+@_reach.register(tfl.SliceOp)
+def _slice(op: tfl.SliceOp, axis: int) -> Reach | None:
+    is_whole = dims(op.input)[axis] == dims(op.output)[axis] and not known_ints(op.begin)[axis]
+    is_narrow = facts(op.begin).kind == "int32"
+    return _Slicing(op, axis, _first_only(op, axis)) if is_whole and is_narrow else None
 
 
 @_reach.register(tfl.Normalization)

@@ -5,6 +5,7 @@ For each of many caps on the peak, the best stages are a shortest path through t
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from functools import cache
 from itertools import accumulate
@@ -19,6 +20,7 @@ from xtac.passes.memory.stripes.estimates import Estimate, Price, Runtime
 from xtac.passes.memory.stripes.reach import Borders, Reach, reach_of
 from xtac.passes.memory.stripes.stage import Stage, Striping
 from xtac.targets.memory.model import Memory
+from xtac.targets.memory.sharing import Kind, shares
 from xtac.targets.partitioning import operators, used_values
 from xtac.targets.target import Answer, Target
 from xtac.targets.verdicts import PINNED, SKIP
@@ -55,20 +57,31 @@ class Search:
         used: dict[Operation, int] = defaultdict(int)
         for op, size in zip(memory.steps, memory.over_steps, strict=True):
             used[op] = max(used[op], size)
-        self._plain = [used[op] for op in ops]
         self._scratch: dict[Operation, int] = defaultdict(int)
         for buffer in memory.buffers:
             if buffer.value is None and buffer.first == buffer.last >= 0:
                 self._scratch[memory.steps[buffer.first]] += buffer.size
-        self._top = top = max(self._plain, default=0)
         self._rest = memory.total - max(memory.over_steps, default=0)
         self._last_reads, self._between = _lifetimes(function, ops)
-        stuck = (used[op] for op in ops if not any(self._reach(op, n) for n in _axes(op)))
+        self._plain = [min(used[op], self._if_shared(n)) for n, op in enumerate(ops)]
+        """What each op needs without stripes."""
+        self._can = [any(self._reach(op, axis) for axis in _axes(op)) for op in ops]
+        stuck = (size for size, can in zip(self._plain, self._can, strict=True) if not can)
+        top = max(self._plain, default=0)
         floor = max(self._between[0], self._between[-1], top * _LOWEST_CAP, 1, *stuck)
         self._caps: list[int] = []
         while top > floor:
             top = int(max(top * _CAP_STEP, floor))
             self._caps.append(top)
+
+    def _if_shared(self, number: int) -> int:
+        """A plan that gains nothing at the peak is not made, so `memory` may not show this."""
+        op, in_use = self._ops[number], self._between[number]
+        for kind, operand, _ in shares(op) if self._runtime.is_arena else ():
+            is_last = self._last_reads.get(op.operands[operand]) == number
+            if is_last and kind is not Kind.PART:
+                return in_use + self._scratch[op]
+        return sys.maxsize
 
     def _reach_if_taken(self, op: Operation, axis: int) -> Reach | None:
         """Stripes of an op on the host would each cross to the device and back."""
@@ -143,8 +156,7 @@ class Search:
 
         A long one begins and ends where little is in use.
         """
-        count, between = len(self._ops), self._between
-        can = [any(self._reach(op, axis) for axis in _axes(op)) for op in self._ops]
+        count, between, can = len(self._ops), self._between, self._can
         cuts = [
             n
             for n in range(count + 1)
