@@ -96,8 +96,7 @@ def _stripe(b: Builder, stage: Stage, stripe: range, striping: Striping) -> dict
         b.location, operands = _location(reach.op), []
         for x, axis in zip(reach.op.operands, reach.axes, strict=True):
             if axis is not None:
-                dealt = _dealt(b, x, axis, take.read) if reach.splits_weights else None
-                x = rows_of(x, axis, take.read) if dealt is None else dealt
+                x = (partial(_dealt, b) if reach.deals_out(x) else rows_of)(x, axis, take.read)
             operands.append(x)
         made[reach.result] = reach.remake(b, operands, take), take.made.start
         if (x := reach.result) in stage.outputs:
@@ -105,10 +104,10 @@ def _stripe(b: Builder, stage: Stage, stripe: range, striping: Striping) -> dict
     return parts
 
 
-def _dealt(b: Builder, x: Value, axis: int, rows: range) -> Value | None:
-    """Return some rows of a constant, with their scales; or None if `x` is computed."""
-    if (stored := constant_array(x)) is None:
-        return None
+def _dealt(b: Builder, x: Value, axis: int, rows: range) -> Value:
+    """Return some rows of a constant, with their scales."""
+    stored = constant_array(x)
+    assert stored is not None
     element, found, part = facts(x).element, uniform(x), slice(rows.start, rows.stop)
     if found and found.axis is not None and len(found.scales) > 1:
         if found.axis == axis or stored.ndim == 1:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_elements
 from xtac.dialects.tensors import Value, dims, facts
 from xtac.passes.memory.stripes.reach import Borders, Reach
 from xtac.passes.memory.stripes.stage import Stage
@@ -143,7 +142,7 @@ class Estimate:
 
     def _step(self, reach: Reach, scratch: int) -> _Step:
         op, runtime, rows = reach.op, self._runtime, dims(reach.result)[reach.axis]
-        dealt = [x for x, _ in reach.cut if reach.splits_weights and constant_elements(x)]
+        dealt = [x for x, _ in reach.cut if reach.deals_out(x)]
         reads = [
             _Read(x, _row(x, axis), runtime.is_in_place(x, axis), self._last[x] is reach)
             for x, axis in reach.cut

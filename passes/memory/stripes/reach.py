@@ -72,10 +72,9 @@ class Reach:
         pairs = zip(self.op.operands, self.axes, strict=True)
         return list(dict.fromkeys((x, axis) for x, axis in pairs if axis is not None))
 
-    @property
-    def splits_weights(self) -> bool:
-        """Whether the stripes are of channels. They have no halos, so constants are dealt out."""
-        return self.axis == rank(self.result) - 1
+    def deals_out(self, x: Value) -> bool:
+        """Say whether each stripe gets its own part of a constant, as channels have no halo."""
+        return self.axis == rank(self.result) - 1 and constant_elements(x) is not None
 
     def take(self, wanted: range, borders: Borders) -> Take:
         return Take(wanted, wanted)
@@ -228,7 +227,7 @@ def _is_plain(x: Value) -> bool:
 
 
 def _can_cut(x: Value, reach: Reach) -> bool:
-    if not reach.splits_weights or constant_elements(x) is None:
+    if not reach.deals_out(x):
         return _is_plain(x)
     found = facts(x)
     is_own = x.has_one_use() or rank(x) == 1  # Another reader would keep the whole in the file.

@@ -11,13 +11,14 @@ from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, Operation, Region
 
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.tensors import Value, dims, facts
+from xtac.dialects.tfl.builder import Builder
 from xtac.passes.memory.stripes.estimates import Estimate, Price, Runtime
-from xtac.passes.memory.stripes.reach import Borders, Reach, reach_of
+from xtac.passes.memory.stripes.reach import Borders, Reach, reach_of, with_length
 from xtac.passes.memory.stripes.stage import Stage, Striping
 from xtac.targets.memory.model import Memory
 from xtac.targets.memory.sharing import Kind, shares
@@ -54,6 +55,7 @@ class Search:
         self._target, self._runtime = target, Runtime.of(target.memory, target.costs)
         self._ops = ops = operators(function)
         self._reach = cache(self._reach_if_taken)
+        self._can_cut = cache(self._takes_cuts)
         used: dict[Operation, int] = defaultdict(int)
         for op, size in zip(memory.steps, memory.over_steps, strict=True):
             used[op] = max(used[op], size)
@@ -87,7 +89,23 @@ class Search:
         """Stripes of an op on the host would each cross to the device and back."""
         is_free = SKIP not in op.attributes and PINNED not in op.attributes
         reach = reach_of(op, axis) if is_free else None
-        return reach if reach and self._target.verdict(op).answer is Answer.TAKES else None
+        if reach is None or self._target.verdict(op).answer is not Answer.TAKES:
+            return None
+        cut = [(x, along) for x, along in reach.cut if not reach.deals_out(x)]
+        return (
+            reach
+            if all(self._can_cut(x.type, n) for x, n in [*cut, (reach.result, axis)])
+            else None
+        )
+
+    def _takes_cuts(self, type: Attribute, axis: int) -> bool:
+        """Say whether the target can slice such a tensor, and join it again."""
+        block = Block(arg_types=[type])
+        b, shape = Builder(block.add_op), dims(block.args[0])
+        row = b.slice(block.args[0], [0] * len(shape), with_length(shape, axis, 1))
+        block.add_op(ReturnOp(joined := b.concatenation([row, row], axis)))
+        made = operators(FuncOp("cuts", ([type], [joined.type]), Region(block)))
+        return all(self._target.verdict(op).answer is Answer.TAKES for op in made)
 
     def choices(self) -> list[Choice]:
         """Return ways to stripe the function, the one that needs the least memory first."""

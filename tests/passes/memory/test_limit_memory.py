@@ -4,7 +4,7 @@ import pytest
 
 from support import striped_models as m
 from support.commands import in_process
-from support.graphs import build, tensor, to_tflite
+from support.graphs import build, quantized, tensor, to_tflite
 from xtac.compiler import CompileError, compile, default_registry, load
 from xtac.dialects import tfl
 from xtac.dialects.symbols import main_function
@@ -100,6 +100,13 @@ def test_a_plan_alone_is_cheaper_than_stripes():
 def test_a_target_that_resizes_gets_no_stripes():
     shrink(module := mobile(), None, resizing=Resizing.DYNAMIC_AXES)
     assert len(operators(main_function(module))) == len(operators(main_function(mobile())))
+
+
+def test_stripes_begin_after_a_tensor_that_the_target_cannot_slice():
+    module = m.model(lambda b, x: m.mobile(b, b.quantize(x, m.Q8)), quantized(signed=False), IMAGE)
+    given = ARENA.measure(module).total
+    assert shrink(module, None) < 0.65 * given
+    assert isinstance(operators(main_function(module))[0], tfl.QuantizeOp)
 
 
 def test_stripes_lower_the_sram_of_an_npu_and_write_no_plan():
