@@ -49,14 +49,12 @@ def test_a_cured_model_is_right_on_the_wheel(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", forms("float32"), ids=lambda kind: kind.name)
 def test_each_kernel_takes_the_types_that_are_predicted(kind):
-    """What LiteRT does not run, or runs as garbage for lack of a scale, is no model."""
-    names = ELEMENTS if kind not in _NEED_SCALES else ELEMENTS.keys() - {"int8", "uint8", "int16"}
+    """What LiteRT does not run is no model, and arithmetic in 8 or 16 bits has scales."""
+    is_arithmetic = not issubclass(kind, tfl.Movement | tfl.CastOp)
+    names = ELEMENTS.keys() - ({"int8", "uint8", "int16"} if is_arithmetic else set())
     modules = {name: forms(ELEMENTS[name])[kind]() for name in names}
     differing = (name for name, x in modules.items() if answer(x) is not predicted(x))
     assert [name for name in differing if on_litert(modules[name]) is not None] == []
-
-
-_NEED_SCALES = (tfl.EluOp, tfl.Relu6Op)
 
 
 @pytest.mark.slow

@@ -61,7 +61,7 @@ def forms(e, rank=4):
     index, plain = x(3, of="int32"), e if isinstance(e, str) else None
 
     def positive(kind):
-        return lambda: graph(lambda b, v: b.op(kind, v), c(*shape, of=e))
+        return lambda: graph(lambda b, v: b.op(kind, b.real_constant([1, 2], v)), v)
 
     def of(kind, *operands, **options):
         return {kind: lambda: one(kind, *operands, **options)}
