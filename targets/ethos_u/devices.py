@@ -25,15 +25,10 @@ from xtac.targets.target import TAKEN, Answer, Check, Resizing, SupportRule, Tar
 
 _Check = TypeVar("_Check", bound=Check)
 
-CORTEX_M = Costs(per_op=5.0, per_multiply=1.5e-3, per_byte=1e-2)
-"""An estimate for a Cortex-M55 at 400 MHz: under two 8-bit multiplies a cycle, 4 cycles a byte."""
-
 LIMITS = RewriteLimits(
     longest_axis=1 << 16, longest_mean=4096, longest_arg_max=127, largest_resize_step=8
 )
 
-_FLOAT_SLOWDOWN = 3.0
-"""The host has vector kernels for integers, and reference loops for the rest."""
 _PER_BILINEAR_ELEMENT = 0.1
 """An estimate of 40 cycles: the host's only kernel takes eight 64-bit products for an element."""
 _LONGEST_ARITHMETIC = 64
@@ -43,11 +38,12 @@ class EthosU(Target):
     """An NPU beside a Cortex-M, with which it shares memory."""
 
     host = HOST
+    bounds_cures = True
     resizing = Resizing.FIXED
     rewrite_limits = LIMITS
 
     def __init__(self, name: str, npu: Npu) -> None:
-        super().__init__(name, "", stack="Vela 5.2.0", device="NPU", host_costs=CORTEX_M)
+        super().__init__(name, "", stack="Vela 5.2.0", device="NPU", host_costs=HOST.costs)
         self._configure(npu)
         self.checked_first: list[SupportRule] = []
         """The rules that stop Vela even for an op that it would have left to the host."""
@@ -57,6 +53,11 @@ class EthosU(Target):
         accelerator, mhz = npu.accelerator, npu.system.mhz
         self.npu, self.memory = npu, Sram(npu, self.verdict)
         self.description = f"Arm Ethos-{accelerator.family.upper()} with {accelerator.macs} MACs"
+        if self.name == f"ethos-{accelerator.family}":
+            others = (
+                x for x in ACCELERATORS if x.family == accelerator.family and x != accelerator
+            )
+            self.description += f"; for others, add {', '.join(f'-{x.macs}' for x in others)}"
         self.costs = Costs(
             per_op=500 / mhz,
             per_multiply=2 / (accelerator.macs * mhz),
@@ -103,14 +104,16 @@ class EthosU(Target):
         calls = placement.left_on_host and placement.left_on_host + len(placement.partitions)
         return len(placement.hazards), calls, placement.cost
 
+    def next_command(self, file: str) -> Sequence[str]:
+        return "vela", f"./{file}" if file.startswith("-") else file, *self.npu.flags
+
     def op_cost(self, op: Operation) -> float:
         if type(op) is tfl.CustomOp:
             return super().op_cost(op)
         return cycles_of(op, self.npu, self.verdict) / self.npu.system.mhz
 
     def host_cost(self, op: Operation) -> float:
-        is_float = bool(op.results) and facts(op.results[0]).kind.startswith("float")
-        cost = super().host_cost(op) * (_FLOAT_SLOWDOWN if is_float else 1.0)
+        cost = HOST.op_cost(op)
         if isinstance(op, tfl.ResizeBilinearOp):
             return max(cost, _PER_BILINEAR_ELEMENT * facts(op.output).size)
         return cost

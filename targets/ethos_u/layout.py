@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import accumulate
 
 from xdsl.ir import Operation, OpResult
@@ -46,12 +47,15 @@ def is_reshape(op: object) -> bool:
 
 
 class Layout:
+    """It holds for the ops as they are now; make another after changing them."""
+
     def __init__(
         self,
         is_on_host: Callable[[Operation], bool],
         is_live: Callable[[Operation], bool] = lambda op: op.parent is not None,
     ) -> None:
         self._is_on_host, self._is_live = is_on_host, is_live
+        self.is_inner, self.is_bricked = cache(self._is_inner), cache(self._is_bricked)
 
     def is_on_npu(self, op: object) -> bool:
         if not isinstance(op, tfl.LiteOp) or is_tensor_source(op):
@@ -68,7 +72,8 @@ class Layout:
         is_output = any(use.operation.next_op is None for use in value.uses)
         return is_output or any(map(self._is_on_host, self.readers(value)))
 
-    def is_inner(self, value: Value) -> bool:
+    def _is_inner(self, value: Value) -> bool:
+        """Say whether only the NPU writes and reads it."""
         return self.is_on_npu(value.owner) and not self.leaves_the_npu(value)
 
     def is_read_in_place(self, piece: Value) -> bool:
@@ -137,7 +142,7 @@ class Layout:
             else:
                 return value
 
-    def is_bricked(self, value: Value) -> bool:
+    def _is_bricked(self, value: Value) -> bool:
         """Bricks take the same rows and channels in the writer and in every reader."""
         value = self.home(value)
         while isinstance(value.owner, tfl.Reshaping) and self.is_inner(value):

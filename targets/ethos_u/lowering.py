@@ -295,7 +295,8 @@ class Lowering:
         wide = []
         for x in map(self._access, reversed(operands_of(op))):
             cast = self._add(Unit.POOLING, self._temporary(x.map.size, 4, False), x)
-            wide.append(self._add(Unit.ELEMENTWISE, self._temporary(x.map.size, 4), cast))
+            scaled = self._temporary(x.map.size, 4, x.map.size[2] >= BRICK)
+            wide.append(self._add(Unit.ELEMENTWISE, scaled, cast))
         result = self._access(op.output)
         gap = self._add(Unit.ELEMENTWISE, self._temporary(result.map.size, 4), *wide)
         square = self._add(Unit.ELEMENTWISE, self._temporary(result.map.size, 4), gap, gap)

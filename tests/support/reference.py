@@ -32,7 +32,7 @@ def ask_vela(target, models, folder):
     for number, model in enumerate(models):
         path = folder / f"{number}.tflite"
         path.write_bytes(model)
-        questions.append([str(path), f"{target.name}-256"])
+        questions.append([str(path), target.npu.flags])
     command = [tool("python", "judge").stdout.strip(), Path(__file__).with_name("vela_batch.py")]
     done = subprocess.run(command, input=json.dumps(questions), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

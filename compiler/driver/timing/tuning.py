@@ -20,10 +20,12 @@ from xtac.compiler.verification.roles import Roles
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array
 from xtac.passes.framework.context import PassContext
+from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.framework.rule import Declined, RuleIndex, Use
 from xtac.passes.rewrites.engine.editor import Editor
 from xtac.passes.tac.devices import rules_of
 from xtac.passes.tac.fit_to_target import FitToTarget
+from xtac.targets.ethos_u.devices import EthosU
 from xtac.targets.target import Target
 from xtac.targets.verdicts import PINNED, SKIP
 from xtac.targets.xnnpack.target import Xnnpack
@@ -42,6 +44,8 @@ Race: TypeAlias = Callable[[Candidate, Candidate], Array]
 def why_untimed(target: Target) -> str | None:
     if isinstance(target, Xnnpack):
         return None
+    if isinstance(target, EthosU):
+        return "it takes Vela, which the `ethos-u` extra installs"
     return f"xtac can time only xnnpack, on this machine's CPU, and not {target.name}"
 
 
@@ -72,7 +76,10 @@ class Tuner:
             label, pipeline = untried[0]
             tried.add(label)
             self._progress(f"timing {len(tried)} of {total}: {label}")
-            other = self._build(pipeline)
+            try:
+                other = self._build(pipeline)
+            except CompileError:  # It does not fit the budget.
+                continue
             is_sound = len(other.ctx.diagnostics) <= len(best.ctx.diagnostics)
             if not is_sound or self._hazards(other) > self._hazards(best):
                 continue
@@ -164,7 +171,8 @@ def _is_faster(times: Array) -> bool:
     """Compare round by round, since other load on the machine slows both models alike."""
     ratios = times[:, 0] / times[:, 1]
     # In n rounds, chance alone wins n / 2, with a standard deviation of half the root of n.
-    is_sure = np.sum(ratios < 1) > len(ratios) / 2 + np.sqrt(len(ratios))
+    # A lone round is a count of cycles, in which there is no chance.
+    is_sure = len(ratios) == 1 or np.sum(ratios < 1) > len(ratios) / 2 + np.sqrt(len(ratios))
     return bool(is_sure and np.median(ratios) < 1 - _LEAST_SAVING)
 
 
