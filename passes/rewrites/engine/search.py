@@ -26,6 +26,7 @@ from xtac.passes.framework.rule import Declined, Rule, RuleIndex, Use
 from xtac.passes.rewrites.engine.editor import Change, Editor
 from xtac.passes.rewrites.engine.ledger import ADAPTERS, UNITS, Ledger
 from xtac.passes.rewrites.engine.shortlist import Shortlist
+from xtac.passes.rewrites.reasoning import rounding_layers
 from xtac.targets.placed import improves
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
@@ -88,6 +89,9 @@ class Search:
         anywhere = (rule for rule in rules if rule.use not in cures)
         self._anywhere = Shortlist(anywhere, target.precision, target.rewrite_limits)
         self._input = list(verdicts)
+        is_strict = not any(rule.inexact for rule in rules)
+        self._delicate = rounding_layers.before_rounding_layers(self._input if is_strict else ())
+        """The sites at which speed is not worth another last bit."""
         self._ledger = Ledger(target, function, verdicts, self._editor)
         self._judged, self._is_troubled = self._ledger.entries, self._ledger.is_troubled
         self._chosen: dict[object, tuple[_Gain, Rule]] = {}
@@ -356,10 +360,15 @@ class Search:
     def _attempt(self, rule: Rule, op: Operation, chain: Chain, lenient: bool) -> Declined | None:
         """Apply `rule`, then improve what it made and what it affected."""
         site, mark = self._judged[op].site, self._editor.mark()
+        keeps_bits = site in self._delicate and rule.use is Use.SPEED and not self._is_troubled(op)
         change = self._editor.apply(rule, op)
         if isinstance(change, Declined):
             return change
         self._budget -= 1
+        if keeps_bits and rounding_layers.rounds_otherwise(
+            rule.kind, change.erased, change.created
+        ):
+            return Declined(rounding_layers.MAGNIFIES)
         if growth := _constant_bytes(change.created) - _constant_bytes(change.erased):
             self._editor.on_undo(partial(setattr, self, "_room", self._room))
             self._room -= growth

@@ -8,7 +8,6 @@ drops them, a sum cancels them, and a logarithm or a quotient lifts the small on
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
@@ -25,7 +24,6 @@ _KEEP_EVERY_MAGNITUDE = (
     *(tfl.NegOp, tfl.AbsOp, tfl.SquareOp),
 )
 _MOST_OPS = 16
-_FARTHEST_LAYER = 48
 _WIDEST_SPREAD = 16
 """Between the weights with which a layer reads two elements."""
 
@@ -47,25 +45,6 @@ def magnifier(value: Value, *, past_sums: bool = False) -> Operation | None:
             else:
                 pending += onward
     return None
-
-
-def reaches_rounding_layer(value: Value) -> bool:
-    """Say whether a float layer with quantized weights soon follows.
-
-    LiteRT rounds the input of such a layer to 8 bits, where a last bit can become a step.
-    """
-    reached = [use.operation for use in value.uses]
-    for op in islice(reached, _FARTHEST_LAYER):
-        is_layer = isinstance(op, tfl.Convolution | tfl.FullyConnectedOp | tfl.BatchMatMulOp)
-        if (
-            is_layer
-            and facts(op.operands[1]).quantization
-            and not facts(op.results[0]).quantization
-        ):
-            return True
-        later = dict.fromkeys(use.operation for y in op.results for use in y.uses)
-        reached += [reader for reader in later if reader not in reached]
-    return False
 
 
 def could_magnify(op: Operation) -> str:

@@ -13,7 +13,6 @@ from xtac.dialects.tensors import Array, Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import activated
-from xtac.passes.rewrites.reasoning.magnification import reaches_rounding_layer
 
 _Layer: TypeAlias = tfl.Conv2DOp | tfl.DepthwiseConv2DOp | tfl.FullyConnectedOp
 _LAYERS: tuple[type[_Layer], ...] = get_args(_Layer)
@@ -52,8 +51,6 @@ def constant_folds_into_layer(op: tfl.Arithmetic, b: Builder) -> Value | Decline
     bias = np.float32(0) if is_absent(layer.bias) else constant_array(layer.bias)
     if weights is None or weights.dtype != np.float32 or bias is None or not filter.has_one_use():
         return Declined("the layer does not have float32 weights of its own")
-    if reaches_rounding_layer(op.output):
-        return Declined("a later layer rounds its input to 8 bits, which would magnify the error")
     axis = weights.ndim - 1 if isinstance(layer, tfl.DepthwiseConv2DOp) else 0
     c = np.broadcast_to(c.ravel(), weights.shape[axis])
     if not scales and np.abs(c).max(initial=0) > _MOST_SHIFT * _largest_gain(weights, axis):

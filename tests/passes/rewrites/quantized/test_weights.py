@@ -18,7 +18,6 @@ from support.quantized_models import (
 from support.rules import apply_rule, assert_preserves, seeded
 from xtac.dialects import tfl
 from xtac.passes.rewrites.quantized import weights as rules
-from xtac.passes.rewrites.simplify.affine import constant_folds_into_layer
 from xtac.passes.rewrites.simplify.folding import fold_constants
 
 few = settings(seeded, max_examples=12)
@@ -109,16 +108,6 @@ def test_folding_does_not_store_narrow_weights_as_floats(narrow, use):
     size = len(to_tflite(module))
     apply_rule(fold_constants, module, index=-2)
     assert len(to_tflite(module)) < 1.1 * size
-
-
-@pytest.mark.parametrize(("last", "folds"), [(floats, True), (weights, False)])
-def test_no_last_bit_changes_before_a_layer_that_rounds_its_input(last, folds):
-    def body(b, x):
-        y = b.op(tfl.MulOp, b.op(tfl.FullyConnectedOp, x, floats(b, 4, 4)), b.constant(0.7))
-        return b.op(tfl.FullyConnectedOp, b.op(tfl.TanhOp, y), last(b, 3, 4))
-
-    reason = apply_rule(constant_folds_into_layer, build(body, tensor(2, 4)))
-    assert reason is None if folds else reason.startswith("a later layer rounds its input")
 
 
 NO_WEIGHTS = "the weights are not a constant with one scale, or one for each channel"
