@@ -137,13 +137,13 @@ def _conditions(
         yield op.input, whole.low - 1, whole.high + 1
     elif isinstance(op, tfl.QuantizeOp) and isinstance(q := facts(op.output).quantization, Uniform):
         yield op.input, -(limit := min(q.scales) * 2**31), limit  # The kernel counts in int32.
-    elif isinstance(op, tfl.LocalResponseNormalizationOp) and op.alpha > 0 and op.bias >= 0:
-        # It keeps a running sum, which larger squares leave with an error that the bias shows.
-        yield op.input, -(limit := _MOST_OVER_BIAS * math.sqrt(op.bias / op.alpha)), limit
     elif isinstance(op, SUMS) and any(facts(x).quantization for x in op.operands):
         yield op.operands[0], -_LARGEST, _LARGEST  # It quantizes a float operand for itself.
     if isinstance(op, finite) and not is_tensor_source(op):
         yield from ((x, -_LARGEST, _LARGEST) for x in op.results)
+        if isinstance(op, tfl.LocalResponseNormalizationOp) and op.alpha > 0 and op.bias >= 0:
+            # It keeps a running sum, which larger squares leave with an error that the bias shows.
+            yield op.input, -(limit := _MOST_OVER_BIAS * math.sqrt(op.bias / op.alpha)), limit
         if isinstance(op, tfl.CustomOp):  # It may multiply its operands, in any order.
             yield from ((x, -math.sqrt(_LARGEST), math.sqrt(_LARGEST)) for x in op.operands)
         # A softmax is meant to take minus infinity. Squares that overflow show only as zeros.

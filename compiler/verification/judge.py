@@ -21,7 +21,7 @@ from xtac.compiler.verification import doubts, tolerance
 from xtac.compiler.verification.changes import Change
 from xtac.compiler.verification.excerpts import callees_of, has_numpy_kernel
 from xtac.compiler.verification.half import device_ops, in_float16
-from xtac.compiler.verification.patterns import EXTREMES, INFINITIES
+from xtac.compiler.verification.patterns import EXTREMES, HUGE, INFINITIES
 from xtac.compiler.verification.probes import Probe, Resize
 from xtac.compiler.verification.tolerance import Deviation, deviation, half_deviation, is_discrete
 from xtac.dialects import tfl
@@ -46,6 +46,7 @@ _MUST_RESIZE = {
 _OVERFLOWING: dict[object, tuple[type[Operation], ...]] = {
     EXTREMES: (Operation,),
     INFINITIES: doubts.SUMS,
+    HUGE: (tfl.SumOp, tfl.MeanOp, tfl.AveragePool2DOp),  # The squares in a normalisation.
 }
 """With these patterns, a model in which such an op gives no finite number has not coped."""
 
@@ -69,6 +70,11 @@ class Model:
     def numpy_ops(self) -> int:
         """How many of its custom ops NumPy has to run."""
         return sum(map(has_numpy_kernel, all_ops(self.module)))
+
+    @cached_property
+    def responses(self) -> int:
+        """How many LOCAL_RESPONSE_NORMALIZATIONs it has."""
+        return sum(isinstance(op, tfl.LocalResponseNormalizationOp) for op in all_ops(self.module))
 
     @property
     def runner(self) -> str:
@@ -172,6 +178,8 @@ class Judge:
         finite = _OVERFLOWING.get(probe.pattern, ())
         if has_lost_one and not probe.is_plain:
             finite += (tfl.CustomOp,)  # They keep an infinity, which LiteRT's arithmetic clamps.
+        if self._second.responses < self._first.responses and not probe.is_plain:
+            finite += (tfl.LocalResponseNormalizationOp,)
         guarded = self._variant(finite, partial(doubts.guarded, self._first.module, finite))
         if guarded and self._run(guarded, trial, 0).error:
             return Ruling(error=None)

@@ -178,3 +178,16 @@ def test_a_model_with_quantized_tensors_may_move_by_a_hundredth(compare):
 
     assert compare(dequantized(1.0), dequantized(1.005)).status == "same"
     assert compare(dequantized(1.0), dequantized(1.02)).status == "different"
+
+
+@pytest.mark.parametrize("bias", [0.0, 1e-4])
+def test_a_local_response_normalization_excuses_no_other_difference(compare, bias):
+    def after_one(factor):
+        def body(b, x):
+            y = b.op(tfl.LocalResponseNormalizationOp, x, radius=1, bias=bias, alpha=1.0, beta=0.5)
+            return b.op(tfl.MulOp, y, b.constant(factor))
+
+        return build(body, tensor(1, 2, 2, 4))
+
+    found = compare(after_one(1.0), after_one(2.0))
+    assert (found.status, found.detail.endswith("on noise")) == ("different", True)
