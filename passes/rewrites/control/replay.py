@@ -26,7 +26,7 @@ from xtac.dialects.tensors import (
     tensor_type,
     total_bytes,
 )
-from xtac.dialects.tfl.bodies import called_block, inferred_shapes
+from xtac.dialects.tfl.bodies import body_of, called_block, inferred_shapes
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.turns import MOST_TURNS
 from xtac.passes.framework.rule import Declined
@@ -75,6 +75,8 @@ class Replay:
 
     def loop(self, op: tfl.WhileOp, carried: Sequence[Held]) -> Sequence[Held]:
         (condition, body), place = op.regions, self._place
+        if _reads_overwritten(body_of(body)):
+            raise Unknown("it passes a tensor on to a later place, which LiteRT overwrites first")
         for turn in range(MOST_TURNS + 1):
             # New tensors are named after this, and a body's own names would fill the file.
             self._place = NameLoc(StringAttr(f"turn{turn}"), NoneAttr())
@@ -226,6 +228,13 @@ class Replay:
                 if not isinstance(outcome, Declined):
                     return outcome if isinstance(outcome, Sequence) else [outcome]
         return None
+
+
+def _reads_overwritten(body: Block) -> bool:
+    """After a turn, the runtime copies the results over the arguments one by one, in order."""
+    results = ops_in(body)[-1].operands
+    pairs = enumerate(zip(body.args, results, strict=True))
+    return any(new is not old and old in results[i + 1 :] for i, (old, new) in pairs)
 
 
 def is_small(value: Value) -> bool:

@@ -220,3 +220,16 @@ def test_a_lookup_that_could_raise_stays_in_a_loop_that_may_not_run():
 def test_nothing_leaves_a_loop_in_which_all_changes():
     reason = apply_rule(invariants_leave_loop, repeating(None, layer))
     assert reason == "all that it computes changes from turn to turn, or could raise"
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_tensor_that_moves_to_another_place_is_as_the_runtime_copies_it(order):
+    def turn(b, *xs):
+        old = xs[order[0]]
+        return [[b.op(tfl.TanhOp, old), old][i] for i in order]
+
+    module = build(lambda b, *xs: counted(b, 3, xs, lambda _, *ys: turn(b, *ys)), ROW, ROW)
+    if order[0]:
+        assert_preserves(loop_is_its_turns, module)
+    else:
+        assert apply_rule(loop_is_its_turns, module).endswith("which LiteRT overwrites first")
