@@ -135,6 +135,10 @@ class Target:
         vars(other).update(members)
         return other
 
+    def variant(self, options: str) -> Target | None:
+        """Return the target that `NAME:OPTIONS` stands for, if this one takes options."""
+        return None
+
     def requires(
         self,
         text: str,

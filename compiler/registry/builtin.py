@@ -15,6 +15,7 @@ from xtac.compiler.formats.exporters import (
     PARTITIONS_EXPORTER,
     RTMETA_EXPORTER,
     SOURCE_EXPORTER,
+    TOSA_EXPORTER,
 )
 from xtac.compiler.registry.dialect_registry import OURS, DialectRegistry
 
@@ -89,6 +90,7 @@ PASSES = {
     "tfl-state-ranges": "inputs.input_ranges",
     "tfl-tac-filter": "tac.filter",
     "tfl-target-annotation": "tac.target_annotation",
+    "tfl-to-tosa": "legalize.tosa.to_tosa",
     "tfl-use-profile": "tac.use_profile",
     "tfl-spell-out-file": "tac.spell_out",
     "tfl-wide-in-float": "tac.wide_in_float",
@@ -126,6 +128,7 @@ TARGETS = {
     "ethos-u55": "targets.ethos_u:U55",
     "ethos-u65": "targets.ethos_u:U65",
     "ethos-u85": "targets.ethos_u:U85",
+    "tosa": "compiler.driver.tosa_target:TARGET",
     "xla-cpu": "targets.xla:CPU",
     "xla-gpu": "targets.xla:GPU",
     "tpu": "targets.xla:TPU",
@@ -173,5 +176,6 @@ def builtin_registry() -> DialectRegistry:
         registry.add_exporter(exporter)
     for exporter in (RTMETA_EXPORTER, PARTITIONS_EXPORTER, HEADER_EXPORTER, SOURCE_EXPORTER):
         registry.add_exporter(exporter)
+    registry.add_exporter(TOSA_EXPORTER)
     registry.source = None
     return registry

@@ -198,7 +198,7 @@ class DialectRegistry:
         return Registration(self.source or place.file, place, part)
 
     def _other_target(self, name: str) -> Target | None:
-        """A target may be named in any case, by a short name, or by its description's path."""
+        """A target may be named in any case, by a short name, with options, or by a path."""
         if name.lower().endswith(".toml"):
             from xtac.compiler.registry.target_files import load_target
 
@@ -207,6 +207,9 @@ class DialectRegistry:
             return self._described[name]
         if name.lower().endswith(".py"):
             raise CompileError(f"load {name} with --plugin, and give the name of its target")
+        family, _, options = name.partition(":")
+        if options:
+            return self.targets[family].variant(options)
         wanted = SHORT_NAMES.get(name.lower(), name.lower())
         return next(
             (self.targets[known] for known in self.targets if known.lower() == wanted), None

@@ -15,6 +15,12 @@ def _write_rtmeta(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None
     write_runtime_metadata(ctx, module, stream)
 
 
+def _write_tosa(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
+    from xtac.compiler.formats.exporters.tosa import write_tosa
+
+    write_tosa(ctx, module, stream)
+
+
 def _open_partitions(path: str) -> AbstractContextManager[Writer]:
     from xtac.compiler.formats.exporters.partitions import open_partitions
 
@@ -42,3 +48,4 @@ PARTITIONS_EXPORTER = Exporter(
 )
 HEADER_EXPORTER = Exporter("cpp-header", (".h", ".hpp"), open=_open_header)
 SOURCE_EXPORTER = Exporter("micro-source", (".cc", ".cpp"), open=_open_source)
+TOSA_EXPORTER = Exporter("tosa", (".tosa",), _write_tosa)
