@@ -34,6 +34,8 @@ class RewriteLimits:
     cache_bytes: int = 1 << 20
     most_copied_weights: int = 1 << 28
     """The bytes that unrolling one loop may cost, on a device that holds weights for each op."""
+    working_bytes: int = 1 << 40
+    """What the tensors inside one cure may take at once. Beyond that, it works in pieces."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -82,6 +82,8 @@ class Target:
     """The runtime of the ops that stay behind, if that does not run every op."""
     memory: MemoryModel | None = None
     """How much working memory a model needs, for a device on which that is scarce."""
+    bounds_cures = False
+    """Whether a cure is left out if it slows the model, or raises its `memory` by over a tenth."""
 
     def __init__(
         self,
@@ -263,6 +265,10 @@ class Target:
             return (len(placement.misplaced), placement.cost)
         counts = len(placement.hazards), placement.left_on_host, len(placement.unportable)
         return (*counts, placement.cost)
+
+    def next_command(self, file: str) -> Sequence[str]:
+        """Return the command that takes a result on to the device, if there is one."""
+        return ()
 
     def transfer_cost(self, value: Value) -> float:
         """Return the microseconds that moving a tensor to or from the device takes."""

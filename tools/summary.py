@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -299,6 +300,8 @@ def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Ite
     yield f"  {verification_line(done.verification)}"
     yield from _device_lines(done.on_device) if done.on_device else ()
     yield from _tuning_lines(tuning) if tuning else ()
+    if done.next_command:
+        yield f"  next: {shlex.join(done.next_command)}"
     if (survey := done.after.float16) and survey.breaks_outputs:
         yield from _float16_lines(survey)
     for signature in dict.fromkeys(change.signature for change in done.interface):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -26,12 +26,14 @@ from xtac.dialects.precision import Precision
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic
 from xtac.passes.inputs.input_ranges import StateRanges
+from xtac.passes.memory.budget import LEAST, parse_budget
 from xtac.passes.tac.use_profile import UseProfile
 from xtac.targets.placement import Placement
 from xtac.targets.target import Target
 
 if TYPE_CHECKING:
     from xtac.compiler.driver.bundled import Bundled
+    from xtac.compiler.driver.device.vela import Vela
     from xtac.compiler.driver.overflow import Findings
     from xtac.compiler.formats.bundles.bundle import Bundle
     from xtac.compiler.report.out_of_range import RangeSurvey
@@ -150,7 +152,7 @@ class CompileJob:
         with ExitStack() as stack:
             # Opened first, so that a bad path costs no work. If one fails, none is kept.
             writers = [stack.enter_context(self._writing(output)) for output in outputs]
-            candidate, verification = verified(self._candidate(self._pipeline, module, ctx))
+            candidate, verification = verified(self._first(module, ctx))
             tuning = None
             if tune:
                 candidate, verification, tuning = self._tuned(
@@ -161,7 +163,7 @@ class CompileJob:
                 candidate, verification, (placed, survey, *_) = self._rescaled(
                     candidate, verification, inputs
                 )
-            for limit in self._pipeline.limits(self._registry):
+            for limit in candidate.pipeline.limits(self._registry):
                 limit.require_held(candidate.ctx, candidate.module, self._notices)
             on_device = None
             if self._gpu:
@@ -187,6 +189,7 @@ class CompileJob:
             for write in writers:
                 write(ctx, result)
             self._notices += ctx.diagnostics
+        files = [x for x in outputs if isinstance(x, str) and x.lower().endswith(".tflite")]
         return Compilation(
             before,
             with_memory(after, self._target, candidate.module),
@@ -200,7 +203,26 @@ class CompileJob:
             candidate.added_passes,
             interface=candidate.interface_changes(self._import),
             on_device=on_device,
+            next_command=tuple(self._target.next_command(files[0])) if files else (),
         )
+
+    def _first(self, module: ModuleOp, ctx: PassContext) -> Candidate:
+        """Return what the costs choose. Vela, if it is installed, has the last word on a budget."""
+        if not self._target.bounds_cures:
+            return self._candidate(self._pipeline, module, ctx)
+        from xtac.compiler.driver.bounding import bounded
+
+        candidate = bounded(self._pipeline, self._target, module, self._candidate)
+        budget = parse_budget(self._pipeline.max_memory or LEAST)
+        if budget is not None and (vela := self._vela):
+            return vela.held_to(budget, candidate, self._candidate, self._notices)
+        return candidate
+
+    @cached_property
+    def _vela(self) -> Vela | None:
+        from xtac.compiler.driver.device.vela import vela_for
+
+        return vela_for(self._target)
 
     def _import(self) -> ModuleOp:
         ctx = self._registry.context()
@@ -257,14 +279,17 @@ class CompileJob:
         )
         from xtac.compiler.report.record import Tuning
 
-        if reason := why_untimed(self._target):
+        if not self._vela and (reason := why_untimed(self._target)):
             return candidate, verification, Tuning(reason)
         if not (fitting := candidate.pipeline.fitting(self._registry)):
             return candidate, verification, Tuning("the pipeline has no tfl-fit-to-target")
-        race = partial(race_on_litert, self._inputs_for(candidate, inputs))
-        tuner = Tuner(self._target, self._candidate, race, self.progress)
+        if self._vela:
+            tuner = self._vela.tuner(self._pipeline, self._candidate, self.progress)
+        else:
+            race = partial(race_on_litert, self._inputs_for(candidate, inputs))
+            tuner = Tuner(self._target, self._candidate, race, self.progress)
         ctx = self._registry.context()
-        plain = self._candidate(replace(candidate.pipeline, stop_after="0.0")).module
+        plain = self._candidate(replace(candidate.pipeline, stop_after="0.0", max_memory="")).module
         # Verification may roll a rewrite back, so the race with the input comes after it.
         for rules in (applicable_rules(ctx, plain, self._target, fitting), []):
             improved = tuner.improve(candidate, rules)

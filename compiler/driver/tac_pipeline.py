@@ -84,6 +84,8 @@ class TacPipeline:
     floats_wide_ops: bool = False
     max_memory: str = ""
     """Bytes or `min`, for `tfl-limit-memory`."""
+    cure_memory: int | None = 0
+    """The bytes to which cures may raise the memory: 0 for the usual bound, and None for any."""
 
     def suited_to(self, module: ModuleOp) -> TacPipeline:
         """Return the pipeline with the passes that only some models need."""
@@ -159,6 +161,8 @@ class TacPipeline:
             exact_only=self.exact_only or written.exact_only,
             skip=tuple(dict.fromkeys((*written.skip, *self.skip))),
             stop_after=self.stop_after or written.stop_after,
+            max_memory=self.cure_memory or written.max_memory,
+            any_memory=self.cure_memory is None or written.any_memory,
         )
 
     def lowering(self, registry: DialectRegistry) -> tuple[Step, ...]:

@@ -11,7 +11,7 @@ from xdsl.ir import Dialect, Operation
 from xdsl.passes import ModulePass
 
 from xtac.compiler.formats import Exporter, Importer, read_mlir_text
-from xtac.compiler.registry.catalog import Catalog
+from xtac.compiler.registry.catalog import Catalog, UnknownName
 from xtac.dialects import semantics
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError, Place
@@ -211,9 +211,15 @@ class DialectRegistry:
         if options:
             return self.targets[family].variant(options)
         wanted = SHORT_NAMES.get(name.lower(), name.lower())
-        return next(
-            (self.targets[known] for known in self.targets if known.lower() == wanted), None
-        )
+        found = next((self.targets[x] for x in self.targets if x.lower() == wanted), None)
+        if found or not wanted.startswith("ethos"):
+            return found
+        from xtac.targets.ethos_u.names import target_named
+
+        try:
+            return target_named(wanted)
+        except ValueError as error:
+            raise UnknownName(f"unknown target '{name}'; {error}") from None
 
 
 def xdsl_passes() -> dict[str, Callable[[], type[ModulePass]]]:

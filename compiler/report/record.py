@@ -95,6 +95,8 @@ class Compilation:
     """What the app must change. It is empty unless that was allowed."""
     on_device: DeviceVerification | None = None
     """None unless it was asked for. A bundle has that of its worst model."""
+    next_command: tuple[str, ...] = ()
+    """What takes the output on to the device, for a target that has a compiler of its own."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.framework.rule import Kind, Rule
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac.cure_bounds import CureBounds
 from xtac.passes.tac.devices import annotated_target, own_functions, rules_of
 from xtac.passes.tac.fixed_graphs import why_fixed
 from xtac.passes.tac.function_fitting import FunctionFitting
@@ -44,6 +45,10 @@ class FitToTarget(Pass):
     """Rewrites to leave out: `RULE` everywhere, or `RULE@F.N` for op N of function F."""
     stop_after: str = ""
     """`F.N`: keep the first N rewrites of function F, better or not, and no more. To bisect."""
+    max_memory: int = 0
+    """The bytes to which cures may raise an Ethos-U's SRAM. With 0, by a tenth and 32 KiB."""
+    any_memory: bool = False
+    """Let them raise it to any size, because `tfl-limit-memory` follows."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         target = annotated_target(ctx, module)
@@ -63,7 +68,11 @@ class FitToTarget(Pass):
             own = own_functions(module).values()
             rest = [f for f, p in placed.items() if (p.hazards or p.unportable) and f not in own]
             used = cache(partial(symbols_within, module))
-            fitting = FunctionFitting(ctx, target, module, [*functions, *rest], rules, self.skip)
+            budget = None if self.any_memory else self.max_memory
+            bounds = CureBounds(ctx, target, module, budget) if target.bounds_cures else None
+            fitting = FunctionFitting(
+                ctx, target, module, [*functions, *rest], rules, self.skip, bounds
+            )
             for number, f in enumerate(
                 islice(fitting.functions, last if last is None else last + 1)
             ):

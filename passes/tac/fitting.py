@@ -12,6 +12,7 @@ from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.rule import Rule
 from xtac.passes.rewrites.engine.search import Rewrite, Search
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac.cure_bounds import CureBounds
 from xtac.targets.partitioning import operators
 from xtac.targets.target import Target, Verdict
 from xtac.targets.verdicts import PINNED, SKIP
@@ -33,6 +34,7 @@ def fit(
     verdicts: Mapping[Operation, Verdict],
     rules: Sequence[Rule],
     is_barred: Callable[[str, int], bool],
+    bounds: CureBounds | None = None,
 ) -> Search:
     """Rewrite `function` in place, and return the search, which can undo it.
 
@@ -42,7 +44,7 @@ def fit(
     closed = {site: _PINNED_HERE for site, op in enumerate(ops) if SKIP in op.attributes}
     has_pins = bool(closed)
 
-    def run() -> Search:
+    def run(target: Target = target) -> Search:
         def barred(rule: str, site: int) -> bool:
             return site in closed or is_barred(rule, site)
 
@@ -61,7 +63,7 @@ def fit(
         from xtac.targets.rewrite_choice import unprofitable
 
         before = graph_of(target, function, verdicts)
-    search = run()
+    search = bounds.search(function, verdicts, run, closed) if bounds else run()
     # Without one rewrite its neighbour may take another form, so the new outcome is weighed too.
     for _ in range(_MOST_ROUNDS if target.placed_by_compiler else 0):
         if not search.rewrites:

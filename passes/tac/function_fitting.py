@@ -31,6 +31,7 @@ from xtac.passes.rewrites.engine.search import Rewrite
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors, remove_copies
 from xtac.passes.rewrites.reasoning.file_size import constant_key, file_bytes, room_around
 from xtac.passes.tac import attributes as tac
+from xtac.passes.tac.cure_bounds import CureBounds
 from xtac.passes.tac.fitting import fit
 from xtac.passes.tac.hoisting import hoist_host_op
 from xtac.passes.tac.opening import Opening
@@ -73,9 +74,10 @@ class FunctionFitting:
         functions: Sequence[FuncOp],
         rules: Sequence[Rule],
         skip: Collection[str],
+        bounds: CureBounds | None = None,
     ) -> None:
         self._ctx, self._target, self._module = ctx, target, module
-        self._rules, self._skip = rules, set(skip)
+        self._rules, self._skip, self._bounds = rules, set(skip), bounds
         self.functions = list(functions)
         self._free = free_lengths(target, filter(is_public, self.functions), ())
         self._begun: set[FuncOp] = set()
@@ -185,6 +187,7 @@ class FunctionFitting:
                 start.verdicts,
                 self._rules,
                 lambda r, i: is_barred(r, sites[i]),
+                self._bounds,
             )
             way.is_protected = target.precision is Precision.FP16 and search.protect() > 0
             if limit is not None:

@@ -11,7 +11,7 @@ MOVENET = SHARED / "models/public/test_data/movenet_single_pose_lightning_ptq.tf
 
 
 def scoreboard(suite, share):
-    flags = "--xtac", BIN / "xtac", "--stack", "ethos-u", "--min-whole", share
+    flags = "--xtac", BIN / "xtac", "--stack", "ethos-u", "--min-whole", share, "--max-sram", 1.1
     done = tool("scoreboard", SHARED / suite, *flags)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -22,6 +22,10 @@ def test_every_case_becomes_whole():
 
 def test_six_models_of_the_suite_become_whole():
     scoreboard("models/suite.tsv", 0.6)
+
+
+def test_no_trap_gets_worse():
+    scoreboard("traps/traps.tsv", 0)
 
 
 def test_predictions_are_exact():

@@ -9,14 +9,16 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import Array, Shape, Value, facts
+from xtac.dialects.tensors import Array, Shape, Value, bits, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, rewrite
 from xtac.passes.rewrites.reasoning.integer_layers import WIDTHS, require_whole_numbers
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, require_same_elements
 
 _Resize: TypeAlias = tfl.ResizeBilinearOp | tfl.ResizeNearestNeighborOp
-_LARGEST_FACTOR = 64
+_LARGEST_FACTOR = _MOST_BANDS = 64
+_CHANNEL_GROUP = 16
+"""A device may pad channels to so many."""
 
 
 def image_sizes(op: _Resize) -> tuple[Shape, Shape]:
@@ -119,12 +121,30 @@ def _pooled_copies(op: tfl.ResizeBilinearOp, b: Builder, factors: list[int]) -> 
     x = op.input
     if np.any(borders):
         x = b.op(tfl.MirrorPadOp, x, b.ints([(0, 0), *borders, (0, 0)]), mode="SYMMETRIC")
-    spans = [stride * (new - 1) + window for new, window in zip(after[1:3], windows, strict=True)]
-    copies = b.slice(_repeat_pixels(b, x, *windows), (0, *starts, 0), (after[0], *spans, after[3]))
+    (batch, _, columns, channels), (_, height, width, _) = fixed_shape(x), after
     options: dict[str, Any] = {"stride_h": stride, "stride_w": stride, "padding": "VALID"}
-    return b.op(
-        tfl.AveragePool2DOp, copies, filter_height=windows[0], filter_width=windows[1], **options
-    )
+    options |= {"filter_height": windows[0], "filter_width": windows[1]}
+
+    def band(rows: range) -> Value:
+        """Return these rows of the result, from the copies of only the rows that they read."""
+        spans = stride * (len(rows) - 1) + windows[0], stride * (width - 1) + windows[1]
+        first, top = divmod(starts[0] + stride * rows.start, windows[0])
+        size = batch, -(-(top + spans[0]) // windows[0]), columns, channels
+        read = x if len(rows) == height else b.slice(x, (0, first, 0, 0), size)
+        copies = _repeat_pixels(b, read, *windows)
+        covered = b.slice(copies, (0, top, starts[1], 0), (batch, *spans, channels))
+        return b.op(tfl.AveragePool2DOp, covered, **options)
+
+    # The copies of a row take about half as much again while they are made, or pooled.
+    row = batch * math.prod(windows) * columns * (channels + -channels % _CHANNEL_GROUP)
+    held = b.limits.working_bytes // (row * bits(facts(x).kind) // 8 * 3 // 2)
+    if held >= fixed_shape(x)[1]:
+        return band(range(height))
+    step = max(max(held - 2, 1) * factors[0], height // _MOST_BANDS)
+    bands = [band(range(height)[start : start + step]) for start in range(0, height, step)]
+    # Joined as whole rows, the result needs no room for the padding of its channels.
+    flat = [b.reshape(y, (batch, -1, width * channels)) for y in bands]
+    return b.reshape(b.concatenation(flat, 1), after)
 
 
 def _may_have_own_kernel(op: _Resize) -> bool:

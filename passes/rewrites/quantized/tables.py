@@ -20,6 +20,8 @@ from xtac.passes.rewrites.reasoning.shapes import known_shape
 _ROW = 16
 _FEW_STEPS = 2 * _ROW
 _SMALLEST_PIECE, _MOST_PIECES = 4096, 8
+_MOST_TIGHT_PIECES = 32
+"""Each takes a few kB of the file."""
 
 
 def _at_least(b: Builder, x: Value, thresholds: Array) -> Value:
@@ -63,12 +65,13 @@ def look_up(b: Builder, x: Value, tables: Array, result: QuantizedType) -> Seque
     """Return an int8 tensor for each table, which has its steps from zero for each value of `x`."""
     size, shape = facts(x).size, known_shape(x)
     batch = DYNAMIC if DYNAMIC in shape else 1
-    # The work takes 16 bytes an element several times over, so a large tensor goes in pieces.
-    count = max(min(size // _SMALLEST_PIECE, _MOST_PIECES), 1)
+    # The work takes a row for each element several times over, so a large tensor goes in pieces.
+    needed = -(-size * _ROW * (2 * len(tables) + 1) // b.limits.working_bytes)
+    count = max(min(size // _SMALLEST_PIECE, _MOST_PIECES), min(needed, _MOST_TIGHT_PIECES), 1)
     width = max(n for n in range(1, 65) if size % n == 0)
     height = size // width
     grid = b.reshape(b.quantize(x, signed(x)), (batch, height, width, 1))
-    starts = range(0, height, -(-height // count))
+    starts = range(0, height, max(height // count, 1) if needed > 1 else -(-height // count))
     pieces = [
         b.slice(grid, (0, start, 0, 0), (batch, min(starts.step, height - start), width, 1))
         for start in starts

@@ -35,6 +35,7 @@ def joined():
 
 
 ARG_MAX = one(tfl.ArgMaxOp, (3, 12), 1, of=I8, element="int32")
+ROOT = one(tfl.SqrtOp, (7, 50), of=quantized(0.05, -128))
 RESIZE = one(tfl.ResizeNearestNeighborOp, (1, 2, 2, 3), [16, 16])
 REVERSAL = one(tfl.TransposeOp, (2,) * 6, range(6)[::-1])
 
@@ -50,6 +51,7 @@ REVERSAL = one(tfl.TransposeOp, (2,) * 6, range(6)[::-1])
         ("arg-max-in-two-steps", ARG_MAX, {"longest_arg_max": 2}),
         ("nearest-resize-in-steps", RESIZE, {"largest_resize_step": 3}),
         ("nearest-resize-in-steps", RESIZE, {"largest_resize_step": 1}),
+        ("quantized-root-is-table", ROOT, {"working_bytes": 6000}),
         ("large-filter-is-sum-of-bands", depthwise, {"most_taps": 2}),
         ("concatenation-in-groups", joined, {"most_joined": 2}),
         ("tile-is-concatenation", one(tfl.TileOp, (2,), [7]), {"most_copies": 2}),

@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 from support.ethos_u_families import resized
 from support.exactness import assert_exact, integers, shapes
 from support.graphs import quantized
-from support.rules import apply_rule, seeded
+from support.oracle import Runner
+from support.rules import apply_rule, assert_keeps_its_kind, on_hard_values, seeded
 from xtac.dialects import tfl
+from xtac.dialects.rewrite_limits import RewriteLimits
 from xtac.passes.rewrites.decompose import resizes
 
 NEAREST, BILINEAR = tfl.ResizeNearestNeighborOp, tfl.ResizeBilinearOp
@@ -42,6 +44,17 @@ def test_nearest_resizes_as_gathers(shape, size, of, mode):
 @given(images, st.tuples(*[st.sampled_from([1, 2, 4, 16])] * 2), integers, modes)
 def test_bilinear_resizes_as_pooling(shape, factors, of, mode):
     assert_exact(resizes.bilinear_resize_is_pooling, enlarged(BILINEAR, shape, factors, of, mode))
+
+
+@seeded
+@given(
+    images, st.tuples(*[st.sampled_from([1, 2, 4, 16])] * 2), integers, modes, st.integers(0, 16)
+)
+def test_bilinear_resizes_as_bands_of_pooling(shape, factors, of, mode, room):
+    rule, module = resizes.bilinear_resize_is_pooling, enlarged(BILINEAR, shape, factors, of, mode)
+    original = on_hard_values(module)
+    assume(not apply_rule(rule, module, limits=RewriteLimits(working_bytes=1 << room)))
+    assert_keeps_its_kind(rule, original, Runner(module))
 
 
 def test_float_resizes_are_not_pooled():
