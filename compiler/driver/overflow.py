@@ -97,7 +97,9 @@ class _Run:
         def size(value: Value) -> int:
             extent = self._extents[value]
             is_mask = extent.extreme < -_HALF.largest and is_only_compared(value)
-            return size_of(extent.unmasked if is_mask else abs(extent.extreme))
+            found = size_of(extent.unmasked if is_mask else abs(extent.extreme))
+            # What vanishes beside larger numbers, as an epsilon does, would overflow on others.
+            return found if value in self._lost else max(found, TOO_SMALL + 1)
 
         def is_out(value: Value) -> bool:
             if value not in self._extents or not (self._extents[value].on or self.is_broken):
@@ -132,25 +134,30 @@ class _Run:
         return any(map(self._overflows, (*op.results, *given)))
 
     @cached_property
-    def _suspects(self) -> dict[Operation, None]:
-        """The ops that touch a tensor which is out of range and may matter, in order."""
+    def _lost(self) -> set[Value]:
+        """The tensors that vanish before an op that magnifies them, and those that lead to one."""
 
         def magnifies(op: Operation) -> bool:
             lost = [x for x in op.operands if self._vanishes(x) and x is not getattr(op, "bias", 0)]
             is_kept = not any(map(self._vanishes, op.results))
             return bool(lost) and is_kept and not isinstance(op, _ABSORBING)
 
-        def is_suspect(op: Operation) -> bool:
-            return any(map(self._overflows, (*op.operands, *op.results))) or magnifies(op)
+        found, pending = set[Value](), [*filter(magnifies, self._ops)]
+        for op in pending:
+            for value in filter(self._vanishes, set(op.operands) - found):
+                found.add(value)
+                near = (value.owner, *(use.operation for use in value.uses))
+                pending += (other for other in near if isinstance(other, Operation))
+        return found
 
-        found = dict.fromkeys(filter(is_suspect, self._ops))
-        pending = [x for op in found for x in op.operands if self._vanishes(x)]
-        for value in pending:  # What leads to a loss is part of it, and so is what sees it.
-            for op in (value.owner, *(use.operation for use in value.uses)):
-                if isinstance(op, Operation) and op not in found:
-                    found[op] = None
-                    pending += filter(self._vanishes, op.operands)
-        return dict.fromkeys(op for op in self._ops if op in found)
+    @cached_property
+    def _suspects(self) -> dict[Operation, None]:
+        """The ops that touch a tensor which is out of range and may matter, in order."""
+
+        def is_suspect(op: Operation) -> bool:
+            return any(self._overflows(x) or x in self._lost for x in (*op.operands, *op.results))
+
+        return dict.fromkeys(filter(is_suspect, self._ops))
 
     @cached_property
     def _culprit(self) -> Operation | None:

@@ -11,6 +11,9 @@ LOWEST = float(np.finfo(np.float32).min)
 class Ops:
     """`f.mul(x, 2.0)`: a builder whose operands may be numbers and arrays."""
 
+    offset = 1
+    """The size of a layer's bias against its weights."""
+
     def __init__(self, b):
         self.b = b
 
@@ -31,14 +34,29 @@ class Ops:
 
     def dense(self, x, gain, units=8, seed=1):
         weights = gain * noise((units, x.type.get_shape()[-1]), "float32", seed)
-        bias = gain * noise((units,), "float32", seed + 1)
+        bias = self.offset * gain * noise((units,), "float32", seed + 1)
         return self.b.op(
             tfl.FullyConnectedOp, x, self.constant(weights), self.constant(bias), keep_num_dims=True
         )
 
 
-def model(body, *shapes):
-    return build(lambda b, *xs: body(Ops(b), *xs), *(tensor(*shape) for shape in shapes))
+class UnbiasedOps(Ops):
+    """Small inputs then stay small."""
+
+    offset = 0
+
+
+class HalfOps(Ops):
+    """As in a model with float16 weights, where a DEQUANTIZE follows every float constant."""
+
+    def constant(self, x):
+        if isinstance(x, list):
+            return self.b.ints(x)
+        return self.b.dequantize(self.b.constant(x, "float16"))
+
+
+def model(body, *shapes, ops=Ops):
+    return build(lambda b, *xs: body(ops(b), *xs), *(tensor(*shape) for shape in shapes))
 
 
 def torch_layer_norm(f, x, epsilon=1e-5):
@@ -73,6 +91,11 @@ def rms_norm(f, x):
     return f.mul(x, f.rsqrt(f.add(f.rows("mean", f.mul(x, x)), 1e-6)))
 
 
+def rms_of_shares(f, x):
+    shares = f.mul(f.square(x), 1 / x.type.get_shape()[-1])
+    return f.mul(x, f.rsqrt(f.add(f.rows("sum", shares), 1e-6)))
+
+
 def rms_by_powers(f, x):
     return f.mul(f.pow(f.add(1e-6, f.rows("mean", f.pow(x, 2.0))), -0.5), x)
 
@@ -102,7 +125,7 @@ def pooled_instance_norm(f, x):
 
 NORMALISATIONS = (
     *(torch_layer_norm, keras_layer_norm, fast_variance, unbiased_deviation, rms_norm),
-    *(rms_by_powers, torch_l2_norm, tf_l2_norm, group_norm, pooled_instance_norm),
+    *(rms_of_shares, rms_by_powers, torch_l2_norm, tf_l2_norm, group_norm, pooled_instance_norm),
 )
 
 
@@ -163,11 +186,18 @@ def gated_product(f, x):
     return f.dense(f.mul(f.dense(x, 400.0), f.relu(f.dense(x, 400.0, seed=3))), 1e-3, seed=9)
 
 
+def gated_layer(f, x):
+    """On huge values its squares overflow float32 too."""
+    gate = f.dense(x, 300.0, 16, seed=3)
+    hidden = f.mul(f.mul(gate, f.logistic(gate)), f.dense(x, 300.0, 16, seed=5))
+    return rms_norm(f, f.add(x, f.dense(hidden, 1.0, seed=7)))
+
+
 def tiny_energy(f, x):
     return f.log(f.add(f.rows("sum", f.square(f.mul(x, 1e-4))), 1e-9))
 
 
-OVERFLOWING = (large_sum, residual_stream, large_logits, sharp_softmax, gated_product)
+OVERFLOWING = (large_sum, residual_stream, large_logits, sharp_softmax, gated_product, gated_layer)
 """On noise of the shape `TOKENS`. Only a run shows it."""
 TOKENS = (1, 128, 8)
 

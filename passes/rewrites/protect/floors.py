@@ -12,6 +12,7 @@ from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import require_float
+from xtac.passes.rewrites.reasoning.shapes import before_widening
 
 
 def require_half(b: Builder) -> None:
@@ -20,9 +21,15 @@ def require_half(b: Builder) -> None:
         raise Unknown("the device computes in float32")
 
 
+def as_stored(value: Value) -> Value:
+    """Look through the DEQUANTIZE that a model with float16 weights has after every constant."""
+    source = before_widening(value)
+    return source if facts(source).kind == "float16" else value
+
+
 def number(value: Value) -> float | None:
     """Return what a float constant holds, if that is the same in every element."""
-    stored = constant_array(value) if facts(value).kind == "float32" else None
+    stored = constant_array(as_stored(value)) if facts(value).kind == "float32" else None
     if stored is None or not stored.size or stored.min() != stored.max():
         return None
     return float(stored.flat[0])

@@ -14,11 +14,24 @@ from xtac.dialects.constants import is_mutable
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.rewrites.protect.floors import above_zero, number
+from xtac.passes.rewrites.protect.floors import above_zero, as_stored, number
 
 _LONGEST = 8
 _LEVEL = (tfl.AddOp, tfl.SubOp, tfl.MaximumOp, tfl.MinimumOp)
 _SIGN_KEEPING = ("NONE", "RELU")
+
+
+def is_fixed(value: Value) -> bool:
+    return constant_range(as_stored(value)) is not None
+
+
+def _gain(op: tfl.MulOp | tfl.DivOp, constant: Value) -> float:
+    """Return the most that `op` multiplies its other operand by, or 1 if that is more."""
+    held = constant_range(as_stored(constant))
+    assert held
+    if isinstance(op, tfl.MulOp):
+        return max(1, held.magnitude)
+    return max(1, 1 / held.low) if held.low > 0 else 1
 
 
 def _scaling_operands(op: object) -> tuple[int, ...]:
@@ -27,9 +40,9 @@ def _scaling_operands(op: object) -> tuple[int, ...]:
         return ()
     if isinstance(op, tfl.Reshaping | tfl.ReluOp | tfl.NegOp):
         return (0,)
-    if isinstance(op, tfl.MulOp | tfl.DivOp) and constant_range(op.rhs):
+    if isinstance(op, tfl.MulOp | tfl.DivOp) and is_fixed(op.rhs):
         return (0,)
-    if isinstance(op, tfl.MulOp) and constant_range(op.lhs):
+    if isinstance(op, tfl.MulOp) and is_fixed(op.lhs):
         return (1,)
     return (0, 1) if isinstance(op, _LEVEL) else ()
 
@@ -51,10 +64,8 @@ def terms_of(value: Value, gain: float = 1, depth: int = 0) -> Iterator[Term]:
         yield Term(value, gain)
         return
     assert isinstance(op, Operation)
-    if isinstance(op, tfl.MulOp):
-        gain *= max(
-            1, ((held := constant_range(op.operands[1 - indices[0]])) and held.magnitude) or 1
-        )
+    if isinstance(op, tfl.MulOp | tfl.DivOp):
+        gain *= _gain(op, op.operands[1 - indices[0]])
     for index in indices:
         yield from terms_of(op.operands[index], gain, depth + 1)
 
@@ -87,7 +98,7 @@ class Rescaling:
             return self.term(value), as_shaped(b, self.scale, facts(value).shape)
         assert isinstance(op, tfl.LiteOp)
         operands = list(op.operands)
-        made = {i: self.of(operands[i], depth + 1) for i in indices if not _is_fixed(operands[i])}
+        made = {i: self.of(operands[i], depth + 1) for i in indices if not is_fixed(operands[i])}
         if not made:
             raise Unknown("an op has only constants")
         (_, scale), *_ = made.values()
@@ -116,10 +127,6 @@ class Rescaling:
         share = b.op(tfl.MulOp, scale, b.constant(1 / self.most))
         share = b.op(tfl.SquareOp, share) if self.degree == 2 else share
         return b.op(tfl.MulOp, share, b.constant(constant * self.most**self.degree))
-
-
-def _is_fixed(value: Value) -> bool:
-    return constant_range(value) is not None
 
 
 def uncopied(value: Value) -> Value:
@@ -160,11 +167,12 @@ def squared(b: Builder, value: Value) -> Value:
 class Moment:
     """The means and sums that follow a square, the innermost first."""
 
-    ops: tuple[tfl.Reduction | tfl.AveragePool2DOp, ...]
+    ops: tuple[tfl.LiteOp, ...]
+    """A product with a number may come before them."""
     axes: tuple[int, ...]
     """Those of the square that they remove."""
-    count: int
-    """How many terms are added up and not averaged. An axis of any length counts as 1."""
+    count: float
+    """How many times the largest term it can be. An axis of any length counts as 1."""
 
     @classmethod
     def of(cls, value: Value) -> Moment | None:
@@ -177,7 +185,7 @@ class Moment:
         if not ops:
             return None
         shape = ranked_shape(value)
-        left, removed, count = list(range(len(shape))), set[int](), 1
+        left, removed, count = list(range(len(shape))), set[int](), 1.0
         for op in ops:
             places = op.reduced_axes() if isinstance(op, tfl.Reduction) else (1, 2)
             axes = [left[i] for i in places]
@@ -186,12 +194,41 @@ class Moment:
             removed.update(axes)
             if isinstance(op, tfl.Reduction) and not op.keep_dims:
                 left = [axis for axis in left if axis not in axes]
+        first = value.owner
+        if (
+            isinstance(first, tfl.MulOp | tfl.DivOp)
+            and _scaling_operands(first) == (0,)
+            and number(first.rhs)
+            and facts(first.lhs).shape == shape
+        ):
+            return cls((first, *ops), tuple(sorted(removed)), count * _gain(first, first.rhs))
         return cls(tuple(ops), tuple(sorted(removed)), count)
+
+    @property
+    def summed(self) -> Value:
+        return self.ops[0].operands[0]
 
     def again(self, b: Builder, squares: Value) -> Value:
         for op in self.ops:
-            squares = b.like(op, squares, *op.operands[1:], shapes=[facts(op.output).shape])[0]
+            squares = b.like(op, squares, *op.operands[1:], shapes=[facts(op.results[0]).shape])[0]
         return squares
+
+
+def gain_of_squared_mean(b: Builder, term: Term, x: Value) -> float:
+    """Return how many times the largest square of `x` a term can be. Raises `Unknown`.
+
+    Any other term would overflow at the scale of a row that is small.
+    """
+    mean = Moment.of(_unmoved(squared(b, term.value)))
+    if not mean or not are_equal(_unmoved(mean.summed), _unmoved(x)):
+        raise Unknown("a term under the root does not shrink with the rows")
+    return term.gain * mean.count**2
+
+
+def _unmoved(value: Value) -> Value:
+    while isinstance(op := (value := uncopied(value)).owner, tfl.Reshaping | tfl.TransposeOp):
+        value = op.input
+    return value
 
 
 def _is_global_pool(op: object) -> bool:

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.constant_ranges import constant_range
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
@@ -24,6 +23,8 @@ from xtac.passes.rewrites.protect.moments import (
     Rescaling,
     are_equal,
     as_shaped,
+    gain_of_squared_mean,
+    is_fixed,
     squared,
     terms_of,
 )
@@ -50,7 +51,7 @@ def _comes_from_a_maximum(value: Value) -> bool:
         op = value.owner
         if not isinstance(op, tfl.Elementwise | tfl.Reshaping):
             return isinstance(op, tfl.ReduceMaxOp)
-        value = next((x for x in op.operands if not constant_range(x)), op.operands[0])
+        value = next((x for x in op.operands if not is_fixed(x)), op.operands[0])
     return False
 
 
@@ -104,10 +105,12 @@ def _root_of_scaled(
     if len(moments) != 1:
         return Declined("the root is not that of one mean or sum")
     ((summed, moment),) = moments
-    x = squared(b, moment.ops[0].input)
+    x = squared(b, moment.summed)
     if _is_scaled(x):
         return Declined("the rows are scaled already")
-    gain = max(moment.count, 1) * summed.gain
+    others = (t for t in terms if t is not summed and not is_fixed(t.value))
+    gains = [gain_of_squared_mean(b, t, x) for t in others]
+    gain = max([max(moment.count, 1) * summed.gain, *gains])
     epsilon = max((abs(number(t.value) or 0) * t.gain for t in terms), default=0)
     fits = b.range(x).magnitude ** 2 * gain <= half.largest
     if fits and epsilon >= _OUTWEIGHS * half.smallest * gain:
@@ -132,7 +135,7 @@ def _root_of_scaled(
 
 def _scaled_root(b: Builder, value: Value) -> tfl.MulOp | tfl.DivOp:
     """Return the last op that `squares_are_scaled` made for `value`. Raises `Unknown`."""
-    ops = [term.value.owner for term in terms_of(value) if not constant_range(term.value)]
+    ops = [term.value.owner for term in terms_of(value) if not is_fixed(term.value)]
     match ops:
         case [tfl.MulOp() | tfl.DivOp() as op] if isinstance(op.lhs.owner, _Root):
             if op.fused_activation_function == "NONE" and _comes_from_a_maximum(op.rhs):
@@ -167,7 +170,7 @@ def scale_goes_to_the_data(op: tfl.MulOp | tfl.DivOp, b: Builder) -> Value | Dec
         except Unknown:
             pass
     last = _scaled_root(b, norm)
-    if constant_range(x) or type(last) is not type(op):
+    if is_fixed(x) or type(last) is not type(op):
         return Declined("it does not divide data by the norm")
     most = _power_below(b.range(last.rhs).high)
     degree = 1 if isinstance(op, tfl.DivOp) else -1

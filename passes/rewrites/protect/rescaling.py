@@ -21,6 +21,7 @@ from xtac.dialects.tensors import Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Outcome
 from xtac.passes.rewrites.decompose.formulas import activated
+from xtac.passes.rewrites.protect.floors import as_stored
 from xtac.passes.rewrites.protect.masks import is_only_compared
 from xtac.passes.rewrites.reasoning.shapes import is_weights
 
@@ -125,8 +126,8 @@ class Rescaler:
         sign = -1 if isinstance(op, tfl.DivOp) else 1
         x, y, made = op.operands[first], op.operands[second], self._size(op.results[0])
         has_bias = isinstance(op, _LAYERS) and _is_float(op.operands[bias])
-        if has_bias and constant_array(op.operands[bias]) is None:
-            raise Unknown("its bias is not a float32 constant")
+        if has_bias and constant_array(as_stored(op.operands[bias])) is None:
+            raise Unknown("its bias is not a float constant")
 
         def strain(pair: tuple[int, int]) -> float:
             # New weights would be a copy, so an activation is scaled rather than they.
@@ -173,9 +174,9 @@ class Rescaler:
 
 def _shifted(b: Builder, x: Value, exponent: int) -> Value:
     """Return `x` times two to the power `exponent`, by factors that float16 holds."""
-    if exponent and (stored := constant_array(x)) is not None:
+    if exponent and (stored := constant_array(as_stored(x))) is not None:
         with np.errstate(over="ignore"):
-            return b.constant(np.ldexp(stored, exponent))
+            return b.constant(np.ldexp(stored.astype(np.float32), exponent))
     while exponent:
         step = max(-_LONGEST_SHIFT, min(exponent, _LONGEST_SHIFT))
         x = b.op(tfl.MulOp, x, b.constant(2.0**step))

@@ -18,9 +18,15 @@ def saved(module, tmp_path):
     return path
 
 
-@pytest.mark.parametrize("body", m.OVERFLOWING)
-def test_scales_cure_it_and_float32_stays_the_same(body, tmp_path):
-    module, result = m.model(body, m.TOKENS), tmp_path / "out.tflite"
+@pytest.mark.parametrize(
+    ("body", "ops"),
+    [
+        *((body, m.Ops) for body in m.OVERFLOWING),
+        *((m.gated_layer, ops) for ops in (m.HalfOps, m.UnbiasedOps)),
+    ],
+)
+def test_scales_cure_it_and_float32_stays_the_same(body, ops, tmp_path):
+    module, result = m.model(body, m.TOKENS, ops=ops), tmp_path / "out.tflite"
     done = compile(saved(module, tmp_path), "gpu", result)
     assert not done.before.is_whole
     assert (done.after.is_whole, done.passes, done.diagnostics) == (True, ("tfl-rescale",), ())

@@ -68,6 +68,18 @@ def test_float32_keeps_its_bits(body, length, exponent, offset):
     np.testing.assert_array_equal(run(protected(module), inputs)[0], run(module, inputs)[0])
 
 
+@pytest.mark.parametrize("body", [m.torch_layer_norm, m.unbiased_deviation, m.rms_by_powers])
+def test_the_constants_may_be_stored_in_float16(body):
+    module, inputs = m.model(body, ROWS, ops=m.HalfOps), [m.uneven_rows()]
+    result = assert_cured(module, inputs)
+    np.testing.assert_allclose(run(result, inputs)[0], run(module, inputs)[0], rtol=1e-6)
+
+
+def test_a_small_divisor_leaves_less_room_for_the_squares():
+    module = m.model(lambda f, x: f.sqrt(f.div(f.rows("sum", f.square(x)), 0.01)), ROWS)
+    assert_cured(module, [100 * noise(ROWS, "float32")])
+
+
 def test_a_long_row_has_a_norm_that_float16_lacks():
     assert_cured(m.model(m.torch_l2_norm, (1, 4, 4096)), [m.uneven_rows(4096)])
 
@@ -112,6 +124,10 @@ def with_large_epsilon(f, x):
     return f.rsqrt(f.add(f.rows("mean", f.square(x)), 0.01))
 
 
+def beside_another_square(f, x, y):
+    return f.sqrt(f.add(f.rows("sum", f.square(x)), f.square(y)))
+
+
 SCALED = normalisations.squares_are_scaled
 
 
@@ -125,6 +141,11 @@ SCALED = normalisations.squares_are_scaled
             SCALED,
             m.model(lambda f, x: f.sqrt(f.rows("sum", f.exp(x))), ROWS),
             "what is summed is not a square",
+        ),
+        (
+            SCALED,
+            m.model(beside_another_square, ROWS, (1, 4, 1)),
+            "a term under the root does not shrink with the rows",
         ),
         (
             normalisations.scale_goes_to_the_data,
