@@ -37,6 +37,10 @@ def _all(found: Any, test: Callable[[Any], bool]) -> bool:
 _ANYTHING: _Result = "", lambda found: True
 _COST: _Result = "a number of at least 0", is_cost
 _COUNT: _Result = "an integer", lambda found: isinstance(found, Integral)
+_CALLS: _Result = (
+    "a list with the results of each call",
+    lambda found: _all(found, lambda results: isinstance(results, list | tuple)),
+)
 _TARGET_METHODS: dict[str, _Result] = {
     **dict.fromkeys(("op_cost", "host_cost", "transfer_cost", "refusal_penalty"), _COST),
     **dict.fromkeys(("count_partitions", "partitions_in", "count_visible"), _COUNT),
@@ -135,6 +139,8 @@ class Registration:
             raise self.error("must call `super().__init__`")
         if not isinstance(given := target.rewrite_limits, RewriteLimits):
             raise self.error(f"needs a RewriteLimits as its `rewrite_limits`; it has {given!r}")
+        if runner := vars(target).get("runner"):
+            vars(target)["runner"] = self.guarded("runner", runner, _CALLS, Unknown)
         cls = type(target)
         guards = {
             name: self.guarded(f"`{name}`", getattr(cls, name), result)

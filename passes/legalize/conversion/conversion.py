@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
@@ -75,6 +76,7 @@ class Conversion:
 
     def absorbs(self, op: Operation) -> bool:
         """Say whether the patterns of the ops that read `op` leave it unused."""
+        reads_of = cache(Walk(self).reads_of)
 
         def is_unread(op: Operation, unread: frozenset[Value], depth: int) -> bool:
             unread = unread.union(op.results)
@@ -86,7 +88,7 @@ class Conversion:
             )
 
         def skips(reader: Operation, unread: frozenset[Value]) -> bool:
-            found = Walk(self).reads_of(reader)
+            found = reads_of(reader)
             return not isinstance(found, Left) and unread.isdisjoint(found)
 
         return is_unread(op, frozenset(), _MOST_ABSORBED)

@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from xtac.dialects.constants import constant_elements
 from xtac.dialects.construction import all_ops
 from xtac.dialects.symbols import functions_of
-from xtac.dialects.tensors import Array
+from xtac.dialects.tensors import Array, all_tensors, facts, is_absent, tensor_type
 from xtac.dialects.tfl import LiteOp
 from xtac.passes.analysis.placement import placement_of
 from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.framework.diagnostics import CompileError
+from xtac.passes.framework.rule import Declined
 from xtac.passes.legalize.conversion.conversion import Conversion
 from xtac.passes.legalize.conversion.partitions import outline_partitions
 from xtac.targets.partitioning import operators
@@ -70,6 +72,16 @@ class LoweringTarget(Target):
         elif (left := self.lowering.dry_run(op)) and not self.lowering.absorbs(op):
             verdict = Verdict(Answer.REFUSES, f"the op lowers to {self.lowering.name}", left.reason)
         return verdict
+
+    def why_incurable(self, op: Operation) -> str | None:
+        """Rules leave floats as floats, unless they start from the QUANTIZE that ends them."""
+        computed = {facts(x).kind for x in all_tensors(op) if constant_elements(x) is None}
+        is_folded = all(constant_elements(x) is not None for x in op.operands if not is_absent(x))
+        if is_folded or "float32" not in computed or not computed <= {"float32", "int32", "bool"}:
+            return None
+        floats = (self.lowering.types.convert(tensor_type("float32", [1] * n)) for n in range(5))
+        is_hopeless = all(isinstance(found, Declined) for found in floats)
+        return f"{self.lowering.name} has no float32 tensors" if is_hopeless else None
 
 
 @dataclass(frozen=True)

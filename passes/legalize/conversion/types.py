@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Operation, OpTraits
 from xdsl.traits import Pure
 
+from xtac.dialects.construction import kept_on
 from xtac.dialects.quant import StorageCastOp
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, tensor_type, type_facts
@@ -52,7 +53,7 @@ class TypeConverter:
 
     def __getitem__(self, type: Attribute) -> Attribute:
         """Raises `Unknown`, which in a pattern is a decline."""
-        found = self.convert(type)
+        found = kept_on(type, self.convert, self.convert)
         if isinstance(found, Declined):
             raise Unknown(found.reason)
         return found

@@ -99,9 +99,7 @@ def test_rewrites_cure_what_does_not_lower_and_the_pipeline_can_be_repeated(comp
 
 
 def test_a_wrong_lowering_writes_nothing_and_names_the_op(compiled):
-    with pytest.raises(
-        CompileError, match=r"the model is wrong: output .* operands, NEG .* off by"
-    ):
+    with pytest.raises(CompileError, match=r"is wrong: output .* operands, NEG .* off by"):
         compiled(negation(), registry_with(scale(-1.001)))
     assert compiled(negation(), registry_with(scale(-1.001)), allow_inexact=True)
 
@@ -191,3 +189,8 @@ def test_a_runner_that_is_not_installed_leaves_the_result_unverified(compiled):
     done, _ = compiled(negation(), registry_with(scale(-1.0), runner=runner))
     assert done.verification.status == "unverified"
     assert done.verification.detail.endswith("the simulator is not installed")
+
+
+def test_a_mistake_in_a_runner_is_the_plugins(compiled):
+    with pytest.raises(CompileError, match="the runner of the target 'dev' raised ZeroDivision"):
+        compiled(negation(), registry_with(scale(-1.0), runner=lambda *_: 1 / 0))

@@ -264,3 +264,13 @@ def test_a_target_takes_an_op_that_all_its_readers_absorb():
     shared = build(lambda b, x: [y := b.op(tfl.NegOp, x), b.op(tfl.AbsOp, y)], F)
     reason = target.verdict(ops(shared)[0]).reason
     assert reason == "the op lowers to N; there is no pattern for NEG"
+
+
+def test_no_rewrite_is_tried_on_floats_for_a_target_that_has_none():
+    def integers(type):
+        return Declined("it is a float") if type.element_type == F.element_type else type
+
+    (op,) = ops(chain(tfl.NegOp))
+    target = LoweringTarget("n", "", to_n(types=TypeConverter(integers)), partial=True)
+    assert target.why_incurable(op) == "N has no float32 tensors"
+    assert LoweringTarget("n", "", to_n(types=TypeConverter(halved))).why_incurable(op) is None
