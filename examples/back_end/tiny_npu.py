@@ -109,8 +109,8 @@ def dense_is_convolution(op: tfl.FullyConnectedOp, b: ConversionBuilder) -> Valu
     if kernel is None:
         return Declined("its weights are not constant")
     weights = b.constant(kernel.reshape(units, 1, 1, depth), facts(op.filter).element)
-    options = {"padding": "VALID", "fused_activation_function": op.fused_activation_function}
-    y = b.op(tfl.Conv2DOp, x, weights, op.bias, element=result.element, **options)
+    fused: dict[str, Any] = {"fused_activation_function": op.fused_activation_function}
+    y = b.op(tfl.Conv2DOp, x, weights, op.bias, element=result.element, padding="VALID", **fused)
     return b.reshape(y, result.shape or ())
 
 

@@ -57,7 +57,8 @@ class Left:
         return "; ".join(reasons) or f"there is no pattern for {builtin_name(self.op)}"
 
     def notes(self) -> list[Diagnostic]:
-        """Say why it is left, and why the rewrites that were tried in fitting did not help."""
-        tried = strings_of(self.op.attributes.get(TRIED))[:_MOST_TRIED]
+        """Say why it is left, and why the rewrites that applied in fitting did not help."""
+        attempts = strings_of(self.op.attributes.get(TRIED))
+        tried = [attempt for attempt in attempts if ": it leads to " in attempt][:_MOST_TRIED]
         lines = f"'{op_name(self.op)}' is left: {self.reason}", *(f"tried {x}" for x in tried)
         return [Diagnostic("note", line, Place.of(self.op)) for line in lines]
