@@ -1,5 +1,6 @@
 """The micro target's rules and cures against TFLite Micro's wheel."""
 
+import numpy as np
 import pytest
 
 from support.micro_cases import cases, fit
@@ -64,5 +65,8 @@ def test_a_published_model_starts_if_that_is_predicted():
         module = load(path)
         if (found := check(module, "micro")).cost < _LONGEST_CALL:
             starts = not any(cause.stops_loading for cause in found.causes)
-            wrong += [path.name] * (starts != (on_micro(module) is not None))
+            inputs = inputs_of(module)
+            # RSQRT raises on a negative number.
+            tried = (on_micro(module, x) for x in (inputs, [*map(np.ones_like, inputs)]))
+            wrong += [path.name] * (starts != any(got is not None for got in tried))
     assert not wrong
