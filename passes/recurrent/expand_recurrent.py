@@ -13,6 +13,7 @@ from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.recurrent.lowering import Kept, lower
 from xtac.passes.tac.fixed_graphs import why_fixed
 from xtac.targets.placed import HARMFUL
+from xtac.targets.verdicts import Answer
 
 _RESETTING = (
     "the state of the recurrent layers is now in resource variables, which reset_all_variables() "
@@ -42,7 +43,8 @@ class ExpandRecurrent(Pass):
         precision = Precision.FP32
         if self.target:
             target = ctx.targets[self.target]
-            layers = [op for op in layers if target.verdict(op).answer in HARMFUL]
+            failing = (*HARMFUL, Answer.REFUSES) if target.only_cures else HARMFUL
+            layers = [op for op in layers if target.verdict(op).answer in failing]
             precision = target.precision
         if not layers or why_fixed(module):
             return
