@@ -44,6 +44,7 @@ _MARGIN = 8
 _MOST_OVER_BIAS = 16
 _LARGEST_NUDGE = 5e-5
 _TERM_NUDGE = _MARGIN * Precision.FP32.epsilon
+_HYBRID_NUDGE = _MARGIN / 254
 _HALF_NUDGE = 2 * Precision.FP16.epsilon
 
 
@@ -63,7 +64,18 @@ def rounding_errors(changes: Iterable[Change]) -> dict[Value, float]:
             # The sums of a recurrent layer round before its gates, and no tensor holds them.
             if isinstance(op, tfl.Recurrent) and facts(op.input).kind == "float32":
                 errors[op.input] = _MARGIN * Precision.FP32.epsilon
+        # A hybrid layer rounds its input to 8 bits, which a float layer in its place does not.
+        hybrids = [*filter(_is_hybrid, change.old)]
+        if len(hybrids) > sum(map(_is_hybrid, change.new)):
+            errors |= dict.fromkeys((op.operands[0] for op in hybrids), _HYBRID_NUDGE)
     return errors
+
+
+def _is_hybrid(op: Operation) -> bool:
+    is_layer = isinstance(op, tfl.Convolution | tfl.FullyConnectedOp)
+    return (
+        is_layer and _is_computed_float(op.operands[0]) and bool(facts(op.operands[1]).quantization)
+    )
 
 
 def half_errors(module: ModuleOp) -> dict[Value, float]:

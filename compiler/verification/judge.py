@@ -186,7 +186,8 @@ class Judge:
         if got.error:
             return Ruling(Fault.ON_CPU, f"the second model does not run on {probe}: {got.error}")
         for output, (found, measure) in off.items():
-            may_waver = not probe.is_plain or is_discrete(_at(trial.wanted, output))
+            is_held = probe.is_plain and output[1] not in standard.loose
+            may_waver = not is_held or is_discrete(_at(trial.wanted, output))
             if not (may_waver and self._wavers(trial, output, found, measure, in_half=False)):
                 return Ruling(Fault.ON_CPU, self._describe(trial, output, found), found.error)
         return Ruling(error=None)
