@@ -351,8 +351,9 @@ def batch_matmul(d):
 @case(*FLOAT)
 def hybrid_batch_matmul(d):
     def body(b, x):
-        weights = b.constant(d.rng.integers(-127, 128, (8, 8)), quantized(0.01))
         options = {"adj_y": d.flag(), "asymmetric_quantize_inputs": d.flag()}
+        columns = quantized(d.rng.uniform(0.01, 0.02, 8), axis=int(not options["adj_y"]))
+        weights = b.constant(d.rng.integers(-127, 128, (8, 8)), d.pick(quantized(0.01), columns))
         return b.op(tfl.BatchMatMulOp, x, weights, **options)
 
     return build(body, d.tensor(2, 5, 8))

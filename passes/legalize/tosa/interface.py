@@ -20,13 +20,13 @@ from xtac.dialects.construction import set_operand, set_type
 from xtac.dialects.notes import ENTRY_FUNCTION, EXPORTED_NAMES, INDEX_PATH
 from xtac.dialects.quant import Uniform
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import Value, facts, tensor_type, type_facts
+from xtac.dialects.tensors import Value, dims, facts, tensor_type, type_facts
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.legalize.conversion import ConversionBuilder
 from xtac.passes.legalize.tosa.emitter import Emitter, Tensor
 from xtac.passes.legalize.tosa.environment import Environment
 from xtac.passes.legalize.tosa.integers import raw_rescale
-from xtac.passes.legalize.tosa.types import TYPES, UNSIGNED_OFFSET
+from xtac.passes.legalize.tosa.types import NOT_STATIC, TYPES, UNSIGNED_OFFSET
 
 _ONE = [1 << 30], [30]
 _OFFSET_BITS = UNSIGNED_OFFSET - 256
@@ -45,6 +45,11 @@ class Interface:
     def of(cls, function: FuncOp, environment: Environment) -> Interface:
         """Raises `CompileError` if TOSA cannot take or give its tensors."""
         interface, end = cls(function, function.function_type, environment), _end(function)
+        shapes = [(x.index, dims(x)) for x in function.args if not facts(x).is_static]
+        if shapes:
+            flags = (f"--input-shape arg{i}={','.join(map(str, shape))}" for i, shape in shapes)
+            advice = f"fix those of the inputs, as in {' '.join(flags)}"
+            raise CompileError(f"{NOT_STATIC} in TOSA; {advice}", function)
         for side, values in (("an input", function.args), ("an output", end.operands)):
             for value in values:
                 try:

@@ -251,12 +251,12 @@ def float_product(op: tfl.BatchMatMulOp, t: Emitter) -> Tensor:
 @lowers(tfl.BatchMatMulOp, when=_is_hybrid)
 def hybrid_product(op: tfl.BatchMatMulOp, t: Emitter) -> Tensor:
     require_symmetric(op.y)
-    if op.adj_x:
-        raise Unknown("its rows are the columns of its operand")
+    if op.adj_x or len(scales(op.y)) not in (1, dims(op.output)[-1]):
+        raise Unknown("its rows are the columns of its operand, or its scales are not by column")
     x = t.of(op.x)
     steps, scale = _steps_of_rows(x, math.prod(x.shape[:-1]), op.asymmetric_quantize_inputs)
     sums = _product(op, steps, t.of(op.y).cast("float32"), (0, 0)).reshape(*dims(op.output))
-    return sums * (scale.reshape(*x.shape[:-1], 1) * scale_of(op.y))
+    return sums * (scale.reshape(*x.shape[:-1], 1) * scales(op.y))
 
 
 @lowers(tfl.BatchMatMulOp, when=quantized)
