@@ -192,7 +192,9 @@ class _Trials:
                 trial = self._best_direction(base, choice)
                 if trial and trial.memory.total <= budget:
                     break
-                aim = choice.total - ((trial.memory.total - budget) / 2 if trial else 1)
+                # What an arena's packing loses differs from trial to trial, and so may be less.
+                share = 0.5 if isinstance(self._target.memory, Arena) else 1
+                aim = choice.total - ((trial.memory.total - budget) * share if trial else 1)
         if not fitting():
             least = min(self.least(MOST_MULTIPLIES), self.least(math.inf), key=_by_memory)
             if not fitting():

@@ -23,8 +23,6 @@ from xtac.passes.memory.stripes.stage import Stage, Striping
 from xtac.targets.partitioning import operators
 
 _LONGEST_NAME = 24
-_MOST_JOINED = 10
-"""The operands of a CONCATENATION that every runtime takes. TFLite Micro has room for no more."""
 
 
 class _Builder(Builder):
@@ -53,7 +51,9 @@ def apply_stripings(function: FuncOp, stripings: Sequence[Striping]) -> None:
         for old, axis in stage.outputs.items():
             assert isinstance(old, OpResult)
             b.location = _location(old.op)
-            new = _joined(b, [parts[start][old] for start in sorted(parts)], axis)
+            new = _joined(
+                b, [parts[start][old] for start in sorted(parts)], axis, striping.most_joined
+            )
             assert isinstance(new, OpResult)
             set_type(new, old.type)
             new.op.location = old.op.location
@@ -116,8 +116,8 @@ def _dealt(b: Builder, x: Value, axis: int, rows: range) -> Value:
     return b.constant(stored[(slice(None),) * axis + (part,)], element)
 
 
-def _joined(b: Builder, parts: Sequence[Value], axis: int) -> Value:
-    if len(parts) > _MOST_JOINED:
-        groups = (parts[i : i + _MOST_JOINED] for i in range(0, len(parts), _MOST_JOINED))
-        return _joined(b, [b.concatenation(group, axis) for group in groups], axis)
+def _joined(b: Builder, parts: Sequence[Value], axis: int, most: int) -> Value:
+    if len(parts) > most:
+        groups = (parts[i : i + most] for i in range(0, len(parts), most))
+        return _joined(b, [b.concatenation(group, axis) for group in groups], axis, most)
     return b.concatenation(parts, axis)

@@ -155,6 +155,8 @@ class Search:
                         if (found := estimate.within(cap - passing)) is None:
                             break
                         striping = Striping(start, stop, axis, found[1], borders)
+                        if not self._runtime.is_arena:  # An NPU would copy a join of joins.
+                            striping = striping._replace(most_joined=len(found[1]))
                         options[cap][start].append(_Option(found[0] + passing, found[2], striping))
                         effort += len(found[1])
                     effort += estimate.effort + len(ops)

@@ -29,6 +29,8 @@ class Striping(NamedTuple):
     stripes: tuple[range, ...]
     """The units of each stripe, in the order in which they are computed."""
     borders: Borders
+    most_joined: int = 10
+    """The operands of one CONCATENATION. TFLite Micro's kernel has room for no more than 10."""
 
 
 @dataclass
