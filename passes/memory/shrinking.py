@@ -54,8 +54,9 @@ def shrink(ctx: PassContext, module: ModuleOp, target: Target, budget: int | Non
     With no budget, it gets the least memory within `MOST_MULTIPLIES`.
     """
     model = _memory_model(target)
-    given = model.measure(module)
-    if (budget is not None and given.total <= budget) or why_fixed(module):
+    given, main = model.measure(module), main_function(module)
+    is_open = main is not None and len(main.body.blocks) == 1 and not why_fixed(module)
+    if not is_open or (budget is not None and given.total <= budget):
         return given
     trials = _Trials(ctx, module, target)
     best = trials.least(MOST_MULTIPLIES) if budget is None else trials.cheapest(budget)
@@ -63,7 +64,7 @@ def shrink(ctx: PassContext, module: ModuleOp, target: Target, budget: int | Non
         return given
     if budget is not None and best.memory.total > budget:
         return best.memory
-    best.base.prepare(module)
+    best.base.repeat(module)
     apply_stripings(_main(module), best.stripings)
     if isinstance(model, Arena):
         plan_arena(module)
@@ -87,14 +88,22 @@ class _Base:
         self, ctx: PassContext, module: ModuleOp, target: Target, folds: Sequence[Rule]
     ) -> None:
         self._ctx, self._target, self._folds = ctx, target, folds
-        self.module = clone_op(module)
-        self.folded = self.prepare(self.module)
+        self._copy = clone_op(module)
+        self.folded = fold(ctx, _main(self._copy), folds)
 
-    def prepare(self, module: ModuleOp) -> int:
-        """Return how many ops were folded."""
-        count = fold(self._ctx, _main(module), self._folds)
+    @cached_property
+    def module(self) -> ModuleOp:
+        order_ops(self._copy, _memory_model(self._target), packed=True)
+        return self._copy
+
+    @cached_property
+    def memory(self) -> Memory:
+        return _memory_model(self._target).packed(self.module)
+
+    def repeat(self, module: ModuleOp) -> None:
+        """Do to the original what was done to the copy."""
+        fold(self._ctx, _main(module), self._folds)
         order_ops(module, _memory_model(self._target), packed=True)
-        return count
 
     @cached_property
     def choices(self) -> list[Choice]:
@@ -105,7 +114,7 @@ class _Base:
         results = (x for op in all_ops(self.module) for x in op.results)
         size = total_bytes(x for x in results if constant_elements(x) is not None)
         most_ops = max(size // 2, _FREE_FILE_BYTES) // _FILE_BYTES_PER_OP
-        found = Search(function, target, _memory_model(target).packed(self.module)).choices()
+        found = Search(function, target, self.memory).choices()
         return [choice for choice in found if choice.price.ops <= most_ops]
 
 
@@ -121,18 +130,15 @@ class _Trial:
 class _Trials:
     def __init__(self, ctx: PassContext, module: ModuleOp, target: Target) -> None:
         self._target, self._multiplies = target, _multiplies(module)
-        self._faults = self._faults_of(Placement(target, _main(module)))
         self._made: dict[tuple[_Base, tuple[Striping, ...]], _Trial | None] = {}
-        plain = _Base(ctx, module, target, ())
-        self._bases = [plain]
-        if target.resizing is Resizing.FIXED:
-            folded = _Base(ctx, module, target, FREE_FOLDS)
-            if folded.folded and self._try(folded, ()):
-                self._bases = [folded]
-            if isinstance(target.memory, Arena):
-                further = _Base(ctx, module, target, ARENA_FOLDS)
-                self._bases += [further] * (further.folded > folded.folded)
-        self._whole = [x for base in (plain, *self._bases) if (x := self._try(base, ()))]
+        self._faults = self._faults_of(Placement(target, _main(module)))
+        is_fixed = target.resizing is Resizing.FIXED
+        first = _Base(ctx, module, target, FREE_FOLDS if is_fixed else ())
+        self._bases = [first if self._try(first, ()) else _Base(ctx, module, target, ())]
+        if is_fixed and isinstance(target.memory, Arena):
+            further = _Base(ctx, module, target, ARENA_FOLDS)
+            self._bases += [further] * (further.folded > first.folded)
+        self._whole = [x for base in self._bases if (x := self._try(base, ()))]
 
     @staticmethod
     def _faults_of(placement: Placement) -> tuple[int, ...]:
@@ -141,11 +147,12 @@ class _Trials:
     def _try(self, base: _Base, stripings: tuple[Striping, ...]) -> _Trial | None:
         """Return None if the target would take less of the model than it did."""
         if (base, stripings) not in self._made:
-            module = clone_op(base.module)
+            module = clone_op(base.module) if stripings else base.module
             apply_stripings(_main(module), stripings)
             placement, trial = Placement(self._target, _main(module)), None
-            if all(a <= b for a, b in zip(self._faults_of(placement), self._faults, strict=True)):
-                memory = _memory_model(self._target).packed(module)
+            faults = zip(self._faults_of(placement), self._faults, strict=True)
+            if not (stripings or base.folded) or all(now <= before for now, before in faults):
+                memory = _memory_model(self._target).packed(module) if stripings else base.memory
                 trial = _Trial(base, stripings, memory, _multiplies(module), placement.cost)
             self._made[base, stripings] = trial
         return self._made[base, stripings]

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from xdsl.dialects.builtin import ModuleOp
 
 from support import striped_models as m
 from support.commands import in_process
@@ -86,6 +87,10 @@ def test_a_model_that_fits_is_left_alone():
     given = to_tflite(module), ARENA.measure(module).total
     assert shrink(module, given[1]) == given[1]
     assert to_tflite(module) == given[0]
+
+
+def test_a_module_without_a_function_is_left_alone():
+    assert shrink(ModuleOp([]), None) == ARENA.measure(ModuleOp([])).total
 
 
 def test_a_plan_alone_is_cheaper_than_stripes():
