@@ -14,6 +14,7 @@ from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.effects import is_terminator
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import Value
+from xtac.dialects.tfl.bodies import functions_run_by
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.framework.rule import Rule
@@ -35,11 +36,24 @@ def placeable_ops(root: Operation) -> Iterator[Operation]:
 
 
 def own_functions(module: ModuleOp) -> dict[str, FuncOp]:
-    """Return all but the decompositions, which the rule that expands a composite copies."""
+    """Return all but the combiners, and the decompositions, which expanding a composite copies."""
     functions = functions_of(module)
     ops = module.walk() if len(functions) > 1 else ()
-    copied = {op.decomposition for op in ops if isinstance(op, stablehlo.CompositeOp)}
-    return {symbol: function for symbol, function in functions.items() if symbol not in copied}
+    others = {op.decomposition for op in ops if isinstance(op, stablehlo.CompositeOp)}
+    others |= {function.sym_name.data for function in combiners(module)}
+    return {symbol: function for symbol, function in functions.items() if symbol not in others}
+
+
+def combiners(module: ModuleOp) -> set[FuncOp]:
+    """Return the bodies of StableHLO's reductions, of which a kernel only reads the one op."""
+    ops = module.walk() if len(functions_of(module)) > 1 else ()
+    reductions = (op for op in ops if isinstance(op, stablehlo.ops.Computation))
+    return {
+        f
+        for op in reductions
+        if not isinstance(op, stablehlo.ops.WhileOp)
+        for f in functions_run_by(op)
+    }
 
 
 def rules_of(ctx: PassContext, target: Target) -> list[Rule]:

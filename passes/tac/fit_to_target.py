@@ -18,7 +18,7 @@ from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.framework.rule import Kind, Rule
 from xtac.passes.tac import attributes as tac
 from xtac.passes.tac.cure_bounds import CureBounds
-from xtac.passes.tac.devices import annotated_target, own_functions, rules_of
+from xtac.passes.tac.devices import annotated_target, combiners, own_functions, rules_of
 from xtac.passes.tac.fixed_graphs import why_fixed
 from xtac.passes.tac.function_fitting import FunctionFitting
 from xtac.passes.tac.versions import lower_versions
@@ -65,7 +65,7 @@ class FitToTarget(Pass):
             if target.lowers_versions:
                 placed = {f: lower_versions(known) for f, known in given.items()}
             # A runtime that lacks a composite's kernel runs its decomposition, if it is still used.
-            own = own_functions(module).values()
+            own = {*own_functions(module).values(), *combiners(module)}
             rest = [f for f, p in placed.items() if (p.hazards or p.unportable) and f not in own]
             used = cache(partial(symbols_within, module))
             budget = None if self.any_memory else self.max_memory
