@@ -15,6 +15,7 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Shape, Value, bits, facts, tensor_type, type_facts
+from xtac.dialects.tosa import op_class
 from xtac.passes.legalize.conversion import ConversionBuilder
 from xtac.passes.legalize.tosa import ops
 from xtac.passes.legalize.tosa.environment import Environment
@@ -70,7 +71,7 @@ class Emitter:
         regions: Sequence[Region] = (),
         **options: Any,
     ) -> Sequence[Value]:
-        op = ops.op_class(name).create(
+        op = op_class(name).create(
             operands=[x.value if isinstance(x, Tensor) else x for x in operands],
             result_types=types,
             properties={key: ops.attribute(option) for key, option in options.items()},

@@ -10,8 +10,9 @@ from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import Operation
 
 from xtac.dialects.tensors import facts
+from xtac.dialects.tosa import TosaOp
 from xtac.passes.framework.diagnostics import CompileError
-from xtac.passes.legalize.tosa.ops import INT48, TosaOp, mode
+from xtac.passes.legalize.tosa.ops import INT48, mode
 
 PROFILES = ("pro_int", "pro_fp")
 EXTENSIONS = ("int16", "int4", "fft", "variable", "controlflow", "doubleround", "dynamic")

@@ -1,7 +1,4 @@
-"""TOSA's ops and attributes as the lowering writes them: in the generic form.
-
-xDSL declares a third of the ops, in a custom syntax that changes between MLIR's versions.
-"""
+"""TOSA's types and attributes as the lowering writes them."""
 
 from __future__ import annotations
 
@@ -22,30 +19,13 @@ from xdsl.dialects.builtin import (
     UnregisteredAttr,
     i64,
 )
-from xdsl.ir import Attribute, Operation, OpTraits
-from xdsl.traits import IsTerminator, Pure
+from xdsl.ir import Attribute
 
 from xtac.dialects.elements import dense
 from xtac.dialects.tensors import Array, element_type, numpy_dtype, tensor_type
 
 INT48 = "i48"
 """The kind of the sums of 16-bit layers. No .tflite tensor has it."""
-_STATEFUL = ("variable", "variable_read", "variable_write", "cond_if", "while_loop")
-
-
-class TosaOp(Operation):
-    __eq__, __hash__ = object.__eq__, object.__hash__
-
-    @property
-    def short_name(self) -> str:
-        return self.name.removeprefix("tosa.")
-
-
-@cache
-def op_class(name: str) -> type[TosaOp]:
-    traits = () if name in _STATEFUL else (IsTerminator() if name == "yield" else Pure(),)
-    members = {"name": f"tosa.{name}", "traits": OpTraits(lambda: traits)}
-    return type(name, (TosaOp,), members)
 
 
 def element_of(kind: str) -> Attribute:

@@ -18,11 +18,12 @@ from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tensors import Array, Value, type_facts
 from xtac.dialects.tfl.evaluation import evaluate
+from xtac.dialects.tosa import op_class
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.legalize.tosa import ops
 from xtac.passes.legalize.tosa.types import UNSIGNED_OFFSET
 
-_READ, _WRITE = ops.op_class("variable_read"), ops.op_class("variable_write")
+_READ, _WRITE = op_class("variable_read"), op_class("variable_write")
 
 
 def variable_name(handle: Value) -> str:
@@ -83,7 +84,7 @@ def declare_variables(module: ModuleOp, initial: Mapping[str, Array]) -> None:
             "type": found.element,
             "initial_value": ops.elements(array, found.kind),
         }
-        declaration = ops.op_class("variable").create(properties=properties)
+        declaration = op_class("variable").create(properties=properties)
         Rewriter.insert_op(declaration, InsertPoint.at_start(module.body.block))
 
 

@@ -7,9 +7,9 @@ from xdsl.ir import Region
 from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
+from xtac.dialects.tosa import op_class
 from xtac.passes.legalize.tosa.emitter import Emitter, Tensor
 from xtac.passes.legalize.tosa.lowering import lowers
-from xtac.passes.legalize.tosa.ops import op_class
 from xtac.passes.legalize.tosa.variables import initial_values, variable_name
 
 
