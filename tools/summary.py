@@ -129,7 +129,7 @@ def _cause(file: str, coverage: Coverage, cause: Cause) -> Iterator[str]:
     first, *others = cause.findings
     device = "CPU" if cause.host else coverage.device
     effects = {
-        "refuses": "stays on the CPU",
+        "refuses": "stays on the CPU" if coverage.has_fallback else "is refused",
         "fails late": f"is accepted, and then fails on the {device}",
         "miscomputes": f"is accepted, and computes wrong results on the {device}",
     }

@@ -84,6 +84,8 @@ class Coverage:
     """What a run showed. None in float32, in a bundle's sum, and if verification is off."""
     memory: MemoryUse | None = None
     """None unless the target has a model of its memory, and in a bundle's sum."""
+    has_fallback: bool = True
+    """Whether a CPU runs the ops that are refused."""
 
     @property
     def is_whole(self) -> bool:
@@ -126,6 +128,7 @@ def coverage_of(
         by_rule(cause for part in parts for cause in part.causes),
         subgraphs,
         reported,
+        has_fallback=not target.only_cures,
     )
 
 

@@ -2,6 +2,7 @@
 // RUN: xtac check %s --plugin %S/tiny_npu.py -t tiny-npu | filecheck %s
 
 // CHECK: ops on the NPU 0/3
+// CHECK: AVERAGE_POOL_2D is refused
 // CHECK: tiny-npu: the op lowers to npu; whole-pool-is-mean: it is not the plain mean of a whole image
 !large = tensor<1x4x4x2x!quant.uniform<i8:f32, 0.5>>
 !small = tensor<1x2x2x2x!quant.uniform<i8:f32, 0.5>>
