@@ -195,7 +195,8 @@ class _Run:
         """Weights that several blocks read are copied: ahead of the job, and then in slices."""
         npu, size = self._npu, step.job.weights
         is_repeated = step.times > 1 and step.job.window != (1, 1)
-        pays = found.fetches > 1 or is_repeated or npu.mode is Mode.DEDICATED_SRAM
+        hides_latency = npu.mode is Mode.DEDICATED_SRAM and not npu.is_u85
+        pays = found.fetches > 1 or is_repeated or hides_latency
         if not size or not pays or npu.mode is Mode.SRAM_ONLY:
             return
         rate, least = npu.weights_bus.bytes_a_cycle, size * min(BRICK / step.job.result.size[2], 1)
