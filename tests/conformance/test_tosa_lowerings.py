@@ -21,6 +21,7 @@ from xtac.passes.legalize.tosa.to_tosa import conversion_for
 pytestmark = [pytest.mark.conformance, pytest.mark.slow]
 SHARED = Path(__file__).parents[3] / "shared"
 SEEDS = range(int(os.environ.get("XTAC_TOSA_SEEDS", 4)))
+STATEFUL = ("variables", "lstm", "svdf")
 LARGEST = np.finfo(np.float32).max
 # LiteRT's own kernels disagree on NaN in these, or an input's range is stated.
 NO_NAN = ("conv", "fully", "matmul", "reduce_m", "arg_", "cast", "power", "quantize", "bilinear")
@@ -99,14 +100,15 @@ def test_what_is_not_refused_is_valid_and_the_same_with_fewer_features(features,
     assert passed > 20
 
 
-@pytest.mark.parametrize("name", ["variables-float32", "variables-q8", "variables-qu8"])
+@pytest.mark.parametrize("name", [n for n in tosa_cases.CASES if n.startswith(STATEFUL)])
 def test_variables_keep_their_values_between_calls(name, tmp_path):
     module = tosa_cases.model(name, 0)
     calls = [tosa_cases.arguments(main_function(module), seed) for seed in range(3)]
     wanted = list(on_litert(module, calls))
     conversion_for(Environment()).apply(module)
     program, types = serialize(module, Environment(), tmp_path), main_function(module).function_type
+    names = [f"Variable_{i}" for i in range(len(module.ops) - 1)]
     for turn, (arguments, results) in enumerate(zip(calls, wanted, strict=True)):
-        state = "--variable_name=Variable_0,Variable_1", "--variable_file=a.npy,b.npy"
+        state = f"--variable_name={','.join(names)}", f"--variable_file={'.npy,'.join(names)}.npy"
         resume = f"--initialize_variable_tensor_from_numpy={int(turn > 0)}"
         assert_same(results, run_program(program, types, arguments, *state, resume), 1e-6)

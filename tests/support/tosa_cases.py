@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import StringAttr
 
 from support.control_flow import branch, counted
 from support.graphs import build, quantized, ranged, tensor
+from support.recurrent import variable
 from xtac.dialects import tfl
 from xtac.dialects.tensors import facts, numpy_dtype
 
@@ -522,7 +523,63 @@ def loop_and_branch(d):
     return build(body, d.tensor(40))
 
 
-@case(*FLOAT, *EIGHT)
+@case("q8")
+def lstm(d):
+    (batch, steps, depth), units, is_coupled = d.shape(3, 1, 5), d.int(2, 20), d.flag()
+    time_major, result = d.flag(), quantized(1 / 128, d.int(-5, 5))
+
+    def body(b, x):
+        def gates(make):
+            return [b.none() if is_coupled else make(), make(), make(), make()]
+
+        def weights(n):
+            return b.constant(
+                d.rng.integers(-127, 128, (units, n)), quantized(d.rng.uniform(0.002, 0.008))
+            )
+
+        operands = [
+            x,
+            *gates(partial(weights, depth)),
+            *gates(partial(weights, units)),
+            *[b.none()] * 3,
+            *gates(
+                lambda: b.constant(d.rng.integers(-3000, 3000, units), quantized(1e-4, bits=32))
+            ),
+            *[b.none()] * 2,
+            variable(b, batch, units, of=result),
+            variable(b, batch, units, of=quantized(2.0 ** -d.int(9, 14), bits=16)),
+        ]
+        options = {"fused_activation_function": "TANH", "cell_clip": d.pick(0.0, 0.8)}
+        y = b.op(
+            tfl.UnidirectionalSequenceLSTMOp,
+            *operands,
+            element=result,
+            time_major=time_major,
+            **options,
+        )
+        y.op.properties |= dict.fromkeys(tfl.INTERMEDIATES, tensor(0))
+        y.op.properties[tfl.INTERMEDIATES[-1]] = tensor(0, of=result)
+        return y
+
+    return build(body, d.tensor(*((steps, batch) if time_major else (batch, steps)), depth))
+
+
+@case("q8")
+def svdf(d):
+    rank, length = d.int(1, 2), d.int(1, 4)
+
+    def body(b, x):
+        features = b.constant(d.rng.integers(-127, 128, (9 * rank, 6)), quantized(0.004))
+        times = b.constant(d.rng.integers(-999, 999, (9 * rank, length)), quantized(0.001, bits=16))
+        bias = b.constant(d.rng.integers(-9999, 9999, 9), quantized(1e-6, bits=32))
+        state = variable(b, 3, 9 * rank * length, of=quantized(0.001, bits=16))
+        options = {"rank": rank, "fused_activation_function": "RELU", "element": d.element()}
+        return b.op(tfl.SVDFOp, x, features, times, bias, state, **options)
+
+    return build(body, d.tensor(3, 6))
+
+
+@case(*EVERY, "int32")
 def variables(d):
     """One is read and then overwritten from the input; the other is written twice, and read."""
 

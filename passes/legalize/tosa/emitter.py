@@ -114,6 +114,10 @@ class Emitter:
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         if len(parts) == 1:
             return parts[0]
+        if all(x.array is not None for x in parts):
+            return self.const(
+                np.concatenate([np.asarray(x.array) for x in parts], axis), parts[0].kind
+            )
         if parts[0].kind == "int16":  # TOSA 1.0 does not join these.
             return self.concat([x.cast("int32") for x in parts], axis).cast("int16")
         if len(parts) > _MOST_JOINED:
@@ -215,6 +219,8 @@ class Tensor:
         low, high = max(low, -limit), min(high, limit - 1)
         if (low, high) == (-limit, limit - 1):
             return self
+        if self.kind in ("float16", "bool"):
+            raise Unknown(f"it clamps {self.kind}")
         if self.kind == "int32":
             above = self.at_least(low) if low > -limit else self
             return above.at_most(high) if high < limit - 1 else above

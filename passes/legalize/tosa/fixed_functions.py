@@ -1,12 +1,13 @@
 """The functions that LiteRT computes in fixed point, on whole arrays, to fill tables with.
 
-A number in Qn has n whole bits, a sign, and 31 - n bits of fraction. Arrays are int64.
+A number in Qn has a sign and n whole bits, and the rest of its width is fraction. Arrays are int64.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,12 +19,12 @@ from xtac.dialects.tfl.numerics import half_away, multiplier_and_shift, rescale
 _MOST = 2**31 - 1
 
 
-def in_q(whole_bits: int, number: float) -> int:
-    return round(math.ldexp(number, 31 - whole_bits))
+def in_q(whole_bits: int, number: float, width: int = 32) -> int:
+    return round(math.ldexp(number, width - 1 - whole_bits))
 
 
-def _times(x: ArrayLike, y: ArrayLike) -> Array:
-    return rescale(x, y, 0)
+def _times(x: ArrayLike, y: ArrayLike, width: int = 32) -> Array:
+    return np.asarray(np.multiply(x, y, dtype=np.int64) + 2 ** (width - 2) >> width - 1)
 
 
 def _halved(x: Array, times: int) -> Array:
@@ -35,18 +36,46 @@ def _doubled(x: Array, times: int, most: int = _MOST) -> Array:
     return np.asarray(np.clip(x << times, -most - 1, most))
 
 
-def exp_of_negative(x: Array) -> Array:
-    """From Q5 to Q0: a series around -1/8 for the last quarter, and a factor for each bit above."""
-    quarter = in_q(5, 1 / 4)
+def exp_of_negative(x: Array, whole_bits: int = 5, width: int = 32) -> Array:
+    """To Q0: a series around -1/8 for the last quarter, and a factor for each bit above it."""
+    times, most = partial(_times, width=width), 2 ** (width - 1) - 1
+    quarter = in_q(whole_bits, 1 / 4, width)
     last = x % quarter - quarter
-    d = (last << 5) + in_q(0, 1 / 8)
-    square = _times(d, d)
-    higher = _times(_halved(_times(square, square), 2) + _times(square, d), in_q(0, 1 / 3))
-    centre = in_q(0, math.exp(-1 / 8))
-    y = centre + _times(centre, d + _halved(higher + square, 1))
-    for bit in range(7):
-        y = np.where((last - x) & quarter << bit, _times(y, in_q(0, math.exp(-(2**bit) / 4))), y)
-    return np.where(x == 0, _MOST, y)
+    d = (last << whole_bits) + in_q(0, 1 / 8, width)
+    square = times(d, d)
+    higher = times(_halved(times(square, square), 2) + times(square, d), in_q(0, 1 / 3, width))
+    centre = in_q(0, math.exp(-1 / 8), width)
+    y = np.minimum(centre + times(centre, d + _halved(higher + square, 1)), most)
+    for bit in range(min(whole_bits, 5) + 2):
+        factor = in_q(0, math.exp(-(2**bit) / 4), width)
+        y = np.where((last - x) & quarter << bit, times(y, factor), y)
+    return np.where(x == 0, most, np.where(x < -128 * quarter, 0, y))
+
+
+def _gate_inverse(x: Array, whole_bits: int) -> Array:
+    """Return 2 / (1 + exp(-abs(x))) in Q2 and 16 bits, by three rounds of Newton's method."""
+    times = partial(_times, width=16)
+    half = exp_of_negative(-abs(x), whole_bits, 16) + 2**15 >> 1
+    y = times(half, in_q(2, -32 / 17, 16)) + in_q(2, 48 / 17, 16)
+    for _ in range(3):
+        y = y + (times(y, in_q(2, 1, 16) - times(half, y)) << 2)
+    return y
+
+
+@cache
+def gate_logistic() -> Array:
+    """An LSTM's, from Q3 to Q0, for every int16 from the least up."""
+    x = np.arange(-(2**15), 2**15)
+    y = _doubled(_gate_inverse(x, 3), 1, 2**15 - 1)
+    return np.select([x > 0, x < 0], [y, 2**15 - 1 - y], 2**14).astype(np.int16)
+
+
+@cache
+def gate_tanh(whole_bits: int) -> Array:
+    """As `gate_logistic`. With one more whole bit, the same integers are twice x."""
+    x = np.arange(-(2**15), 2**15)
+    y = _doubled(_gate_inverse(x, whole_bits + 1) - in_q(2, 1, 16), 2, 2**15 - 1)
+    return np.asarray(np.sign(x) * y, np.int16)
 
 
 def inverse_root(steps: Array, factor: float) -> Array:
@@ -69,7 +98,7 @@ def hard_swish(steps: Array, scale: float, result_scale: float) -> Array:
     def times(x: Array, factor: np.float32) -> tuple[Array, int]:
         multiplier, exponent = multiplier_and_shift(float(factor))
         short = min(multiplier + 2**15 >> 16, 2**15 - 1)
-        return _doubled(x, max(exponent - 1, 0), 2**15 - 1) * short + 2**14 >> 15, exponent
+        return _times(_doubled(x, max(exponent - 1, 0), 2**15 - 1), short, 16), exponent
 
     fine, fine_scale = steps << 7, np.float32(scale) / np.float32(128)
     line, line_exponent = times(fine, fine_scale / np.float32(result_scale))

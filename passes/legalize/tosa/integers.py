@@ -43,6 +43,11 @@ def scale_of(value: Value) -> float:
     return scale
 
 
+def short_ratio(factors: Sequence[float], scale: float) -> float:
+    """Return the product of `factors` over `scale` in float32, as some kernels work it out."""
+    return float(np.prod(factors, dtype=np.float32) / np.float32(scale))
+
+
 def held_kind(value: Value) -> str:
     return type_facts(TYPES[value.type]).kind
 
@@ -155,15 +160,20 @@ def shifted_away(x: Tensor, places: int) -> Tensor:
     return (x + (x >> 31)).shifted_right(places) if places else x
 
 
+def from_bytes(parts: Sequence[Tensor]) -> Tensor:
+    """Return the int32 that has these int8 bytes, from the lowest up."""
+    *low, top = (x.cast("int32") for x in parts)
+    for byte in reversed(low):
+        top = top << 8 | byte & 0xFF
+    return top
+
+
 def looked_up(x: Tensor, table: Array) -> Tensor:
     """As `numerics.look_up`. A table of int32, for an int8 x, is one table for each byte."""
     t = x.t
     if table.dtype == np.int32:
         planes = table.astype("<i4").view(np.int8).reshape(-1, 4).T
-        low, *others = ((looked_up(x, plane).cast("int32") & 0xFF) for plane in planes)
-        for i, byte in enumerate(others, 1):
-            low = low | byte << 8 * i
-        return low
+        return from_bytes([looked_up(x, plane) for plane in planes])
     if x.kind == "int8":
         return t.make("table", x, t.const(table, "int8"))
     if abs(np.diff(table.astype(int)) + 0.5).max() > 2**15:

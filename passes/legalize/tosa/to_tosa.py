@@ -14,7 +14,7 @@ from xtac.dialects import tfl
 from xtac.dialects.construction import all_ops
 from xtac.dialects.semantics import Unknown, contradiction
 from xtac.dialects.symbols import functions_of, is_public, main_function
-from xtac.dialects.tensors import Array, all_tensors, facts
+from xtac.dialects.tensors import all_tensors, facts
 from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.framework.rule import Declined, Outcome
@@ -28,7 +28,12 @@ from xtac.passes.legalize.tosa.lowering import Lowering
 from xtac.passes.legalize.tosa.lowerings import all_lowerings
 from xtac.passes.legalize.tosa.tidying import tidy
 from xtac.passes.legalize.tosa.types import TYPES
-from xtac.passes.legalize.tosa.variables import declare_variables, forward_variables, initial_values
+from xtac.passes.legalize.tosa.variables import (
+    declare_variables,
+    forward_variables,
+    initial_values,
+    name_states,
+)
 from xtac.passes.rewrites.decompose import joining, limits, lookups
 
 _REWRITES = (
@@ -80,7 +85,7 @@ class TosaConversion(Conversion):
     def apply(self, root: Operation, barred: Mapping[Operation, str] = {}) -> int:
         assert isinstance(root, ModuleOp)
         inline_calls(root, lambda call: True)
-        initial: dict[str, Array] = {}
+        initial = name_states(root)
         for op in [op for op in all_ops(root) if isinstance(op, tfl.CallOnceOp)]:
             try:
                 initial |= initial_values(op)

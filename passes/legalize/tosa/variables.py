@@ -8,21 +8,34 @@ from urllib.parse import quote
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from xtac.dialects import tfl
-from xtac.dialects.constants import constant_array, is_tensor_source
+from xtac.dialects.constants import IS_VARIABLE, constant_array, is_tensor_source
 from xtac.dialects.construction import all_ops, ops_in
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.symbols import functions_of
-from xtac.dialects.tensors import Array, Value, type_facts
+from xtac.dialects.symbols import functions_of, is_public
+from xtac.dialects.tensors import (
+    Array,
+    Value,
+    bits,
+    facts,
+    numpy_dtype,
+    tensor_type,
+    type_facts,
+    zero_points,
+)
 from xtac.dialects.tfl.evaluation import evaluate
 from xtac.dialects.tosa import op_class
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.legalize.tosa import ops
+from xtac.passes.legalize.tosa.emitter import Emitter, Tensor
+from xtac.passes.legalize.tosa.integers import from_bytes
 from xtac.passes.legalize.tosa.types import UNSIGNED_OFFSET
 
+_STATE_NAME = "xtac.variable"
 _READ, _WRITE = op_class("variable_read"), op_class("variable_write")
 
 
@@ -58,6 +71,48 @@ def initial_values(op: tfl.CallOnceOp) -> dict[str, Array]:
     return assigned
 
 
+def name_states(module: ModuleOp) -> dict[str, Array]:
+    """Name the variable tensors of recurrent layers, and return what LiteRT resets them to."""
+    initial = {}
+    for op in (op for op in all_ops(module) if IS_VARIABLE in op.attributes):
+        found, name = facts(op.results[0]), f"state#{len(initial)}"
+        if found.quantization and found.is_static:
+            op.attributes[_STATE_NAME] = StringAttr(name)
+            zero = zero_points(op.results[0])[0] if found.kind == "int8" else 0
+            initial[name] = np.full(found.size, zero, numpy_dtype(found.kind))
+    return initial
+
+
+def state_name(state: Value) -> str:
+    """Raises `Unknown` unless `state` is a variable tensor that one layer has to itself."""
+    source = state.owner
+    if not isinstance(source, tfl.Constant) or IS_VARIABLE not in source.attributes:
+        raise Unknown("its state is not a variable tensor")
+    function = source.parent_op()
+    if not (state.has_one_use() and isinstance(function, FuncOp) and is_public(function)):
+        raise Unknown("its state is shared, or in a loop or a branch")
+    return cast(StringAttr, source.attributes.get(_STATE_NAME, StringAttr("state"))).data
+
+
+def read_variable(name: str, like: Value, t: Emitter) -> Tensor:
+    """TOSA's variables hold int8 and floats. Other integers lie along a last axis of bytes."""
+    held = type_facts(t.b.type_of(like))
+    shape, count = held.shape or (), bits(held.kind) // 8
+    is_plain = held.kind == "int8" or "float" in held.kind
+    type = t.b.type_of(like) if is_plain else tensor_type("int8", (*shape, count))
+    x = Tensor(t, t.insert("variable_read", [], [type], name=name)[0])
+    if is_plain:
+        return x
+    return from_bytes([x.part(-1, i, 1) for i in range(count)]).reshape(*shape).cast(held.kind)
+
+
+def write_variable(name: str, x: Tensor) -> None:
+    if x.kind != "int8" and "float" not in x.kind:
+        wide = x.cast("int32").reshape(*x.shape, 1)
+        x = (wide >> np.arange(0, bits(x.kind), 8)).cast("int8")
+    x.t.insert("variable_write", [x], [], name=name)
+
+
 def _accesses(root: Operation) -> list[tuple[str, Operation]]:
     found = (op for op in all_ops(root) if isinstance(op, _READ | _WRITE))
     return [(cast(StringAttr, op.properties["name"]).data, op) for op in found]
@@ -68,16 +123,14 @@ def declare_variables(module: ModuleOp, initial: Mapping[str, Array]) -> None:
     types: dict[str, Attribute] = {}
     for name, op in _accesses(module):
         type = (*op.operands, *op.results)[0].type
-        first = initial.get(name)
-        if types.setdefault(name, type) != type or (
-            first is not None and first.size != type_facts(type).size
-        ):
+        is_resized = name in initial and initial[name].nbytes != type_facts(type).byte_size
+        if types.setdefault(name, type) != type or is_resized:
             raise CompileError(f"a variable has one type in TOSA; that of '{name}' changes", op)
     for name, type in reversed(types.items()):
         found = type_facts(type)
-        array = initial.get(name, np.zeros(found.size, np.int8)).reshape(found.shape or ())
-        if array.dtype == np.uint8:
-            array = array.astype(int) - UNSIGNED_OFFSET
+        array = initial.get(name, np.zeros(found.byte_size, np.int8))
+        array = np.ravel(array ^ UNSIGNED_OFFSET if array.dtype == np.uint8 else array)
+        array = array.view(numpy_dtype(found.kind)).reshape(found.shape or ())
         properties = {
             "sym_name": StringAttr(name),
             "var_shape": ops.shape_elements(array.shape),

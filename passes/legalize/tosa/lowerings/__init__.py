@@ -8,7 +8,7 @@ from xtac.passes.legalize.tosa.lowering import Lowering
 
 _FAMILIES = (
     *("movement", "elementwise", "conversions", "quantized", "curves", "softmax", "layers"),
-    *("pools", "resizes", "reductions", "spectra", "control"),
+    *("pools", "resizes", "reductions", "spectra", "control", "recurrent"),
 )
 
 

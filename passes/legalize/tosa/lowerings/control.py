@@ -10,7 +10,12 @@ from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tosa import op_class
 from xtac.passes.legalize.tosa.emitter import Emitter, Tensor
 from xtac.passes.legalize.tosa.lowering import lowers
-from xtac.passes.legalize.tosa.variables import initial_values, variable_name
+from xtac.passes.legalize.tosa.variables import (
+    initial_values,
+    read_variable,
+    variable_name,
+    write_variable,
+)
 
 
 def _region(source: Region, captured: list[Value], t: Emitter) -> Region:
@@ -70,11 +75,10 @@ def initialiser(op: tfl.CallOnceOp, t: Emitter) -> list[Tensor]:
 
 @lowers(tfl.ReadVariableOp)
 def read(op: tfl.ReadVariableOp, t: Emitter) -> Tensor:
-    name, type = variable_name(op.resource_id), t.b.type_of(op.output)
-    return Tensor(t, t.insert("variable_read", [], [type], name=name)[0])
+    return read_variable(variable_name(op.resource_id), op.output, t)
 
 
 @lowers(tfl.AssignVariableOp)
 def write(op: tfl.AssignVariableOp, t: Emitter) -> list[Tensor]:
-    t.insert("variable_write", [t.of(op.value)], [], name=variable_name(op.resource_id))
+    write_variable(variable_name(op.resource_id), t.of(op.value))
     return []

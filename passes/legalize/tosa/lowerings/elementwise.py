@@ -146,6 +146,8 @@ def formula(op: tfl.Elementwise, t: Emitter) -> Tensor:
     kind = facts(op.output).kind
     if kind in ("int8", "uint8", "int16") and isinstance(op, tfl.Arithmetic):
         raise Unknown(f"LiteRT's kernels disagree on {kind} that has no scale")
+    if kind == "int64" and getattr(op, "fused_activation_function", "NONE") != "NONE":
+        raise Unknown("TOSA has no int64, and what it clamps is not known to fit int32")
     y = stored(_FORMULAS[type(op)](*(number(x, t) for x in op.operands)), op.output)
     return activated(op, y) if isinstance(op, tfl.Arithmetic) else y
 

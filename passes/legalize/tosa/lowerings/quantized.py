@@ -1,10 +1,8 @@
-"""Elementwise arithmetic on quantized integers. LiteRT divides some scales in float32."""
+"""Elementwise arithmetic on quantized integers."""
 
 from __future__ import annotations
 
 import math
-
-import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown
@@ -18,6 +16,7 @@ from xtac.passes.legalize.tosa.integers import (
     scale_of,
     scaled,
     shifted_away,
+    short_ratio,
     widened,
     zero_of,
 )
@@ -26,8 +25,7 @@ from xtac.passes.legalize.tosa.lowerings.elementwise import COMPARISONS
 
 
 def _ratio(op: tfl.Elementwise, *factors: float) -> float:
-    """Return the product of `factors` over the result's scale, in float32."""
-    return float(np.prod(factors, dtype=np.float32) / np.float32(scale_of(op.output)))
+    return short_ratio(factors, scale_of(op.output))
 
 
 def _span(value: Value) -> int:

@@ -7,7 +7,7 @@ import math
 from xtac.dialects import tfl
 from xtac.dialects.constants import known_int
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tensors import bits, dims, rank
+from xtac.dialects.tensors import bits, dims, facts, rank
 from xtac.dialects.tfl.numerics import multiplier_and_shift
 from xtac.passes.legalize.tosa.emitter import IGNORE, Emitter, Tensor
 from xtac.passes.legalize.tosa.integers import held_kind, multiplied, scale_of, widened, zero_of
@@ -35,6 +35,8 @@ def pick(op: tfl.Reduction, t: Emitter) -> Tensor:
 
 @lowers(tfl.SumOp, tfl.MeanOp, tfl.ReduceProdOp, when=plain)
 def total(op: tfl.Reduction, t: Emitter) -> Tensor:
+    if facts(op.input).kind == "int64" and t.b.range(op.input).magnitude * _count(op) >= 2**31:
+        raise Unknown("TOSA has no int64, and a sum is not known to fit int32")
     name = "product" if isinstance(op, tfl.ReduceProdOp) else "sum"
     y = number(op.input, t).reduce(name, *op.reduced_axes())
     if isinstance(op, tfl.MeanOp):
