@@ -75,6 +75,7 @@ _FAMILIES = (
     "protect.sums",
     "protect.masks",
     "protect.floors",
+    "protect.exponentials",
 )
 
 

@@ -13,7 +13,8 @@ pytestmark = pytest.mark.conformance
 CASES = {
     **{body: [m.uneven_rows()] for body in m.NORMALISATIONS},
     **{body: m.masked_rows() for body in m.MASKS},
-    **{body: [noise(m.TOKENS, "float32")] for body in (m.divided_sum, *m.OVERFLOWING)},
+    **{body: [noise(m.WINDOW, "float32")] for body in m.WINDOWS},
+    **{body: [noise(m.TOKENS, "float32")] for body in (m.divided_sum, m.softplus, *m.OVERFLOWING)},
 }
 
 

@@ -153,6 +153,24 @@ def masked_mean(f, x, mask):
 MASKS = (product_mask, selected_mask, constant_mask, masked_mean)
 
 
+_IS_NEAR = np.abs(np.subtract.outer(np.arange(12), np.arange(12)))[None] < 3
+
+
+def sliding_window(f, x, lowest=-1e9):
+    return f.softmax(f.add(x, np.where(_IS_NEAR, 0, lowest)))
+
+
+def selected_window(f, x):
+    return f.softmax(f.select_v2(f.b.constant(_IS_NEAR), x, -np.inf))
+
+
+def infinite_window(f, x):
+    return sliding_window(f, x, -np.inf)
+
+
+WINDOWS, WINDOW = (sliding_window, selected_window, infinite_window), _IS_NEAR.shape
+
+
 def masked_rows():
     """Logits, and a mask whose first row hides them all."""
     return [noise((1, 4, 4), "float32"), np.tril(np.ones((1, 4, 4), np.float32), -1)]
@@ -164,6 +182,16 @@ def large_sum(f, x):
 
 def divided_sum(f, x):
     return f.div(f.sum(f.add(x, 900.0), [1], keep_dims=True), 128.0)
+
+
+def clamped_quotient(f, x):
+    """Where the divisor is its epsilon alone, what is divided is 0 or 0.5."""
+    divided = f.mul(f.b.cast(f.less(x, -0.5), "float32"), 0.5)
+    return f.minimum(f.div(divided, f.add(f.relu(x), 1e-9)), 1.0)
+
+
+def softplus(f, x):
+    return f.log(f.add(f.exp(f.mul(x, 20.0)), 1.0))
 
 
 def residual_stream(f, x):

@@ -39,9 +39,15 @@ def _is_zero(b: Builder, x: Value) -> Value:
     return b.op(tfl.EqualOp, x, b.constant(0.0))
 
 
-def above_zero(b: Builder, x: Value) -> Value:
-    """Return `x`, which float32 keeps positive, with 1 where float16 has not."""
-    return b.op(tfl.SelectV2Op, _is_zero(b, x), b.constant(1.0), x)
+def above_zero(b: Builder, x: Value, stand_in: float = 1.0) -> Value:
+    """Return `x`, which float32 keeps positive, with `stand_in` where float16 has not."""
+    return b.op(tfl.SelectV2Op, _is_zero(b, x), b.constant(stand_in), x)
+
+
+def is_tested(op: tfl.LogOp) -> bool:
+    """Say whether an equality chooses between the result of `op` and something else."""
+    choices = (use.operation for use in op.output.uses if isinstance(use.operation, tfl.Select))
+    return any(isinstance(choice.condition.owner, tfl.EqualOp) for choice in choices)
 
 
 def _vanishing_floor(b: Builder, x: Value) -> float:
@@ -61,21 +67,22 @@ def _vanishing_floor(b: Builder, x: Value) -> float:
 
 @rewrite(tfl.DivOp, tfl.RsqrtOp, use=Use.PROTECT, kind=Kind.EXACT, any_shape=True)
 def divisor_stays_positive(op: tfl.DivOp | tfl.RsqrtOp, b: Builder) -> Value:
-    """x / y = x / select(y == 0, 1, y), and likewise rsqrt(y), for y such as maximum(count, 1e-9)
+    """x / y = x / select(y == 0, c, y), and likewise rsqrt(y), for y such as maximum(count, 1e-9)
 
-    What is divided is zero too where y vanishes, so this gives 0 in place of NaN.
+    Mostly x is zero too where y vanishes, and this gives 0 in place of NaN. With the smallest float
+    for c, any other quotient is large, as a clamp after it expects.
     """
     *others, y = op.operands
     _vanishing_floor(b, y)
-    return b.like(op, *others, above_zero(b, y), shapes=[facts(op.output).shape])[0]
+    positive = above_zero(b, y, b.precision.smallest if others else 1.0)
+    return b.like(op, *others, positive, shapes=[facts(op.output).shape])[0]
 
 
 @rewrite(tfl.LogOp, use=Use.PROTECT, kind=Kind.EXACT, any_shape=True)
 def logarithm_keeps_its_floor(op: tfl.LogOp, b: Builder) -> Value | Declined:
     """log(y) = log(floor) where y == 0, for y such as maximum(x, floor)"""
     floor = _vanishing_floor(b, op.input)
-    choices = (use.operation for use in op.output.uses if isinstance(use.operation, tfl.Select))
-    if any(isinstance(choice.condition.owner, tfl.EqualOp) for choice in choices):
+    if is_tested(op):
         return Declined("its operand is tested for zeros already")
     at_floor = b.constant(math.log(floor))
     return b.op(tfl.SelectV2Op, _is_zero(b, op.input), at_floor, b.op(tfl.LogOp, op.input))

@@ -1,6 +1,7 @@
 """Rules for the masks of attention and pooling, which are -1e9 or the lowest float.
 
 Float16 has an infinity for those. Zero times that is NaN, and so is the softmax of a masked row.
+A GPU's softmax keeps a running maximum, and so gives NaN even if only the row's start is masked.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from xdsl.ir import Operation
 from xtac.dialects import tfl
 from xtac.dialects.constant_ranges import constant_range
 from xtac.dialects.constants import constant_array
+from xtac.dialects.precision import Precision
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
@@ -52,19 +54,40 @@ def _passes_on(op: Operation) -> bool:
 
 
 def _mask_constant(op: tfl.LiteOp, b: Builder) -> Value:
-    """Return the operand that is finite in float32 only. Raises `Unknown`."""
+    """Return the operand that float16 has infinities in. Raises `Unknown`."""
     require_half(b)
     (result,) = op.results
     require_float(result)
     for value in op.operands:
         held = constant_range(value)
-        if held and held.is_finite and held.magnitude > b.precision.largest:
+        if (
+            held
+            and held.magnitude > b.precision.largest
+            and (held.is_finite or _is_window(op, value, b))
+        ):
             if any(_tests_finiteness(use.operation) for use in result.uses):
                 raise Unknown("its result is tested for infinities already")
             if not is_only_compared(result):
                 raise Unknown("its result is more than a mask")
             return value
     raise Unknown("no constant operand overflows float16")
+
+
+def _hidden(op: tfl.LiteOp, mask: Value, b: Builder) -> Array | None:
+    """Return which elements an ADD or a SELECT masks, if constants decide that."""
+    is_low = np.atleast_1d(_stored(mask)) < -b.precision.largest
+    if not isinstance(op, tfl.Select):
+        return is_low if isinstance(op, tfl.AddOp) else None
+    chosen = constant_array(op.condition)
+    if chosen is None or (isinstance(op, tfl.SelectOp) and chosen.shape != facts(op.output).shape):
+        return None
+    return np.asarray(is_low & (chosen == (mask is op.x)))
+
+
+def _is_window(op: tfl.LiteOp, mask: Value, b: Builder) -> bool:
+    """A whole row of minus infinities is NaN in float32 too, and a model may test for one."""
+    hidden = _hidden(op, mask, b)
+    return hidden is not None and bool(hidden[..., 0].any() and not hidden.all(-1).any())
 
 
 def _tests_finiteness(op: Operation) -> bool:
@@ -100,14 +123,15 @@ def mask_stays_finite(op: tfl.Select | tfl.AddOp, b: Builder) -> Value | Decline
     """select(c, x, -1e9) = that, with -49128 where the mask is infinite; likewise x + mask"""
     constant = _mask_constant(op, b)
     is_masked = np.atleast_1d(_stored(constant)) < -b.precision.largest
-    if not (is_masked.all(-1) if isinstance(op, tfl.AddOp) else is_masked).any():
-        return Declined("no row is masked whole")
+    if not (is_masked[..., 0] if isinstance(op, tfl.AddOp) else is_masked).any():
+        return Declined("no row starts with a masked element")
     masked, lowest = _again(op, b), b.constant(-math.inf)
     # The data may hold minus infinity in float32 too, so a copy with zeros for it is tested.
     alone = masked  # ADD clamps it in float32.
     if isinstance(op, tfl.Select):
         zero = b.constant(np.zeros(_stored(constant).shape, np.float32))
-        choices = (x if x is constant else zero for x in (op.x, op.y))
+        finite = b.constant(np.maximum(_stored(constant), -Precision.FP32.largest))
+        choices = (finite if x is constant else zero for x in (op.x, op.y))
         alone = b.like(op, op.condition, *choices)[0]
     is_infinite = b.op(tfl.EqualOp, alone, lowest)
     return b.op(tfl.SelectV2Op, is_infinite, b.constant(-_STAND_IN * b.precision.largest), masked)

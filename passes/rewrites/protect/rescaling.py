@@ -155,6 +155,8 @@ class Rescaler:
             return b.op(tfl.AddOp, b.op(tfl.LogOp, x), b.constant(exponent * math.log(2)))
         last = b.ints([len(ranked_shape(x)) - 1])
         below = b.op(tfl.SubOp, x, b.op(tfl.ReduceMaxOp, x, last, keep_dims=True))
+        if op.beta == 1:  # A GPU gives NaN for a row that starts with minus infinities.
+            below = b.op(tfl.MaximumOp, below, b.constant(-(2.0 ** (_LONGEST_SHIFT - exponent))))
         return b.like(op, _shifted(b, below, exponent))[0]
 
     def _at(self, b: Builder, value: Value, exponent: int) -> Value:

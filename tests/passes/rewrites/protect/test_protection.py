@@ -13,9 +13,10 @@ from xtac.compiler.verification.half import in_float16
 from xtac.compiler.verification.tolerance import half_deviation
 from xtac.dialects.construction import clone_op
 from xtac.dialects.precision import Precision
+from xtac.dialects.symbols import main_function
 from xtac.passes.framework.rule import Use
 from xtac.passes.rewrites.engine.greedy import apply_greedily
-from xtac.passes.rewrites.protect import floors, masks, normalisations, sums
+from xtac.passes.rewrites.protect import exponentials, floors, masks, normalisations, sums
 
 RULES = [rule for rule in REGISTRY.rewrites.values() if rule.use is Use.PROTECT]
 ROWS, SQUARE = (1, 4, 32), (1, 4, 4)
@@ -98,12 +99,24 @@ def test_a_row_that_is_masked_whole(body):
     assert_keeps_its_kind(masks.mask_stays_finite, on_hard_values(module), Runner(result))
 
 
+@pytest.mark.parametrize("body", m.WINDOWS)
+def test_a_window_leaves_the_softmax_no_minus_infinity(body):
+    module, inputs = m.model(body, m.WINDOW), [noise(m.WINDOW, "float32")]
+    result = protected(module)
+    np.testing.assert_array_equal(run(result, inputs)[0], run(module, inputs)[0])
+    end = main_function(result).body.block.last_op
+    end.operands = [end.operands[0].owner.input]
+    assert np.isfinite(run(in_float16(result), inputs)[0]).all()
+
+
 @pytest.mark.parametrize(
     ("rule", "body"),
     [
         (sums.divided_sum_is_mean, m.divided_sum),
         (floors.logarithm_keeps_its_floor, lambda f, x: f.log(f.maximum(x, 1e-10))),
         (floors.divisor_stays_positive, lambda f, x: f.mul(f.relu(x), root_above(f, x))),
+        (floors.divisor_stays_positive, m.clamped_quotient),
+        (exponentials.softplus_stays_finite, m.softplus),
     ],
 )
 def test_sums_and_floors(rule, body):
@@ -172,7 +185,17 @@ SCALED = normalisations.squares_are_scaled
             m.model(lambda f, x, y: m.product_mask(f, x, y, -1e4), ROWS, ROWS),
             "no constant operand overflows float16",
         ),
-        (masks.mask_stays_finite, m.model(causal, SQUARE), "no row is masked whole"),
+        (
+            exponentials.softplus_stays_finite,
+            ranged(m.model(m.softplus, ROWS), -1, 0.5),
+            "the exponential fits float16",
+        ),
+        (
+            exponentials.softplus_stays_finite,
+            m.model(lambda f, x: f.log(f.add(f.exp(x), x)), ROWS),
+            "it is not the logarithm of an exponential plus 1",
+        ),
+        (masks.mask_stays_finite, m.model(causal, SQUARE), "no row starts with a masked element"),
         (
             floors.divisor_stays_positive,
             m.model(lambda f, x: f.div(x, f.add(x, 1e-9)), ROWS),

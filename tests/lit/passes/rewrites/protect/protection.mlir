@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='precision=fp16 rules=squares-are-scaled,scale-goes-to-the-data,divided-sum-is-mean,mask-product-stays-finite,mask-stays-finite,divisor-stays-positive,logarithm-keeps-its-floor' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='precision=fp16 rules=squares-are-scaled,scale-goes-to-the-data,divided-sum-is-mean,mask-product-stays-finite,mask-stays-finite,divisor-stays-positive,logarithm-keeps-its-floor,softplus-stays-finite' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='precision=fp16 rules=squares-are-divided' | FileCheck %s --check-prefix=DIVIDED
 
 // DIVIDED:      "tfl.reduce_max"
@@ -77,4 +77,17 @@ func.func @floors(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
   %1 = "tfl.div"(%x, %0) {fused_activation_function = "NONE"} : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   %2 = "tfl.log"(%0) : (tensor<4xf32>) -> tensor<4xf32>
   return %1, %2 : tensor<4xf32>, tensor<4xf32>
+}
+
+// CHECK-LABEL: @softplus(
+// CHECK:       %[[SUM:[0-9]+]] = tfl.add
+// CHECK:       %[[INFINITE:[0-9]+]] = "tfl.equal"(%[[SUM]],
+// CHECK-NEXT:  %[[LOG:[0-9]+]] = "tfl.log"(%[[SUM]])
+// CHECK-NEXT:  "tfl.select_v2"(%[[INFINITE]], %arg0, %[[LOG]])
+func.func @softplus(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %one = arith.constant dense<1.0> : tensor<f32>
+  %0 = "tfl.exp"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  %1 = "tfl.add"(%0, %one) {fused_activation_function = "NONE"} : (tensor<4xf32>, tensor<f32>) -> tensor<4xf32>
+  %2 = "tfl.log"(%1) : (tensor<4xf32>) -> tensor<4xf32>
+  return %2 : tensor<4xf32>
 }
