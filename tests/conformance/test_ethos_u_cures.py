@@ -12,6 +12,12 @@ from xtac.targets.ethos_u import U55, U65, U85
 pytestmark = pytest.mark.conformance
 
 
+@pytest.fixture(autouse=True)
+def at_any_cost(monkeypatch):
+    """Some members have only a cure that is too slow or too large, and that must be right too."""
+    monkeypatch.setattr(type(U55), "bounds_cures", False)
+
+
 def faults(target, family, seeds, folder):
     """Return, by seed, how members of a family fall short of being whole and the same."""
     found, results = {}, []
