@@ -82,7 +82,7 @@ class Search:
         self._ctx, self._editor = ctx, Editor(ctx, target.precision, target.rewrite_limits)
         self._protective = RuleIndex(rule for rule in rules if rule.use is Use.PROTECT)
         rules = [rule for rule in rules if rule.use not in (Use.PROTECT, Use.FIRST)]
-        self._with_resorts = RuleIndex(rules)
+        self._with_resorts, self._may_resort = RuleIndex(rules), target.only_cures
         rules = [rule for rule in rules if rule.use is not Use.RESORT]
         self._all = RuleIndex(rules)
         cures = (Use.CURE, Use.SPEED) if target.only_cures else (Use.CURE,)
@@ -118,8 +118,21 @@ class Search:
         self._settle([op for op in ops if op not in idle])
         if not all(map(self._is_troubled, troubled)):  # What stranded them may have gone.
             self._settle([op for op in ops if op in idle])
+        if self._target.host and not self._may_resort:
+            self._mend_for_host()
         if self.rewrites:
             self._sweep(self._ledger.newly_troubled(), lenient=False)
+
+    def _mend_for_host(self) -> None:
+        """A last resort comes last: it could break up an island that the device takes whole."""
+        self._may_resort = True
+        self._chosen.clear()
+        left = [op for op in ops_in(self._function.body.block) if self._is_troubled(op)]
+        lost = [op for op in left if self._target.host_fault(op)]
+        for op in lost:
+            self.tried.get(op, {}).pop("no rewrite", None)
+        self._cure([lost] if lost else [])
+        self._settle([op for op in reversed(lost) if op.parent])
 
     def _settle(self, pending: list[Operation]) -> None:
         while pending:  # Each rewrite gains and uses an attempt, so this ends.
@@ -281,7 +294,8 @@ class Search:
         if judged is None or len(chain) >= _DEEPEST_CHAIN:
             return
         troubled = judged.verdict.wants_a_cure
-        is_lost = troubled and (self._target.only_cures or self._target.host_fault(op))
+        is_lost = troubled and self._may_resort
+        is_lost = is_lost and (self._target.only_cures or bool(self._target.host_fault(op)))
         rules = (self._with_resorts if is_lost else self._all if troubled else self._anywhere)[op]
         if not rules:
             return

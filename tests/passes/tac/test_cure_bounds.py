@@ -72,3 +72,10 @@ def test_the_result_names_the_command_that_comes_next(compiled, tmp_path):
         "--accelerator-config",
         "ethos-u55-256",
     )
+
+
+def test_an_op_that_the_host_lacks_goes_to_the_npu_with_its_island(compiled):
+    def island(b, x):
+        return b.quantize(b.op(tfl.NegOp, b.op(tfl.GeluOp, b.dequantize(x))), I8)
+
+    assert compiled(build(island, tensor(1, 4, 4, 4, of=I8))).after.is_whole
