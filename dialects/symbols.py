@@ -26,6 +26,12 @@ def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
 
 
+def all_functions(module: ModuleOp) -> dict[str, FuncOp]:
+    """As `functions_of`, with those of the modules in it, where a lowering may have put some."""
+    inner = (functions_of(op) for op in module.ops if isinstance(op, ModuleOp))
+    return {name: f for found in (*inner, functions_of(module)) for name, f in found.items()}
+
+
 def is_public(op: Operation) -> bool:
     visibility = op.get_attr_or_prop("sym_visibility")
     return not isinstance(visibility, StringAttr) or visibility.data == "public"

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, OpResult, SSAValues
 from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.construction import clone_op, ops_in, set_operand
 from xtac.dialects.notes import ENTRY_FUNCTION
-from xtac.dialects.symbols import callee_of, functions_of
+from xtac.dialects.symbols import all_functions, callee_of
 from xtac.dialects.tensors import Value, bits, facts
 from xtac.passes.legalize.conversion import storage_type
 
@@ -43,7 +43,7 @@ def cut_at(module: ModuleOp, function: FuncOp, values: Sequence[Value]) -> tuple
     """
     twins: dict[Value, Value] = {}
     copy = clone_op(module, twins)
-    main = functions_of(copy)[function.sym_name.data]
+    main = all_functions(copy)[function.sym_name.data]
     calls = {callee_of(op): op for op in main.body.ops}
     outputs = []
     for x in (twins[value] for value in values):

@@ -31,7 +31,7 @@ from xtac.compiler.verification.verifier import Verification
 from xtac.dialects.construction import clone_op, ops_in
 from xtac.dialects.notes import op_label
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.symbols import functions_of, main_function
+from xtac.dialects.symbols import all_functions, functions_of, main_function
 from xtac.dialects.tensors import Array, Value
 from xtac.dialects.tfl import builtin_name
 from xtac.passes.framework.context import PassContext
@@ -142,7 +142,7 @@ class LoweredVerifier:
             raise Unknown(f"the input does not run here: {why}")
 
     def _check_entry(self, lowered: Lowered, entry: Entry, trials: Sequence[_Trial]) -> None:
-        function = functions_of(lowered.module).get(entry.function.sym_name.data)
+        function = all_functions(lowered.module).get(entry.function.sym_name.data)
         function = function or (None if entry.subgraph else main_function(lowered.module))
         if function is None:
             raise _Differs(f"it has no function for {entry}")
