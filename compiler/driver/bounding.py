@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
+from xtac.compiler.driver.candidate import Candidate
+from xtac.compiler.driver.tac_pipeline import TacPipeline
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.memory.budget import parse_budget
 from xtac.passes.tac.cure_bounds import WITHOUT_ROOM, most_memory, need

@@ -7,9 +7,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from xtac.compiler.driver.tac_pipeline import Candidate
+from xdsl.dialects.builtin import ModuleOp
+
+from xtac.compiler.driver.candidate import Candidate
+from xtac.compiler.driver.workbench import Workbench
 from xtac.compiler.pipeline.pass_manager import PassManager
 from xtac.compiler.pipeline.steps import Step
+from xtac.compiler.runtime.model_files import as_tflite_file
 from xtac.dialects.construction import clone_op
 from xtac.dialects.tensors import Value
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic
@@ -60,3 +64,17 @@ class Lowering:
             return replace(found, detail=f"{what}, it cannot be checked: {found.detail}")
         error = max(so_far.error or 0, found.error or 0)
         return replace(so_far, detail=f"{so_far.detail}; {what}, {found.detail}", error=error)
+
+
+def lowered(
+    bench: Workbench, candidate: Candidate, steps: Sequence[Step], verification: Verification | None
+) -> tuple[ModuleOp, Verification | None]:
+    """With the `verification` of the candidate, its lowering is verified too."""
+    lowering = Lowering(candidate, steps)
+    if verification is None:
+        return lowering.module, None
+    with as_tflite_file(bench.model, bench.registry) as path:
+        is_same = not candidate.interface_changes(bench.imported)
+        source = Model(path, bench.with_ranges()) if is_same else None
+        arrays = bench.inputs_for(candidate)
+        return lowering.module, lowering.verified(verification, source, arrays, bench.is_inexact)

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
+from xtac.compiler.driver.candidate import Candidate
 from xtac.compiler.driver.overflow import Findings, find_overflow
-from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
-from xtac.compiler.runtime.inputs import Inputs
+from xtac.compiler.driver.workbench import Workbench
 from xtac.compiler.verification.verifier import Verification
+from xtac.dialects.precision import Precision
 from xtac.passes.tac.rescale import Rescale
+from xtac.targets.target import Target
 
 
 def rescaled(
-    candidate: Candidate,
-    verification: Verification,
-    build: Callable[[TacPipeline, bool], tuple[Candidate, Verification]],
-    inputs: Inputs | None,
+    bench: Workbench, target: Target, candidate: Candidate, verification: Verification
 ) -> tuple[Candidate, Verification, Findings]:
     """Return the better of `candidate` and its scaled form.
 
-    `build` also verifies, and in float16 too unless it is told otherwise. A scale trades one end
-    of the range for the other, so it must keep the probes right, unless it cures the user's inputs.
+    A scale trades one end of the range for the other. So it must keep the probes right in float16,
+    unless it cures the user's inputs.
     """
+    inputs = bench.inputs_for(candidate)
     found = find_overflow(candidate.placed(), inputs)
     if not found.sizes or candidate.pipeline.text is not None:
         return candidate, verification, found
-    scaled, checked = build(replace(candidate.pipeline, sizes=found.sizes), not found.breaks_given)
+    held_to = target.changed(precision=Precision.FP32) if found.breaks_given else target
+    scaled = bench.candidate(replace(candidate.pipeline, sizes=found.sizes))
+    scaled, checked = bench.verified(scaled, held_to)
     if Rescale.name in scaled.added_passes:
         again = find_overflow(scaled.placed(), inputs)
         if _faults(again) <= _faults(found):

@@ -12,7 +12,8 @@ from typing import Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
+from xtac.compiler.driver.candidate import Candidate
+from xtac.compiler.driver.tac_pipeline import TacPipeline
 from xtac.compiler.pipeline.steps import passes_of
 from xtac.compiler.runtime.model_files import as_scratch_file
 from xtac.compiler.verification.adapters import adapted

@@ -2,41 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import count
-from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from xtac.compiler.driver.needs import (
+    CHANGE_INTERFACE,
+    EXPAND_RECURRENT,
+    LEGALIZE_CUSTOM_OPS,
+    WIDE_IN_FLOAT,
+    Needs,
+)
 from xtac.compiler.pipeline.pass_manager import PassManager
 from xtac.compiler.pipeline.steps import Fallback, Step, parse_pipeline, passes_of, substituted
 from xtac.compiler.registry.dialect_registry import SHORT_NAMES, DialectRegistry
 from xtac.compiler.registry.pass_options import format_value
-from xtac.compiler.report.subgraphs import Subgraph, place_subgraphs
-from xtac.dialects import tfl
-from xtac.dialects.construction import all_ops
-from xtac.dialects.symbols import functions_of
-from xtac.dialects.tensors import facts
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.functions.symbol_dce import SymbolDCE
 from xtac.passes.inputs.input_ranges import stating
 from xtac.passes.memory.limit_memory import LimitMemory
-from xtac.passes.tac.attributes import AppliedRewrite, applied_rewrites
 from xtac.passes.tac.configure_target import ConfigureTarget
 from xtac.passes.tac.fit_to_target import FitToTarget
-from xtac.passes.tac.fixed_graphs import why_fixed
 from xtac.passes.tac.rescale import Rescale
 from xtac.passes.tac.target_annotation import TargetAnnotation
 from xtac.passes.tac.use_profile import UseProfile
-from xtac.targets.memory.offline import PLANNED_GRAPH
-from xtac.targets.placement import Placement
 from xtac.targets.target import Target
-
-if TYPE_CHECKING:
-    from xtac.passes.interface.record import InterfaceChange
 
 _REQUIRED = (
     *("tfl-infer-shapes", "tfl-state-ranges", "tfl-tac-filter"),
@@ -44,10 +38,6 @@ _REQUIRED = (
 )
 """These say what is to be compiled, or change nothing that runs. Verification leaves them in."""
 _LOWER = "tfl-lower-to-target"
-_WIDE_IN_FLOAT = "tfl-wide-in-float"
-_CHANGE_INTERFACE, _EXPAND_RECURRENT = "tfl-change-interface", "tfl-expand-recurrent"
-_LEGALIZE, _SPELL_OUT = "tfl-legalize-custom-ops", "tfl-spell-out-file"
-"""These often leave a model as it is. They count their `changes`."""
 
 
 @dataclass(frozen=True)
@@ -78,27 +68,11 @@ class TacPipeline:
     sizes: tuple[str, ...] = ()
     """Of the tensors that a run of the result showed not to fit the device, for `tfl-rescale`."""
     allow_interface_change: bool = False
-    has_recurrent_layers: bool = False
-    has_custom_ops: bool = False
-    has_arena_plan: bool = False
-    floats_wide_ops: bool = False
+    needs: Needs = field(default_factory=Needs)
     max_memory: str = ""
     """Bytes or `min`, for `tfl-limit-memory`."""
     cure_memory: int | None = 0
     """The bytes to which cures may raise the memory: 0 for the usual bound, and None for any."""
-
-    def suited_to(self, module: ModuleOp) -> TacPipeline:
-        """Return the pipeline with the passes that only some models need."""
-        ops = all_ops(module)
-        kinds, results = set(map(type, ops)), (facts(y) for op in ops for y in op.results)
-        return replace(
-            self,
-            has_recurrent_layers=any(issubclass(kind, tfl.Recurrent) for kind in kinds),
-            has_arena_plan=PLANNED_GRAPH in module.attributes and not why_fixed(module),
-            has_custom_ops=tfl.CustomOp in kinds,
-            floats_wide_ops=self.allow_inexact
-            and any(y.kind == "int16" and y.quantization for y in results),
-        )
 
     @property
     def spec(self) -> str:
@@ -201,11 +175,12 @@ class TacPipeline:
         pinning = filtering(spec, self.filter, self.pins) if self.pins or self.filter else ""
         pins = parse_pipeline(pinning, registry)
         options = f"{{target={spec}{' allow-inexact' * self.allow_inexact}}}"
-        changing = (_CHANGE_INTERFACE + options) * self.allow_interface_change
-        expanding = (_EXPAND_RECURRENT + options) * self.has_recurrent_layers
-        legalizing = f"{_LEGALIZE}{{target={spec}}}" * self.has_custom_ops
-        floating = f"{_WIDE_IN_FLOAT}{{target={spec}}}" * self.floats_wide_ops
-        replanning = target.memory.replanning if target.memory and self.has_arena_plan else ""
+        changing = (CHANGE_INTERFACE + options) * self.allow_interface_change
+        expanding = (EXPAND_RECURRENT + options) * self.needs.recurrent_layers
+        legalizing = f"{LEGALIZE_CUSTOM_OPS}{{target={spec}}}" * self.needs.custom_ops
+        floats = self.needs.wide_activations and self.allow_inexact
+        floating = f"{WIDE_IN_FLOAT}{{target={spec}}}" * floats
+        replanning = target.memory.replanning if target.memory and self.needs.arena_plan else ""
         limit = [LimitMemory(self.spec, self.max_memory)] if self.max_memory else []
         for pass_ in limit:
             pass_.checked(target)
@@ -231,7 +206,7 @@ class TacPipeline:
         else:
             written = _parsed("--pass-pipeline", self.text, registry)
             held = list(passes_of(written))
-            is_held = any(pass_.name == _CHANGE_INTERFACE for pass_ in held)
+            is_held = any(pass_.name == CHANGE_INTERFACE for pass_ in held)
             added = (
                 *settings,
                 *pins,
@@ -287,47 +262,3 @@ def _optional(source: str, text: str, registry: DialectRegistry) -> list[Fallbac
 def filtering(specs: str, file: str, pins: Sequence[str]) -> str:
     options = f"file={format_value(file)} pins={format_value(pins)} device-specs={specs}"
     return f"tfl-tac-filter{{{options} quiet}}"
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """The module that one pipeline gives."""
-
-    pipeline: TacPipeline
-    manager: PassManager
-    stages: Mapping[int, ModulePass]
-    module: ModuleOp
-    ctx: PassContext
-
-    def placed(self) -> dict[Subgraph, Placement]:
-        return place_subgraphs(self.module, self.ctx.targets[self.pipeline.spec], self.ctx)
-
-    @property
-    def rewrites(self) -> tuple[AppliedRewrite, ...]:
-        functions = functions_of(self.module).values()
-        return tuple(step for function in functions for step in applied_rewrites(function))
-
-    @property
-    def added_passes(self) -> tuple[str, ...]:
-        """The names of the stages besides fitting, unless they left no work in the result."""
-        counters = self.ctx.statistics.counters
-        own = _CHANGE_INTERFACE, _EXPAND_RECURRENT, _LEGALIZE, _WIDE_IN_FLOAT, Rescale.name
-        more = LimitMemory.name, _SPELL_OUT
-        idle = [name for name in (*own, *more) if not counters[f"{name}/changes"]]
-        added = [p for p in self.stages.values() if p.name not in (FitToTarget.name, *idle)]
-        return tuple(p.name for p in self._not_undone(self.manager.steps) if p in added)
-
-    def interface_changes(self, source: Callable[[], ModuleOp]) -> tuple[InterfaceChange, ...]:
-        """`source` returns the input, which may have a record of its own."""
-        if _CHANGE_INTERFACE not in self.added_passes:
-            return ()
-        from xtac.passes.interface.record import changes_since
-
-        return changes_since(source(), self.module)
-
-    def _not_undone(self, steps: Iterable[Step]) -> Iterator[ModulePass]:
-        counters = self.ctx.statistics.counters
-        for step in steps:
-            inner = [step] if isinstance(step, ModulePass) else [*self._not_undone(step.steps)]
-            has_failed = any(counters[f"{pass_.name}/failures"] for pass_ in inner)
-            yield from () if has_failed and isinstance(step, Fallback) else inner

@@ -10,6 +10,7 @@ from support.graphs import build, quantized, tensor
 from support.micro_forms import ELEMENTS, forms, layer
 from support.rules import REGISTRY
 from support.xnnpack_cases import sparse
+from xtac.compiler.driver.needs import Needs
 from xtac.compiler.driver.tac_pipeline import TacPipeline
 from xtac.dialects import tfl
 from xtac.dialects.constants import WEIGHTS_OUTSIDE
@@ -180,7 +181,7 @@ def cases():
 
 def fit(module, target="micro", **options):
     """Compile `module` in place, and return it."""
-    pipeline, ctx = TacPipeline(target, **options).suited_to(module), REGISTRY.context()
+    pipeline, ctx = TacPipeline(target, needs=Needs.of(module), **options), REGISTRY.context()
     pipeline.manager(REGISTRY).run(ctx, module)
     assert not any("rolled back" in found.message for found in ctx.diagnostics), ctx.diagnostics
     return module

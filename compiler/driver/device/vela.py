@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xtac.compiler.driver.bounding import merit
-from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
+from xtac.compiler.driver.candidate import Candidate
+from xtac.compiler.driver.tac_pipeline import TacPipeline
 from xtac.compiler.driver.timing.tuning import Progress, Tuner
 from xtac.compiler.formats.tflite.exporter import export_tflite
 from xtac.compiler.report.record import Trial, Tuning

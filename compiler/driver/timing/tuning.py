@@ -10,7 +10,8 @@ from typing import TypeAlias
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from xtac.compiler.driver.tac_pipeline import Candidate, TacPipeline
+from xtac.compiler.driver.candidate import Candidate
+from xtac.compiler.driver.tac_pipeline import TacPipeline
 from xtac.compiler.formats.tflite.entries import called_entries, entries_of
 from xtac.compiler.report.record import Trial, Tuning
 from xtac.compiler.runtime.children import run_once
