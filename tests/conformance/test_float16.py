@@ -11,6 +11,8 @@ from xtac.compiler.verification.tolerance import INEXACT
 pytestmark = pytest.mark.conformance
 
 CASES = {
+    m.left_padding: m.padded_rows(0, 1),
+    m.mask_input: m.padded_rows(-1e9, 0),
     **{body: [m.uneven_rows()] for body in m.NORMALISATIONS},
     **{body: m.masked_rows() for body in m.MASKS},
     **{body: [noise(m.WINDOW, "float32")] for body in m.WINDOWS},

@@ -176,6 +176,22 @@ def masked_rows():
     return [noise((1, 4, 4), "float32"), np.tril(np.ones((1, 4, 4), np.float32), -1)]
 
 
+def left_padding(f, x, mask):
+    return f.softmax(f.add(f.neg(x), f.select_v2(f.greater(mask, 0.5), 0.0, -np.inf)))
+
+
+def mask_input(f, x, mask):
+    return f.softmax(f.add(f.neg(x), mask))
+
+
+def padded_rows(hidden, shown):
+    """Logits, and a mask that hides the first half of each row."""
+    return [
+        noise((1, 2, 8), "float32"),
+        np.tile(np.repeat(np.float32([hidden, shown]), 4), (1, 2, 1)),
+    ]
+
+
 def large_sum(f, x):
     return f.tanh(f.dense(f.sum(f.add(f.abs(x), 900.0), [1], keep_dims=True), 2e-6))
 

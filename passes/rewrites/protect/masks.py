@@ -135,3 +135,41 @@ def mask_stays_finite(op: tfl.Select | tfl.AddOp, b: Builder) -> Value | Decline
         alone = b.like(op, op.condition, *choices)[0]
     is_infinite = b.op(tfl.EqualOp, alone, lowest)
     return b.op(tfl.SelectV2Op, is_infinite, b.constant(-_STAND_IN * b.precision.largest), masked)
+
+
+def _may_be_masked(value: Value, b: Builder, depth: int = 0) -> bool:
+    """Say whether `value` is an input, or minus infinity where a computed condition says so."""
+    op = value.owner
+    if not isinstance(op, Operation):
+        return b.range(value).low < -b.precision.largest
+    if isinstance(op, tfl.Select):
+        return constant_array(op.condition) is None and -math.inf in map(number, (op.x, op.y))
+    sources = (x for x in op.operands if facts(x).kind == "float32")
+    is_moved = isinstance(op, tfl.Movement) and depth < _FURTHEST
+    return is_moved and any(_may_be_masked(x, b, depth + 1) for x in sources)
+
+
+def _reaches_softmax(value: Value) -> bool:
+    readers = [use.operation for use in value.uses]
+    return any(
+        isinstance(op, tfl.SoftmaxOp)
+        or (isinstance(op, tfl.Reshaping) and _reaches_softmax(op.output))
+        for op in readers
+    )
+
+
+@rewrite(tfl.AddOp, use=Use.PROTECT, kind=Kind.ROUNDING, any_shape=True)
+def masked_logits_stay_finite(op: tfl.AddOp, b: Builder) -> Value | Declined:
+    """x + mask = that, with -49128 for minus infinity, where the mask is only known at run time
+
+    LiteRT's own ADD never gives an infinity, so its results stay the same.
+    """
+    require_half(b)
+    require_float(op.output)
+    if not (_reaches_softmax(op.output) and is_only_compared(op.output)):
+        return Declined("its result is not for a softmax alone")
+    if any(map(constant_range, op.operands)) or not any(_may_be_masked(x, b) for x in op.operands):
+        return Declined("it adds no mask that is made at run time")
+    masked = _again(op, b)
+    is_infinite = b.op(tfl.EqualOp, masked, b.constant(-math.inf))
+    return b.op(tfl.SelectV2Op, is_infinite, b.constant(-_STAND_IN * b.precision.largest), masked)

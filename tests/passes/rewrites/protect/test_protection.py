@@ -125,6 +125,14 @@ def test_sums_and_floors(rule, body):
     assert_keeps_its_kind(rule, on_hard_values(module), Runner(result))
 
 
+@pytest.mark.parametrize("body", [m.left_padding, m.mask_input])
+def test_a_mask_that_is_made_at_run_time(body):
+    module = m.model(body, SQUARE, SQUARE)
+    logits, mask = m.masked_rows()
+    result = assert_cured(module, [logits, mask if body is m.left_padding else 1e9 * (mask - 1)])
+    assert_keeps_its_kind(masks.masked_logits_stay_finite, on_hard_values(module), Runner(result))
+
+
 def root_above(f, x):
     return f.rsqrt(f.add(f.relu(x), 1e-12))
 
@@ -194,6 +202,11 @@ SCALED = normalisations.squares_are_scaled
             exponentials.softplus_stays_finite,
             m.model(lambda f, x: f.log(f.add(f.exp(x), x)), ROWS),
             "it is not the logarithm of an exponential plus 1",
+        ),
+        (
+            masks.masked_logits_stay_finite,
+            ranged(m.model(m.mask_input, SQUARE, SQUARE)),
+            "it adds no mask that is made at run time",
         ),
         (masks.mask_stays_finite, m.model(causal, SQUARE), "no row starts with a masked element"),
         (

@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='precision=fp16 rules=squares-are-scaled,scale-goes-to-the-data,divided-sum-is-mean,mask-product-stays-finite,mask-stays-finite,divisor-stays-positive,logarithm-keeps-its-floor,softplus-stays-finite' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='precision=fp16 rules=squares-are-scaled,scale-goes-to-the-data,divided-sum-is-mean,mask-product-stays-finite,mask-stays-finite,masked-logits-stay-finite,divisor-stays-positive,logarithm-keeps-its-floor,softplus-stays-finite' | FileCheck %s
 // RUN: xtac-opt %s --tfl-apply-rewrites='precision=fp16 rules=squares-are-divided' | FileCheck %s --check-prefix=DIVIDED
 
 // DIVIDED:      "tfl.reduce_max"
@@ -60,6 +60,17 @@ func.func @mask_product(%mask: tensor<4x8xf32>) -> tensor<4x8xf32> {
 func.func @masked_fill(%keep: tensor<4x8xi1>, %x: tensor<4x8xf32>) -> tensor<4x8xf32> {
   %low = arith.constant dense<-1.0e9> : tensor<f32>
   %0 = "tfl.select_v2"(%keep, %x, %low) : (tensor<4x8xi1>, tensor<4x8xf32>, tensor<f32>) -> tensor<4x8xf32>
+  %1 = "tfl.softmax"(%0) {beta = 1.0 : f32} : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  return %1 : tensor<4x8xf32>
+}
+
+// CHECK-LABEL: @mask_input(
+// CHECK:       %[[SUM:[0-9]+]] = tfl.add %arg0, %arg1
+// CHECK:       %[[INFINITE:[0-9]+]] = "tfl.equal"(%[[SUM]],
+// CHECK-NEXT:  dense<-4.912800e+04>
+// CHECK-NEXT:  "tfl.select_v2"(%[[INFINITE]], %{{[0-9]+}}, %[[SUM]])
+func.func @mask_input(%x: tensor<4x8xf32>, %mask: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  %0 = tfl.add %x, %mask {fused_activation_function = "NONE"} : tensor<4x8xf32>
   %1 = "tfl.softmax"(%0) {beta = 1.0 : f32} : (tensor<4x8xf32>) -> tensor<4x8xf32>
   return %1 : tensor<4x8xf32>
 }
