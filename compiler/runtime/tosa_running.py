@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, StringAttr
 
 from xtac.compiler.formats.exporters.tosa import run_tool, serialize
 from xtac.dialects.construction import clone_op
-from xtac.dialects.symbols import functions_of
+from xtac.dialects.symbols import all_functions
 from xtac.dialects.tensors import Array, numpy_dtype, type_facts
 from xtac.passes.framework.context import PassContext
 from xtac.passes.legalize.tosa.environment import Environment
@@ -49,10 +49,10 @@ def run_on_reference_model(
     calls: Sequence[Sequence[Array]],
 ) -> list[list[Array]]:
     """With its first argument bound, a `Runner`. The reference model runs only `@main`."""
-    functions = functions_of(module)
-    main = clone_op(functions[function])
+    given = all_functions(module)[function]
+    main, beside = clone_op(given), given.parent.ops if given.parent else ()
     main.sym_name = StringAttr("main")
-    variables = [clone_op(op) for op in module.ops if op not in functions.values()]
+    variables = [clone_op(op) for op in beside if op.name == "tosa.variable"]
     with TemporaryDirectory(prefix="xtac-") as folder:
         program = serialize(ModuleOp([*variables, main]), environment, Path(folder))
         return [run_program(program, main.function_type, arguments) for arguments in calls]

@@ -1,8 +1,6 @@
 """Each lowering to TOSA, on Arm's reference model, against LiteRT's reference kernels."""
 
 import os
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support import tosa_cases
 from support.control_flow import as_file
 from support.graphs import to_tflite
+from support.tosa_tools import arm_tools  # noqa: F401
 from xtac.compiler.formats.exporters.tosa import serialize
 from xtac.compiler.runtime.tosa_running import run_program
 from xtac.dialects.symbols import main_function
@@ -19,25 +18,11 @@ from xtac.passes.legalize.tosa.environment import Environment
 from xtac.passes.legalize.tosa.to_tosa import conversion_for
 
 pytestmark = [pytest.mark.conformance, pytest.mark.slow]
-SHARED = Path(__file__).parents[3] / "shared"
 SEEDS = range(int(os.environ.get("XTAC_TOSA_SEEDS", 4)))
 STATEFUL = ("variables", "lstm", "svdf")
 LARGEST = np.finfo(np.float32).max
 # LiteRT's own kernels disagree on NaN in these, or an input's range is stated.
 NO_NAN = ("conv", "fully", "matmul", "reduce_m", "arg_", "cast", "power", "quantize", "bilinear")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def arm_tools():
-    """The programs themselves start much faster than the scripts that the wheel wraps them in."""
-    command = ["bash", SHARED / "tools" / "run", "python", "tosa"]
-    python = Path(
-        subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    )
-    (folder,) = python.parents[1].glob("lib/*/site-packages/tosa_tools/bin")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", str(folder), prepend=os.pathsep)
-        yield
 
 
 def on_litert(module, calls):

@@ -133,6 +133,7 @@ case(*EVERY, "int32", **by_name("add sub mul maximum minimum"))(binary)
 case(*FLOAT, "q8", "int32", **by_name("squared_difference"))(binary)
 case(*FLOAT, *EIGHT, **by_name("prelu"))(binary)
 case(*FLOAT, "int32", **by_name("div"))(binary)
+case(*FLOAT, **by_name("atan2"))(binary)
 case("int32", **by_name("floor_div floor_mod"))(binary)
 case("int32", "int8", "uint8", **by_name("bitwise_xor right_shift"))(binary)
 case("bool", **by_name("logical_and logical_or"))(binary)
@@ -566,11 +567,13 @@ def lstm(d):
 
 @case("q8")
 def svdf(d):
-    rank, length = d.int(1, 2), d.int(1, 4)
+    rank, length, most = d.int(1, 2), d.int(1, 4), d.pick(999, 32767)
 
     def body(b, x):
         features = b.constant(d.rng.integers(-127, 128, (9 * rank, 6)), quantized(0.004))
-        times = b.constant(d.rng.integers(-999, 999, (9 * rank, length)), quantized(0.001, bits=16))
+        times = b.constant(
+            d.rng.integers(-most, most, (9 * rank, length)), quantized(0.001, bits=16)
+        )
         bias = b.constant(d.rng.integers(-9999, 9999, 9), quantized(1e-6, bits=32))
         state = variable(b, 3, 9 * rank * length, of=quantized(0.001, bits=16))
         options = {"rank": rank, "fused_activation_function": "RELU", "element": d.element()}
@@ -606,6 +609,25 @@ def variables(d):
     initialiser.sym_name, initialiser.sym_visibility = StringAttr("start"), StringAttr("private")
     module.body.block.add_op(initialiser)
     return module
+
+
+@case(*FLOAT)
+def variables_in_a_loop(d):
+    def body(b, x):
+        def handle():
+            return b.op(tfl.VarHandleOp, shared_name="a", element="resource", shape=())
+
+        def read():
+            return b.op(tfl.ReadVariableOp, handle(), element="float32", shape=(9,))
+
+        def turn(i, y):
+            b.insert(tfl.AssignVariableOp.create(operands=[handle(), b.op(tfl.AddOp, read(), y)]))
+            return [y]
+
+        b.insert(tfl.AssignVariableOp.create(operands=[handle(), x]))
+        return [*counted(b, 3, [x], turn), read()]
+
+    return build(body, d.tensor(9))
 
 
 def arguments(function, seed, hard=False):

@@ -17,6 +17,7 @@ from xtac.compiler.formats import write_mlir
 from xtac.dialects.construction import all_ops
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import Unknown
+from xtac.dialects.symbols import all_functions, functions_of
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError, install_hint
 from xtac.passes.legalize.tosa.environment import Environment
@@ -58,6 +59,9 @@ def write_tosa(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
         if op_name(op).partition(".")[0] not in ("builtin", "func", "tosa"):
             message = f"a .tosa file cannot hold '{op_name(op)}'; compile with -t tosa"
             raise CompileError(message, op)
+    if others := [name for name in all_functions(module) if name not in functions_of(module)]:
+        left = ", ".join(f"'{name}'" for name in others)
+        ctx.emit("warning", f"a .tosa file holds only the main signature; a .mlir also has {left}")
     with TemporaryDirectory(prefix="xtac-") as folder:
         try:
             path = serialize(module, Environment(), Path(folder))

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from xtac.dialects import tfl
 from xtac.dialects.construction import all_ops
@@ -29,10 +29,11 @@ from xtac.passes.legalize.tosa.lowerings import all_lowerings
 from xtac.passes.legalize.tosa.tidying import tidy
 from xtac.passes.legalize.tosa.types import TYPES
 from xtac.passes.legalize.tosa.variables import (
-    declare_variables,
+    declared_variables,
     forward_variables,
     initial_values,
     name_states,
+    variables_of,
 )
 from xtac.passes.rewrites.decompose import joining, limits, lookups
 
@@ -76,6 +77,21 @@ def _nesting(op: Operation) -> int:
     return max((1 + _nesting(x) for x in inner), default=0)
 
 
+def _one_program_a_module(root: ModuleOp, declarations: Mapping[str, Operation]) -> None:
+    """Arm's tools take one function, `@main`. Each other signature gets a module within."""
+    main = main_function(root)
+    for function in functions_of(root).values():
+        if function is main:
+            function.sym_name, module = StringAttr("main"), root
+        else:
+            function.detach()
+            module = ModuleOp([function], sym_name=function.sym_name)
+            root.body.block.add_op(module)
+        own = [declarations[name].clone() for name in variables_of(function)]
+        Rewriter.insert_op(own, InsertPoint.at_start(module.body.block))
+    root.attributes.clear()
+
+
 @dataclass(frozen=True, eq=False)
 class TosaConversion(Conversion):
     """TOSA has no calls and no initialisers, so a whole module needs more than patterns."""
@@ -103,15 +119,13 @@ class TosaConversion(Conversion):
                 raise CompileError(
                     f"loops and branches nest {depth} deep, past TOSA's level", function
                 )
-        declare_variables(root, initial)
+        declarations = declared_variables(root, initial)
         forward_variables(root)
         for function in functions:
             tidy(function.body.block)
         for interface in interfaces:
             interface.restore()
-        if main := main_function(root):
-            main.sym_name = StringAttr("main")
-        root.attributes.clear()
+        _one_program_a_module(root, declarations)
         return count
 
 

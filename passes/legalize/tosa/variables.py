@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import IS_VARIABLE, constant_array, is_tensor_source
@@ -118,7 +118,11 @@ def _accesses(root: Operation) -> list[tuple[str, Operation]]:
     return [(cast(StringAttr, op.properties["name"]).data, op) for op in found]
 
 
-def declare_variables(module: ModuleOp, initial: Mapping[str, Array]) -> None:
+def variables_of(function: FuncOp) -> list[str]:
+    return list(dict.fromkeys(name for name, _ in _accesses(function)))
+
+
+def declared_variables(module: ModuleOp, initial: Mapping[str, Array]) -> dict[str, Operation]:
     """Raises `CompileError`. LiteRT fails on reading what was never assigned; here that is 0."""
     types: dict[str, Attribute] = {}
     for name, op in _accesses(module):
@@ -126,7 +130,8 @@ def declare_variables(module: ModuleOp, initial: Mapping[str, Array]) -> None:
         is_resized = name in initial and initial[name].nbytes != type_facts(type).byte_size
         if types.setdefault(name, type) != type or is_resized:
             raise CompileError(f"a variable has one type in TOSA; that of '{name}' changes", op)
-    for name, type in reversed(types.items()):
+    declarations: dict[str, Operation] = {}
+    for name, type in types.items():
         found = type_facts(type)
         array = initial.get(name, np.zeros(found.byte_size, np.int8))
         array = np.ravel(array ^ UNSIGNED_OFFSET if array.dtype == np.uint8 else array)
@@ -137,8 +142,8 @@ def declare_variables(module: ModuleOp, initial: Mapping[str, Array]) -> None:
             "type": found.element,
             "initial_value": ops.elements(array, found.kind),
         }
-        declaration = op_class("variable").create(properties=properties)
-        Rewriter.insert_op(declaration, InsertPoint.at_start(module.body.block))
+        declarations[name] = op_class("variable").create(properties=properties)
+    return declarations
 
 
 def forward_variables(module: ModuleOp) -> None:

@@ -116,6 +116,23 @@ def _sign(x: Tensor) -> Tensor:
     return x.clamp(-1, 1) if x.kind == "int32" else (x > 0).choose(1, (x < 0).choose(-1, abs(x)))
 
 
+def _angle(y: Tensor, x: Tensor) -> Tensor:
+    """A series for at most a 16th of a turn, and symmetries. 1 / x has the sign of a zero."""
+    near, far = abs(x).at_most(abs(y)), abs(x).at_least(abs(y))
+    ratio = near.equals(far).choose((far > 0).cast("float32"), quotient(near, far))
+    is_steep = ratio > math.tan(math.pi / 8)
+    z = is_steep.choose(quotient(ratio - 1, ratio + 1), ratio)
+    square = z * z
+    series = reduce(
+        lambda rest, n: 1 / n - square * rest, range(15, 0, -2), z.t.const(1 / 17, z.kind)
+    )
+    angle = z * series + is_steep.choose(math.pi / 4, 0)
+    angle = (abs(y) > abs(x)).choose(math.pi / 2 - angle, angle)
+    is_left, is_down = (v + v.through("reciprocal") < 0 for v in (x, y))
+    angle = is_left.choose(math.pi - angle, angle)
+    return is_down.choose(-angle, angle)
+
+
 def _squared(x: Tensor) -> Tensor:
     return x * x
 
@@ -124,6 +141,7 @@ _FORMULAS: dict[type[Operation], Callable[..., Tensor]] = {
     tfl.AbsOp: abs,
     tfl.AddNOp: lambda *terms: reduce(operator.add, terms),
     tfl.AddOp: operator.add,
+    tfl.Atan2Op: _angle,
     tfl.BitwiseXorOp: lambda x, y: x.t.each("bitwise_xor", x, y),
     tfl.DivOp: lambda x, y: x.t.each("intdiv", x, y) if x.kind == "int32" else quotient(x, y),
     tfl.FloorDivOp: _floor_div,

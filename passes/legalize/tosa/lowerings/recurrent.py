@@ -123,6 +123,14 @@ def lstm(op: tfl.UnidirectionalSequenceLSTMOp, t: Emitter) -> Tensor:
     return sequence if op.time_major else sequence.transpose(1, 0, 2)
 
 
+def _wrapping_sum(terms: Tensor) -> Tensor:
+    """LiteRT's sum may wrap, where TOSA's would be undefined. Halves of 16 bits do neither."""
+    if terms.shape[-1] >= 2**15:
+        raise Unknown("its memory is too long")
+    high, low = (half.reduce("sum", -1) for half in (terms >> 16, terms & 0xFFFF))
+    return high + (low >> 16) << 16 | low & 0xFFFF
+
+
 @lowers(tfl.SVDFOp, when=in_bits(8))
 def svdf(op: tfl.SVDFOp, t: Emitter) -> Tensor:
     """Each filter remembers its last responses. The kernel demands a RELU, and applies none."""
@@ -136,7 +144,9 @@ def svdf(op: tfl.SVDFOp, t: Emitter) -> Tensor:
     newest = _in_16_bits(_Product(source, [features], scale_of(state), (), t)(t.of(source)))
     memory = t.concat([memory, newest.reshape(batch, filters, 1)], 2).part(2, 1, length)
     write_variable(state_name(state), memory.cast("int16").reshape(*dims(state)))
-    sums = (memory * t.of(times).cast("int32")).reshape(batch, units, -1).reduce("sum", 2)
-    sums = sums.reshape(batch, units) + (0 if is_absent(bias) else t.of(bias))
+    terms = (memory * t.of(times).cast("int32")).reshape(batch, units, -1)
+    if not is_absent(bias):
+        terms = t.concat([terms, t.of(bias).reshape(units, 1).broadcast(batch, units, 1)], 2)
+    sums = _wrapping_sum(terms).reshape(batch, units)
     factor = short_ratio((scale_of(state), scale_of(times)), scale_of(op.output))
     return saturated(scaled(sums, factor) + zero_of(op.output), "int8")

@@ -4,7 +4,7 @@
 !i = tensor<4xi32>
 !image = tensor<1x6x6x2xf32>
 
-// CHECK-LABEL: @main
+// CHECK-LABEL: func @main
 // CHECK: "tosa.reshape"(%arg1, {{.*}} -> tensor<1x4xf32>
 // CHECK: "tosa.add"
 // CHECK: "tosa.clamp"{{.*}}max_val = 6.0{{.*}}min_val = 0.0{{.*}}PROPAGATE
@@ -13,7 +13,7 @@ func.func @main(%x: tensor<2x4xf32>, %y: !v) -> tensor<2x4xf32> {
   return %0 : tensor<2x4xf32>
 }
 
-// CHECK-LABEL: @curves
+// CHECK-LABEL: func @curves
 // CHECK: "tosa.rsqrt"
 // CHECK-NEXT: "tosa.reciprocal"
 // CHECK: "tosa.erf"
@@ -32,7 +32,7 @@ func.func @curves(%x: !v) -> !v {
 }
 
 // With NaN, LiteRT gives the second operand.
-// CHECK-LABEL: @maxima
+// CHECK-LABEL: func @maxima
 // CHECK: "tosa.maximum"{{.*}}IGNORE
 // CHECK: "tosa.minimum"{{.*}}PROPAGATE
 // CHECK-NEXT: "tosa.greater"
@@ -48,7 +48,7 @@ func.func @maxima(%x: !v) -> tensor<4xi1> {
 }
 
 // TOSA's cast rounds to the nearest integer.
-// CHECK-LABEL: @whole_numbers
+// CHECK-LABEL: func @whole_numbers
 // CHECK: "tosa.ceil"
 // CHECK: "tosa.floor"
 // CHECK: "tosa.cast"
@@ -62,7 +62,7 @@ func.func @whole_numbers(%x: !v, %y: !i) -> !i {
 }
 
 // No window reads the last row and column.
-// CHECK-LABEL: @convolution
+// CHECK-LABEL: func @convolution
 // CHECK: "tosa.cast"{{.*}}(tensor<4x3x3x2xf16>) -> tensor<4x3x3x2xf32>
 // CHECK: "tosa.slice"(%arg0, {{.*}} -> tensor<1x5x5x2xf32>
 // CHECK: "tosa.conv2d"{{.*}}pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 2, 2>
@@ -74,7 +74,7 @@ func.func @convolution(%x: !image, %bias: !v) -> tensor<1x2x2x4xf32> {
 }
 
 // The input is quantized at run time, as LiteRT does it.
-// CHECK-LABEL: @hybrid
+// CHECK-LABEL: func @hybrid
 // CHECK: "tosa.reduce_min"(%arg0)
 // CHECK: "tosa.floor"
 // CHECK: "tosa.conv2d"{{.*}}acc_type = f32
@@ -86,7 +86,7 @@ func.func @hybrid(%x: tensor<2x4xf32>, %w: tensor<4x4x!quant.uniform<i8:f32, 0.5
   return %1 : tensor<2x4xf32>
 }
 
-// CHECK-LABEL: @attention
+// CHECK-LABEL: func @attention
 // CHECK: "tosa.transpose"{{.*}}perms = array<i32: 0, 2, 1>
 // CHECK: "tosa.matmul"
 // CHECK-NEXT: "tosa.reduce_max"
@@ -98,7 +98,7 @@ func.func @attention(%x: tensor<2x3x4xf32>) -> tensor<2x3x3xf32> {
   return %1 : tensor<2x3x3xf32>
 }
 
-// CHECK-LABEL: @images
+// CHECK-LABEL: func @images
 // CHECK: "tosa.max_pool2d"{{.*}}IGNORE{{.*}}pad = array<i64: 0, 1, 0, 1>
 // CHECK: "tosa.resize"{{.*}}BILINEAR
 // CHECK: "tosa.resize"{{.*}}NEAREST_NEIGHBOR
@@ -111,7 +111,7 @@ func.func @images(%x: !image) -> tensor<1x12x12x2xf32> {
   return %2 : tensor<1x12x12x2xf32>
 }
 
-// CHECK-LABEL: @reductions
+// CHECK-LABEL: func @reductions
 // CHECK-SAME: -> tensor<i32>
 // CHECK-COUNT-2: "tosa.pad"
 // CHECK: "tosa.reduce_sum"
@@ -127,7 +127,7 @@ func.func @reductions(%x: tensor<4x3x2xf32>) -> tensor<i64> {
   return %3 : tensor<i64>
 }
 
-// CHECK-LABEL: @spectrum
+// CHECK-LABEL: func @spectrum
 // CHECK: "tosa.pad"
 // CHECK: "tosa.rfft2d"{{.*}} -> (tensor<1x1x5xf32>, tensor<1x1x5xf32>)
 // CHECK: "tosa.concat"{{.*}} -> tensor<1x5x2xf32>
@@ -141,7 +141,7 @@ func.func @spectrum(%x: tensor<1x6xf32>) -> (tensor<1x5xf32>, tensor<1x5xf32>) {
   return %1, %2 : tensor<1x5xf32>, tensor<1x5xf32>
 }
 
-// CHECK-LABEL: @moves
+// CHECK-LABEL: func @moves
 // CHECK: "tosa.tile"
 // CHECK: "tosa.transpose"
 // CHECK: "tosa.tile"

@@ -10,7 +10,7 @@
 !wide = tensor<2x4x!w>
 !filter = tensor<2x1x1x2x!quant.uniform<i8:f32:0, {0.5, 0.25}>>
 
-// CHECK-LABEL: @main
+// CHECK-LABEL: func @main
 // CHECK-SAME: tensor<1x3x3x2xi8> {xtac.scale = 1.250000e-01 : f64, xtac.zero_point = -3 : i32}
 // CHECK: "tosa.conv2d"{{.*}}acc_type = i32
 // CHECK: dense<[33, 34]> : tensor<2xi8>
@@ -22,7 +22,7 @@ func.func @main(%x: tensor<1x3x3x2x!q>, %f: !filter) -> tensor<1x3x3x2x!r> {
   return %0 : tensor<1x3x3x2x!r>
 }
 
-// CHECK-LABEL: @wide_convolution
+// CHECK-LABEL: func @wide_convolution
 // CHECK: dense<[-5, 70000000000]> : tensor<2xi48>
 // CHECK: "tosa.conv2d"{{.*}}acc_type = i48
 // CHECK: "tosa.rescale"{{.*}}scale32 = false
@@ -32,7 +32,7 @@ func.func @wide_convolution(%x: tensor<1x3x3x2x!w>, %f: !filter) -> tensor<1x3x3
   return %0 : tensor<1x3x3x2x!w>
 }
 
-// CHECK-LABEL: @products
+// CHECK-LABEL: func @products
 // CHECK: "tosa.conv2d"
 // CHECK: "tosa.rescale"{{.*}}SINGLE_ROUND
 // CHECK: "tosa.matmul"{{.*}} -> tensor<1x2x4xi32>
@@ -44,7 +44,7 @@ func.func @products(%x: !a, %w: tensor<4x4x!q>) -> !b {
   return %1 : !b
 }
 
-// CHECK-LABEL: @arithmetic
+// CHECK-LABEL: func @arithmetic
 // CHECK-COUNT-3: "tosa.rescale"
 // CHECK-NEXT: "tosa.add"
 // CHECK: "tosa.mul"
@@ -65,7 +65,7 @@ func.func @arithmetic(%x: !a, %y: !b) -> tensor<2x4xi1> {
   return %6 : tensor<2x4xi1>
 }
 
-// CHECK-LABEL: @curves
+// CHECK-LABEL: func @curves
 // CHECK-COUNT-2: "tosa.table"{{.*}}tensor<256xi8>
 // CHECK: "tosa.rescale"{{.*}} -> tensor<2x4xi16>
 // CHECK: "tosa.table"{{.*}}tensor<513xi16>) -> tensor<2x4xi32>
@@ -80,7 +80,7 @@ func.func @curves(%x: !a) -> tensor<2x4x!unit> {
   return %4 : tensor<2x4x!unit>
 }
 
-// CHECK-LABEL: @softmax
+// CHECK-LABEL: func @softmax
 // CHECK-COUNT-4: "tosa.table"{{.*}}tensor<256xi8>
 // CHECK: "tosa.clz"
 // CHECK: "tosa.table"{{.*}}tensor<513xi16>
@@ -93,7 +93,7 @@ func.func @softmax(%x: !a, %y: !wide) -> (tensor<2x4x!quant.uniform<i8:f32, 0.00
 }
 
 // uint8 is held as int8, and is itself at the interface.
-// CHECK-LABEL: @unsigned
+// CHECK-LABEL: func @unsigned
 // CHECK-SAME: tensor<1x2x2x1xui8>
 // CHECK: "tosa.rescale"(%arg0{{.*}}input_unsigned = true
 // CHECK: "tosa.avg_pool2d"
@@ -109,7 +109,7 @@ func.func @unsigned(%x: tensor<1x2x2x1x!u>) -> tensor<1x4x1x!u> {
   return %2 : tensor<1x4x1x!u>
 }
 
-// CHECK-LABEL: @through_floats
+// CHECK-LABEL: func @through_floats
 // CHECK: "tosa.cast"(%arg0)
 // CHECK: "tosa.floor"
 // CHECK: "tosa.greater_equal"

@@ -8,11 +8,9 @@
 !bias = tensor<2x!quant.uniform<i32:f32, 6.103515625E-5>>
 
 // CHECK: "tosa.variable"() <{initial_value = dense<[1.000000e+00, 2.000000e+00]> : tensor<2xf32>, sym_name = "sum"
-// CHECK: "tosa.variable"() <{initial_value = dense<4> : tensor<1x2xi8>, sym_name = "state#0"
-// CHECK: "tosa.variable"() <{initial_value = dense<0> : tensor<1x2x2xi8>, sym_name = "state#1"
 // CHECK-NOT: @start
 
-// CHECK-LABEL: @main
+// CHECK-LABEL: func @main
 // CHECK-NEXT: "tosa.variable_read"() <{name = "sum"}>
 // CHECK-NEXT: %[[SUM:.*]] = "tosa.add"
 // CHECK-NEXT: "tosa.variable_write"(%[[SUM]]) <{name = "sum"}>
@@ -35,7 +33,7 @@ func.func private @start() {
 }
 
 // What a region reads is passed in, and its constants are its own.
-// CHECK-LABEL: @loop_and_branch
+// CHECK-LABEL: func @loop_and_branch
 // CHECK-NEXT: "tosa.while_loop"(%arg0)
 // CHECK: "tosa.const"
 // CHECK: "tosa.greater"
@@ -67,7 +65,10 @@ func.func private @turn(%x: tensor<f32>) -> tensor<f32> {
   return %0 : tensor<f32>
 }
 
-// CHECK-LABEL: @lstm
+// Each other signature is a module of its own, with its variables.
+// CHECK-LABEL: module @lstm
+// CHECK-NEXT: "tosa.variable"() <{initial_value = dense<4> : tensor<1x2xi8>, sym_name = "state#0"
+// CHECK-NEXT: "tosa.variable"() <{initial_value = dense<0> : tensor<1x2x2xi8>, sym_name = "state#1"
 // CHECK: "tosa.variable_read"() <{name = "state#0"}>
 // CHECK-COUNT-5: "tosa.gather"{{.*}}tensor<1x65536x1xi16>
 // CHECK: "tosa.variable_write"{{.*}}"state#1"}> : (tensor<1x2x2xi8>)
@@ -79,7 +80,7 @@ func.func @lstm(%x: tensor<1x1x2x!q>, %m: !m, %b: !bias) -> tensor<1x1x2x!q> {
   return %0 : tensor<1x1x2x!q>
 }
 
-// CHECK-LABEL: @svdf
+// CHECK-LABEL: func @svdf
 // CHECK: "tosa.variable_read"() <{name = "state#2"}>
 // CHECK: "tosa.conv2d"
 // CHECK: "tosa.concat"{{.*}} -> tensor<1x2x4xi32>
