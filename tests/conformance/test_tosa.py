@@ -38,6 +38,13 @@ def test_every_signature_is_verified_and_a_flatbuffer_says_what_it_leaves_out(tm
     assert any("only the main signature" in x.message for x in record.diagnostics)
 
 
+def test_signatures_that_share_a_variable_are_one_module_and_no_flatbuffer(tmp_path):
+    compiled("../generated/variables_two_signatures", tmp_path / "model.mlir")
+    assert (tmp_path / "model.mlir").read_text().count("module ") == 1
+    with pytest.raises(compiler.CompileError, match="signatures that share a variable"):
+        compiled("../generated/variables_two_signatures", tmp_path / "model.tosa")
+
+
 def test_the_reference_model_catches_a_wrong_lowering(tmp_path, monkeypatch):
     monkeypatch.setitem(elementwise._CURVES, tfl.SinOp, "cos")
     model = tmp_path / "model.tflite"

@@ -114,6 +114,7 @@ case("bool", **by_name("logical_not"))(unary)
 def binary(kind, d):
     shape = d.shape(3, 3, 9)
     other = d.pick(shape, shape[1:], (shape[0], 1, shape[2]))
+    other = shape if kind is tfl.Atan2Op else other  # LiteRT does not broadcast it.
     is_alike = kind in (tfl.MaximumOp, tfl.MinimumOp)
     first = d.element()
     second, result = (first, first) if is_alike else (d.element(), d.element(16))

@@ -59,6 +59,9 @@ def write_tosa(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
         if op_name(op).partition(".")[0] not in ("builtin", "func", "tosa"):
             message = f"a .tosa file cannot hold '{op_name(op)}'; compile with -t tosa"
             raise CompileError(message, op)
+    if len(functions_of(module)) > 1:
+        why = "signatures that share a variable need several"
+        raise CompileError(f"a .tosa file holds one function, and {why}; write a .mlir", module)
     if others := [name for name in all_functions(module) if name not in functions_of(module)]:
         left = ", ".join(f"'{name}'" for name in others)
         ctx.emit("warning", f"a .tosa file holds only the main signature; a .mlir also has {left}")

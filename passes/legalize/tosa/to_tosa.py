@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -78,16 +79,21 @@ def _nesting(op: Operation) -> int:
 
 
 def _one_program_a_module(root: ModuleOp, declarations: Mapping[str, Operation]) -> None:
-    """Arm's tools take one function, `@main`. Each other signature gets a module within."""
-    main = main_function(root)
-    for function in functions_of(root).values():
+    """Arm's serializer takes one function, `@main`. Each other signature gets a module within.
+
+    Signatures that share a variable stay side by side, since no module sees another's.
+    """
+    main, used = main_function(root), {f: variables_of(f) for f in functions_of(root).values()}
+    users = Counter(name for names in used.values() for name in names)
+    for function, names in used.items():
+        module = root
         if function is main:
-            function.sym_name, module = StringAttr("main"), root
-        else:
+            function.sym_name = StringAttr("main")
+        elif all(users[name] == 1 for name in names):
             function.detach()
             module = ModuleOp([function], sym_name=function.sym_name)
             root.body.block.add_op(module)
-        own = [declarations[name].clone() for name in variables_of(function)]
+        own = [declarations[name] for name in names if declarations[name].parent is None]
         Rewriter.insert_op(own, InsertPoint.at_start(module.body.block))
     root.attributes.clear()
 

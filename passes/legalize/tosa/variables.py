@@ -73,7 +73,7 @@ def initial_values(op: tfl.CallOnceOp) -> dict[str, Array]:
 
 def name_states(module: ModuleOp) -> dict[str, Array]:
     """Name the variable tensors of recurrent layers, and return what LiteRT resets them to."""
-    initial = {}
+    initial: dict[str, Array] = {}
     for op in (op for op in all_ops(module) if IS_VARIABLE in op.attributes):
         found, name = facts(op.results[0]), f"state#{len(initial)}"
         if found.quantization and found.is_static:

@@ -101,7 +101,7 @@ def lstm(op: tfl.UnidirectionalSequenceLSTMOp, t: Emitter) -> Tensor:
     feedback = _Product(output_state, op.operands[5 + first : 9], _GATE_SCALE, (), t)
     tables = gate_logistic(), gate_tanh(3), gate_tanh(whole_bits)
     logistic, tanh, cell_tanh = (t.const(table, "int16") for table in tables)
-    limit = int(min(np.float32(op.cell_clip) / np.float32(scale_of(cell_state)), 2**15 - 1))
+    limit = int(min(short_ratio([op.cell_clip], scale_of(cell_state)), 2**15 - 1))
     factor = multiplier_and_shift(short_ratio([2.0**-30], hidden.scales[0]))
     y, cell = (
         read_variable(state_name(s), s, t).reshape(batch, units) for s in (output_state, cell_state)
