@@ -40,7 +40,7 @@ def test_every_signature_is_verified_and_a_flatbuffer_says_what_it_leaves_out(tm
 
 def test_signatures_that_share_a_variable_are_one_module_and_no_flatbuffer(tmp_path):
     compiled("../generated/variables_two_signatures", tmp_path / "model.mlir")
-    assert (tmp_path / "model.mlir").read_text().count("module ") == 1
+    assert (tmp_path / "model.mlir").read_text().count("builtin.module") == 1
     with pytest.raises(compiler.CompileError, match="signatures that share a variable"):
         compiled("../generated/variables_two_signatures", tmp_path / "model.tosa")
 

@@ -35,6 +35,8 @@ def run_tool(name: str, *arguments: object, folder: Path) -> None:
     if done.returncode:
         lines = (done.stderr + done.stdout).splitlines() or [f"status {done.returncode}"]
         line = next((x for x in lines if re.search("(?i)error|fail|require", x)), lines[-1])
+        if "REQUIRE()" in line:
+            line = f"a result is undefined in TOSA, as after an overflow or a bad index ({line})"
         raise CompileError(f"Arm's {name} fails: {line.rpartition('error: ')[2]:.300}")
 
 
