@@ -73,6 +73,8 @@ def lowered(
     lowering = Lowering(candidate, steps)
     if verification is None:
         return lowering.module, None
+    from xtac.compiler.verification.judge import Model
+
     with as_tflite_file(bench.model, bench.registry) as path:
         is_same = not candidate.interface_changes(bench.imported)
         source = Model(path, bench.with_ranges()) if is_same else None
