@@ -111,7 +111,8 @@ def test_a_signal_while_the_runtime_hangs(folder, ending, heeded):
         f"runpy.run_path({str(real)!r})['serve'](hang)"
     )
     swap = f"    from xtac.compiler.runtime import children; children._WORKER = {str(worker)!r}"
-    line = [BIN / "xtac", *COMPILE, *plugin(folder, swap)]
+    # In float32 the first job is for both children.
+    line = [BIN / "xtac", *COMPILE, "--precision=fp32", *plugin(folder, swap)]
     with subprocess.Popen(line, stderr=subprocess.PIPE) as parent:
         wait_for(lambda: len(list(folder.glob("pid-*"))) == 2)
         parent.send_signal(ending)
