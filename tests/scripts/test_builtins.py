@@ -13,6 +13,7 @@ from support.rules import REGISTRY
 from xtac.compiler.formats.tflite.operators import OPS
 from xtac.dialects import tfl
 from xtac.dialects.symbols import main_function
+from xtac.passes.rewrites import Use
 from xtac.passes.rewrites.engine.editor import Change, Editor
 from xtac.targets.partitioning import operators
 
@@ -45,14 +46,16 @@ def has_kernels(change, targets):
 
 
 def test_no_rule_removes_an_op_that_is_said_to_have_none():
+    """A last resort is for a CPU that lacks the kernel, and brings no op to these devices."""
     tried, removed = set(), set()
+    rules = [rule for rule in REGISTRY.rewrites.values() if rule.use is not Use.RESORT]
     for use in USES:
         function = main_function(build(use.body, *use.types))
         op, editor = list(operators(function))[-1], Editor(REGISTRY.context())
         name = tfl.builtin_name(op)
         if name in REFUSED and REFUSED[name].reasons:
             tried.add(name)
-            for rule in (rule for rule in REGISTRY.rewrites.values() if isinstance(op, rule.ops)):
+            for rule in (rule for rule in rules if isinstance(op, rule.ops)):
                 change = editor.apply(rule, op)
                 if isinstance(change, Change) and has_kernels(change, REFUSED[name].targets):
                     removed.add((name, rule.name))

@@ -23,7 +23,7 @@ from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import main_function
 from xtac.dialects.tensors import element_type, facts
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.rewrites import builtin_rules
+from xtac.passes.rewrites import Use, builtin_rules
 from xtac.passes.rewrites.reasoning.shapes import length_of
 from xtac.targets.litert_gpu import TARGET
 from xtac.targets.placement import Placement
@@ -44,6 +44,7 @@ RULES = {
     rule.name: rule
     for rule in builtin_rules()
     if rule.function.__module__.rpartition(".")[2] in _FAMILIES.split()
+    and rule.use is not Use.RESORT
 }
 """The rules that these models are for."""
 

@@ -6,12 +6,14 @@ from itertools import accumulate
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import known_int, known_ints
+from xtac.dialects.limits import MOST_GROWTH
 from xtac.dialects.semantics import ranked_shape
 from xtac.dialects.tensors import Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Outcome, rewrite
 from xtac.passes.rewrites.reasoning.shapes import (
     fixed_shape,
+    is_weights,
     known_shape,
     require_same_elements,
 )
@@ -102,6 +104,8 @@ def tile_is_concatenation(op: tfl.TileOp, b: Builder) -> Value | Declined:
     x, times = op.input, known_ints(op.multiples)
     if min(times, default=1) < 1:
         return Declined("the result is empty")
+    if is_weights(x) and facts(op.output).byte_size > MOST_GROWTH:
+        return Declined("folding would store the copies of a constant")
     for axis in reversed(range(len(times))):
         x = _repeated(b, x, axis, times[axis])
     return x

@@ -9,6 +9,7 @@ from fuzz.graphs import Graph
 from support.graphs import to_tflite
 from support.rules import REGISTRY
 from xtac.compiler import PassManager, check, compile, load
+from xtac.compiler.runtime.children import two_children
 
 LOOP = """
 func.func @main(%x: tensor<1x4xf32>, %i: tensor<1xi32>) -> (tensor<?xf32>, tensor<1x4xf32>) {
@@ -51,9 +52,10 @@ def checked(model, target, folder):
 @pytest.mark.parametrize("target", ["litert-gpu", "xnnpack", "ethos-u55"])
 def test_on_random_graphs(target, tmp_path):
     results = []
-    for seed in range(100):
-        with suppress(Unfit):
-            results.append(checked(Graph(seed, 0).model, target, tmp_path))
+    with two_children():  # Every check then runs its model in the same process.
+        for seed in range(100):
+            with suppress(Unfit):
+                results.append(checked(Graph(seed, 0).model, target, tmp_path))
     assert any(done.rewrites for done in results)
 
 

@@ -126,7 +126,7 @@ def test_other_files_may_lie_in_an_exported_folder():
     [
         *(
             (f"{COMPILE} -o m.{ending}", r"\.mlir, \.tflite, .*\.h")
-            for ending in ("cc", "task", "mlirbc", "ONNX", "litertlm", "tflite.gz")
+            for ending in ("pb", "task", "mlirbc", "ONNX", "litertlm", "tflite.gz")
         ),
         (f"{COMPILE} -o r.json --report r.json", r"\.tflite"),
         (f"{COMPILE} -o o.tflite --also o.c", r"\.tflite"),

@@ -1,4 +1,5 @@
 import codecs
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +7,6 @@ import pytest
 from support.graphs import build, quantized, tensor
 from xtac.compiler import CompileError, check, default_registry
 from xtac.dialects import tfl
-from xtac.dialects.rewrite_limits import RewriteLimits
 from xtac.dialects.symbols import main_function
 from xtac.targets.costs import Costs
 from xtac.targets.partitioning import operators
@@ -67,7 +67,9 @@ def test_both_sides_of_a_limit(load, limit, beyond, reason):
 def test_the_limits_of_rewrites_are_inherited_and_restated(load):
     load(f'{HEAD}extends = "xnnpack"\n[rewrite_limits]\nlanes = 8', "base.toml")
     target = load(f'{HEAD}extends = "base.toml"\n[rewrite_limits]\nmost_taps = 9')
-    assert target.rewrite_limits == RewriteLimits(lanes=8, most_taps=9)
+    assert target.rewrite_limits == replace(
+        default_registry().targets["xnnpack"].rewrite_limits, lanes=8, most_taps=9
+    )
     with pytest.raises(CompileError, match=r"rewrite_limits\.most_joined: .* at least 2; got 1"):
         load(f"{CONV}[rewrite_limits]\nmost_joined = 1")
     with pytest.raises(CompileError, match=r"rewrite_limits\.lane: unknown key"):
