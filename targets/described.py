@@ -44,6 +44,8 @@ class DescribedTarget(Target):
             self.precision, self.resizing = base.precision, base.resizing
             self.rewrite_limits, self.lowers_versions = base.rewrite_limits, base.lowers_versions
             self.placed_by_compiler, self.is_generic = base.placed_by_compiler, base.is_generic
+            self.host, self.memory, self.infers_shapes = base.host, base.memory, base.infers_shapes
+            self.only_cures, self.bounds_cures = base.only_cures, base.bounds_cures
 
     def verdict(self, op: Operation) -> Verdict:
         name = listed_name(op)

@@ -139,7 +139,7 @@ class CompileJob:
                 candidate, verification = bench.verified(candidate, self._target)
             tuning = placed = survey = None
             if tune:
-                from xtac.compiler.driver.timing.tuned import tuned
+                from xtac.compiler.driver.tuned import tuned
 
                 candidate, verification, tuning = tuned(
                     bench, self._target, candidate, verification, self.progress

@@ -137,7 +137,7 @@ def test_a_missing_file():
         default_registry().targets["nowhere.toml"]
 
 
-@pytest.mark.parametrize("base", ["LiteRT-GPU", "xnnpack", "ethos-u55", "generic-gpu"])
+@pytest.mark.parametrize("base", ["LiteRT-GPU", "xnnpack", "ethos-u55", "micro", "generic-gpu"])
 def test_extending_changes_nothing_by_itself(load, tmp_path, base):
     load(f'{HEAD}extends = "{base}"')
     module = chain(tfl.AbsOp, tfl.RankOp, tfl.AbsOp)
