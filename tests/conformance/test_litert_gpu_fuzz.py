@@ -2,16 +2,29 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 from fuzz import campaign, graphs
 from support.gpu_judge import judge_all
-from support.graphs import to_tflite
+from support.graphs import noise, to_tflite
 from xtac.compiler import check
 
 pytestmark = pytest.mark.conformance
 
 FLOAT_ERROR = 1e-3
+
+
+def meets_nan(path):
+    """Say whether noise makes a NaN. Kernels disagree on whether MINIMUM and others keep one."""
+    interpreter = Interpreter(str(path), experimental_preserve_all_tensors=True)
+    interpreter.allocate_tensors()
+    for seed, detail in enumerate(interpreter.get_input_details()):
+        interpreter.set_tensor(detail["index"], noise(detail["shape"], detail["dtype"], seed))
+    interpreter.invoke()
+    floats = (x for x in interpreter.get_tensor_details() if x["dtype"] == np.float32)
+    return any(np.isnan(interpreter.get_tensor(x["index"])).any() for x in floats)
 
 
 def faults(seeds, folder):
@@ -29,9 +42,13 @@ def faults(seeds, folder):
     return {
         model.stem: report
         for model, report in zip(models, judge_all(models), strict=True)
-        if report.get("error_vs_cpu") is None
-        or report["error_vs_cpu"] > FLOAT_ERROR
+        if "error" in report
         or report["accepted"] < report["ops"]
+        or (
+            not meets_nan(model)
+            if (error := report["error_vs_cpu"]) is None
+            else error > FLOAT_ERROR
+        )
     }
 
 

@@ -196,7 +196,8 @@ def test_a_model_with_no_ops_has_a_page(page, tmp_path):
 
 def test_each_signature_is_counted_listed_and_named(page, tmp_path):
     show(page, tmp_path, SHARED / "reported/gpu_second_signature.tflite", "gpu")
-    assert page.texts("#headline") == ["3 ops of 5 will run on the CPU."]
+    headline = "5 ops of 5 will run on the CPU. 1 op will fail or miscompute on the GPU."
+    assert page.texts("#headline") == [headline]  # The WHERE stops the whole model from loading.
     assert page.texts("#ops td:first-child") == list("01012")
     assert page.texts("#ops td:nth-child(2)") == [
         f"signature '{key}'" for key in ["encode"] * 2 + ["locate"] * 3
