@@ -46,7 +46,7 @@ class Blocks:
         pieces = self.pieces
         index_of: Mapping[Value | None, int] = {x.value: i for i, x in enumerate(pieces)}
         kept = {index_of.get(graph.tensors[tensor]) for tensor in graph.outputs}
-        links, last_read = [], dict[int | None, int]()
+        links, last_use = [], dict[int | None, int]()
         for operator, (_, end) in zip(graph.operators, running, strict=True):
             op, viewed = operator.op, None
             for kind, position, offset in shares(op):
@@ -57,13 +57,15 @@ class Blocks:
                     viewed = position if kind is Kind.VIEW else None
             for position, tensor in enumerate(operator.inputs):
                 if position != viewed:
-                    last_read[index_of.get(graph.tensors[tensor])] = end
+                    last_use[index_of.get(graph.tensors[tensor])] = end
+            if operator.runs:  # A loop or a branch writes all of its results until its last step.
+                last_use |= {index_of.get(graph.tensors[x]): end for x in operator.outputs}
         for kind, operand, result, offset, _ in links:
             if kind is Kind.VIEW:
                 whole, view = pieces[operand], pieces[result]
                 view.first = whole.first + 1
                 if operand not in kept:
-                    whole.last = last_read.get(operand, whole.first)
+                    whole.last = last_use.get(operand, whole.first)
                 self._nest(result, operand)
                 self._join(operand, result, offset)
         for kind, operand, result, offset, step in links:

@@ -119,6 +119,22 @@ def test_subgraphs_keep_their_bits(name):
         assert after <= before
 
 
+@pytest.mark.parametrize("row", [0, 32, 63])
+def test_a_loop_keeps_all_of_a_result_that_is_only_sliced(row):
+    def step(b, count, y):
+        return [b.op(tfl.AddOp, count, b.ints([1])), flipped(b, b.op(tfl.SinOp, y))]
+
+    def body(b, x):
+        start = [b.ints([0]), b.op(tfl.CosOp, x)]
+        types = [value.type for value in start]
+        test = region(lambda b, count, y: [b.op(tfl.LessOp, count, b.ints([3]))], *types)
+        how = {"result_types": types, "regions": [test, region(step, *types)]}
+        return b.slice(b.insert(tfl.WhileOp.create(operands=start, **how))[1], [row, 0], [1, 64])
+
+    before, after = planned(load(to_tflite(build(body, tensor(64, 64))), REGISTRY))
+    assert after <= before
+
+
 def test_a_variable_tensor_in_a_branch_rules_out_a_plan():
     def body(b, x):
         def layer(b):
