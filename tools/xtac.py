@@ -174,6 +174,10 @@ def flag_parser() -> argparse.ArgumentParser:
         help="write the result here too, in the format of its ending: .rtmeta, .parts, .h",
     )
     compile.add_argument("--tune", action="store_true", help="time alternatives; keep the fastest")
+    text = "time them on this many threads; by default 1, or those of the --profile"
+    compile.add_argument("--threads", type=int, metavar="N", help=text)
+    text = "begin no further alternative after this long; by default 120"
+    compile.add_argument("--tune-budget", type=float, metavar="SECONDS", help=text)
     compile.add_argument("--report", metavar="FILE", help="write a report, as .json or .html")
     compile.add_argument("--print-pipeline", action="store_true", help="for xtac-opt to repeat")
     compile.add_argument("--require-whole", action="store_true", help="exit 1 if an op is left")
@@ -211,6 +215,8 @@ def flag_parser() -> argparse.ArgumentParser:
 
     calibrate = command("calibrate", "measure XNNPACK's costs here", "calibrate:calibrate")
     calibrate.add_argument("-o", "--output", default="xtac-profile.json", metavar="PROFILE")
+    text = "time the ops on this many threads"
+    calibrate.add_argument("--threads", type=int, default=1, metavar="N", help=text)
 
     reduce = command("reduce", "shrink an input for as long as a test holds", "reduce:reduce")
     reduce.add_argument("model", metavar="MODEL", help="a .tflite or .mlir file, a URL, or -")

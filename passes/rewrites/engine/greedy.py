@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from xdsl.ir import Operation
 
+from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.precision import Precision
 from xtac.dialects.rewrite_limits import DEFAULT_LIMITS, RewriteLimits
+from xtac.dialects.tensors import Value, facts, rank
 from xtac.passes.analysis.ranges import applying_rules
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.rule import Declined, Rule, RuleIndex
@@ -37,17 +39,28 @@ def apply_greedily(
     return changes
 
 
+def _count(ops: Iterable[Operation]) -> int:
+    return sum(not is_tensor_source(op) for op in ops)
+
+
+def _sizes(values: Iterable[Value]) -> list[tuple[object, int, int]]:
+    return [(facts(x).element, facts(x).size, rank(x)) for x in values]
+
+
 def _apply_all(
     ctx: PassContext, editor: Editor, root: Operation, index: RuleIndex, explain: bool
 ) -> Iterator[Change]:
     pending = deque(root.walk())
     unexplained = set(pending) if explain else set()
     budget = _MOST_REWRITES_PER_OP * len(pending)
+    in_vain: set[tuple[Rule, Operation]] = set()
     while pending:
         op = pending.popleft()
         declines = []
         for rule in index[op] if op.parent else ():
-            mark = editor.mark()
+            if (rule, op) in in_vain:
+                continue
+            mark, kind, operands = editor.mark(), type(op), [*op.operands]
             outcome = editor.apply(rule, op)
             if isinstance(outcome, Declined):
                 declines.append(f"tried {rule.name}: {outcome.reason}")
@@ -56,6 +69,10 @@ def _apply_all(
                 editor.undo(mark)
                 return
             ctx.count(rule.name)
+            if _count(outcome.created) > _count(outcome.erased):
+                # It added ops around a twin of `op`. On that, it would add more, without end.
+                twins = (new for new in outcome.created if type(new) is kind)
+                in_vain |= {(rule, x) for x in twins if _sizes(x.operands) == _sizes(operands)}
             yield outcome
             budget -= 1
             if budget < 0:
