@@ -52,6 +52,19 @@ _KINDS: dict[str, tuple[Attribute, int]] = {
 }
 _KIND_OF_ELEMENT = {element: kind for kind, (element, _) in _KINDS.items()}
 KINDS = tuple(_KINDS)
+# XLA has these too, and .tflite does not. The value is NumPy's name for a byte that holds one.
+XLA_KINDS = {
+    "ui2": "uint8",
+    "f4E2M1FN": "float4_e2m1fn",
+    "f6E2M3FN": "float6_e2m3fn",
+    "f6E3M2FN": "float6_e3m2fn",
+    "f8E3M4": "float8_e3m4",
+    "f8E4M3": "float8_e4m3",
+    "f8E4M3B11FNUZ": "float8_e4m3b11fnuz",
+    "f8E4M3FNUZ": "float8_e4m3fnuz",
+    "f8E5M2FNUZ": "float8_e5m2fnuz",
+    "f8E8M0FNU": "float8_e8m0fnu",
+}
 _NO_ENCODING = builtin.NoneAttr()
 
 
@@ -79,11 +92,13 @@ def numpy_dtype(kind: str) -> np.dtype[Any]:
     """Return the dtype of an array of `kind`. Sub-byte integers take a byte each."""
     if kind == "string":
         return np.dtype(object)
-    if not bits(kind):
+    if kind in XLA_KINDS:
+        kind = XLA_KINDS[kind]
+    elif not bits(kind):
         raise ValueError(f"{kind} tensors have no NumPy form")
-    if bits(kind) < 8:
+    elif bits(kind) < 8:
         return np.dtype(np.uint8 if kind.startswith("u") else np.int8)
-    if kind.startswith(("bfloat", "float8")):
+    if kind.startswith(("bfloat", "float4", "float6_", "float8")):
         import ml_dtypes  # Few models need it, and it is slow to import.
 
         scalar: type[np.generic] = getattr(ml_dtypes, kind)

@@ -74,4 +74,10 @@ def write_arrays(path: PathLike, arrays: Mapping[str, Array]) -> None:
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+                np.lib.format.write_array(member, _storable(array), allow_pickle=False)
+
+
+def _storable(array: Array) -> Array:
+    """NumPy cannot read what it writes for this float. It stores the other small ones as bytes."""
+    array = np.asarray(array)
+    return array.view("V1") if array.dtype.name == "float8_e5m2" else array

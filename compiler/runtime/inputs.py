@@ -14,6 +14,7 @@ import numpy as np
 from xtac.compiler.files.local import PathLike
 from xtac.dialects.tensors import (
     DYNAMIC,
+    XLA_KINDS,
     Array,
     Shape,
     bits,
@@ -245,10 +246,17 @@ def _converted(key: str, array: Array, kind: str) -> Array:
 
     if kind == "string" and array.dtype.kind == "S":
         return array
-    if not bits(kind):
+    if not bits(kind) and kind not in XLA_KINDS:
         raise refusal()
     if array.dtype == (wanted := numpy_dtype(kind)):
         return array
+    if array.dtype == np.dtype("V1") and wanted.itemsize == 1 and "float" in wanted.name:
+        return array.view(wanted)  # An .npz file has no name for a float of one byte.
+    if narrow := re.fullmatch(r"(u?)i(?:nt)?([24])", kind if array.dtype == np.dtype("V1") else ""):
+        spare = 8 - int(narrow[2])  # Nor for an integer of fewer bits.
+        return np.asarray(array.view(wanted) << spare >> spare)
+    if re.fullmatch(r"u?int[24]", array.dtype.name):
+        array = array.astype(np.int8)
     is_float = "float" in array.dtype.name or (array.dtype.kind == wanted.kind == "c")
     if not is_float and array.dtype.kind not in "iub":
         raise refusal()

@@ -18,11 +18,13 @@ class Task:
     """The place of this process among those that run one program."""
 
     coordinator: str
-    """HOST:PORT, at which task 0 listens."""
+    """HOST:PORT, at which the other tasks reach task 0."""
     index: int
     count: int
     timeout: int = 10
     """The seconds of silence after which a task counts as dead."""
+    listen: str = ""
+    """HOST:PORT, at which task 0 listens, if that is not `coordinator`. The others ignore it."""
 
 
 @dataclass(frozen=True)

@@ -122,6 +122,8 @@ class LiteOp(Operation, metaclass=_PlainInheritance):
 
     property_names: ClassVar[frozenset[str]] = frozenset()
     """The attributes that are properties. A class may add some that are not options."""
+    value_types: ClassVar[tuple[type, ...]] = (TensorType, UnrankedTensorType, NoneType)
+    """What its operands and results may be."""
 
     def __init_subclass__(
         cls, *, op: str = "", builtin: str | None = None, table: str = "", **rest: Any
@@ -207,7 +209,7 @@ class LiteOp(Operation, metaclass=_PlainInheritance):
             if not slot.optional and is_absent(value):
                 raise VerifyException(f"requires the operand '{slot.name}'; it is absent")
         for value in (*operands_of(self), *self.results):
-            if type(value.type) not in (TensorType, UnrankedTensorType, NoneType):
+            if type(value.type) not in self.value_types:
                 raise VerifyException(f"works on tensors; it has a value of type {value.type}")
         for option in declared.options.values():
             _check_option(self, option)

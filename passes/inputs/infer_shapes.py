@@ -62,14 +62,18 @@ class InferShapes(Pass):
     """Entries such as `image=1x224x224x3`. A name is a tensor's, a signature's, or `arg0`."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
-        wanted = dict(map(_parse, self.input_shapes))
-        for name, shape in wanted.items():
-            for argument in inputs_named(module, name):
-                _check_fits(name, argument, shape)
-                refine(argument, shape)
+        fix_input_shapes(module, self.input_shapes)
         inference = _Inference(ctx, module)
         for function in entry_functions(module):
             inference.function(function)
+
+
+def fix_input_shapes(module: ModuleOp, entries: Sequence[str]) -> None:
+    """Change the types of the named arguments, and nothing else. Raises `CompileError`."""
+    for name, shape in dict(map(_parse, entries)).items():
+        for argument in inputs_named(module, name):
+            _check_fits(name, argument, shape)
+            refine(argument, shape)
 
 
 def _parse(entry: str) -> tuple[str, Shape]:
