@@ -54,6 +54,11 @@ class Console:
         print(f"{printable(line[start : start + _WIDEST_SOURCE_LINE])}\n{lead}^", file=sys.stderr)
 
 
+def spare_blas_threads() -> None:
+    """Call this before NumPy is imported, which takes half as long again with a thread a core."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def finish(command: Callable[[Console], int]) -> NoReturn:
     """Run a command, and end the process with its status. Nothing ends in a traceback."""
     import gc

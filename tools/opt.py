@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import NoReturn
 
-from xtac.tools.console import Console, finish
+from xtac.tools.console import Console, finish, spare_blas_threads
 from xtac.tools.opt_flags import flag_parser, parse_flags
 
 
@@ -18,4 +18,5 @@ def main() -> NoReturn:
 
         return OptRun(parser, flags, console).run(passes)
 
+    spare_blas_threads()
     finish(run)

@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 from xtac.tools import __version__
-from xtac.tools.console import Console, finish
+from xtac.tools.console import Console, finish, spare_blas_threads
 from xtac.tools.opt_flags import parse_flags
 
 
@@ -80,4 +80,5 @@ def main() -> NoReturn:
             console.show(diagnostic)
         return 0
 
+    spare_blas_threads()
     finish(run)
