@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import os
 import re
 from importlib import import_module
 from typing import NoReturn
 
 from xtac.tools import __version__
-from xtac.tools.console import Console, finish
+from xtac.tools.console import Console, finish, spare_blas_threads
 
 
 def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
@@ -233,9 +232,8 @@ def main() -> NoReturn:
 
     def run(console: Console) -> int:
         module, _, name = flags.function.partition(":")
-        if name in ("compile", "check"):  # Others compute with NumPy, or run the user's commands.
-            # Importing NumPy takes half as long again if its BLAS starts a thread for each core.
-            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        if module == "commands":  # Others compute with NumPy, or run the user's commands.
+            spare_blas_threads()
         status: int = getattr(import_module(f"xtac.tools.{module}"), name)(flags, console)
         return status
 
