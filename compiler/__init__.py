@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from xtac.compiler.driver.compilation import compile as compile
     from xtac.compiler.driver.differentiation import Derivative as Derivative
     from xtac.compiler.driver.differentiation import grad as grad
+    from xtac.compiler.driver.timing.calibration import calibrate as calibrate
     from xtac.compiler.driver.verifying import verify as verify
     from xtac.compiler.formats import Exporter as Exporter
     from xtac.compiler.formats import Importer as Importer
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from xtac.targets.placement import Placement as Placement
 
 _HOMES = {
+    "compiler.driver.timing.calibration": "calibrate",
     "compiler.driver.checking": "check",
     "compiler.driver.compilation": "compile",
     "compiler.report.record": "Compilation",
