@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from xtac.compiler.driver.timing.calibration import calibrate
+from xtac.compiler.driver.timing.calibration import measure
 from xtac.compiler.files.local import read_file
 from xtac.compiler.formats.tflite.importer import import_tflite
 from xtac.dialects.symbols import main_function
@@ -51,7 +51,7 @@ def main() -> int:
     parser.add_argument("suite", type=Path)
     parser.add_argument("--profile", type=Path)
     args = parser.parse_args()
-    profile = Profile.from_json(args.profile.read_bytes()) if args.profile else calibrate()
+    profile = Profile.from_json(args.profile.read_bytes()) if args.profile else measure()
     target = TARGET.with_profile(profile)
     errors = []
     print(f"{'model':48}{'measured ms':>12}{'predicted ms':>14}{'error':>8}")

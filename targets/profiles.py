@@ -67,6 +67,8 @@ class Profile:
     per_partition: float
     device: Rates
     host: Rates
+    threads: int = 1
+    """Those that the kernels ran on. The file leaves out a 1."""
 
     def to_json(self) -> str:
         """One kernel a line, so that two profiles can be compared with diff."""
@@ -80,6 +82,7 @@ class Profile:
 
         head = {"version": VERSION, "target": self.target, "stack": self.stack}
         head |= {"machine": self.machine, "per_partition": round(self.per_partition, 3)}
+        head |= {"threads": self.threads} if self.threads > 1 else {}
         fields = {key: json.dumps(value) for key, value in head.items()}
         fields |= {"device": table(self.device), "host": table(self.host)}
         return "{\n" + ",\n".join(f'  "{key}": {text}' for key, text in fields.items()) + "\n}\n"
@@ -97,10 +100,13 @@ class Profile:
         for key in ("target", "stack", "machine"):
             if not isinstance(data.get(key), str):
                 raise _mistake(key, "a string", data.get(key))
+        if type(threads := data.get("threads", 1)) is not int or threads < 1:
+            raise _mistake("threads", "a whole number, from 1", threads)
         return cls(
             *(data["target"], data["stack"], data["machine"]),
             _time(data.get("per_partition"), "per_partition"),
             *(_rates(data.get(side), side) for side in ("device", "host")),
+            threads,
         )
 
 

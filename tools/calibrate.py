@@ -5,16 +5,15 @@ from __future__ import annotations
 import contextlib
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from xtac.compiler.driver.timing import calibration
-from xtac.compiler.files.local import STANDARD_STREAM, replacing
-from xtac.compiler.files.outputs import check_ending
+from xtac.compiler.files.local import STANDARD_STREAM
 from xtac.tools.console import Console, printable
 
 
 @contextlib.contextmanager
-def _progress() -> Iterator[Callable[[int, int], object]]:
+def _progress() -> Iterator[calibration.Progress]:
     """Yield what shows the progress: a bar on a terminal, and otherwise a line for each tenth."""
     if not sys.stderr.isatty():
 
@@ -33,11 +32,8 @@ def _progress() -> Iterator[Callable[[int, int], object]]:
 
 
 def calibrate(flags: Namespace, console: Console) -> int:
-    check_ending(flags.output, [".json"])
-    with replacing(flags.output) as stream:  # Opened first, so that a bad path costs no work.
-        with _progress() as progress:
-            profile = calibration.calibrate(progress)
-        stream.write(profile.to_json().encode())
+    with _progress() as progress:
+        profile = calibration.calibrate(flags.output, threads=flags.threads, progress=progress)
     if flags.output != STANDARD_STREAM:
         kernels = f"{len(profile.device)} kernels of XNNPACK and {len(profile.host)} of LiteRT"
         print(printable(f"{flags.output}: {kernels}, measured with {profile.stack}"))

@@ -22,6 +22,7 @@ from xtac.tools.console import Console, printable
 
 if TYPE_CHECKING:
     from xtac.compiler.driver.compile_job import CompileJob
+    from xtac.compiler.driver.timing.settings import TuneSettings
     from xtac.compiler.report.record import Compilation
 
 
@@ -47,8 +48,10 @@ def _given_inputs(flags: Namespace) -> dict[str, Array] | None:
 def compile(flags: Namespace, console: Console) -> int:
     from xtac.compiler.driver.compilation import claimed_job
     from xtac.compiler.driver.tac_pipeline import TacPipeline
+    from xtac.compiler.driver.timing.settings import tune_settings
 
     registry = registry_for(flags)
+    tune = tune_settings(flags.tune, flags.threads, flags.tune_budget)
     if isinstance(registry.targets[flags.target], XlaTarget):
         from xtac.tools import xla
 
@@ -75,7 +78,7 @@ def compile(flags: Namespace, console: Console) -> int:
     read, report = [flags.inputs, *flags.plugin], Output(flags.report or "")
     with claimed_job(registry, flags.model, pipeline, outputs, read, [report]) as job:
         job.progress = lambda line: _print([line], sys.stderr)
-        done = _run_and_report(job, flags)
+        done = _run_and_report(job, flags, tune)
     for diagnostic in done.diagnostics:
         console.show(diagnostic)
     for name, model in done.models.items() or [("", done)]:
@@ -111,12 +114,12 @@ def _warn_of_what_did_not_run(done: Compilation, place: Place, console: Console)
         console.show(Diagnostic("warning", message, place))
 
 
-def _run_and_report(job: CompileJob, flags: Namespace) -> Compilation:
+def _run_and_report(job: CompileJob, flags: Namespace, tune: TuneSettings | None) -> Compilation:
     run = partial(
         job.run,
         flags.output,
         also=flags.also,
-        tune=flags.tune,
+        tune=tune,
         verify=not flags.no_verify,
         on_device=flags.verify_on_device,
         inputs=_given_inputs(flags),

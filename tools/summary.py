@@ -270,11 +270,15 @@ def _tuning_lines(tuning: Tuning) -> Iterator[str]:
     if tuning.input_us is None:
         yield f"  NOT TUNED: {tuning.detail}"
         return
-    yield f"  tuned on this machine, with {_count(len(tuning.trials), 'trial')}: {tuning.detail}"
+    threads = f", on {_count(tuning.threads, 'thread')}" if tuning.threads else ""
+    trials = _count(len(tuning.trials), "trial")
+    yield f"  tuned on this machine{threads}, with {trials}: {tuning.detail}"
     for trial in tuning.trials:
         if trial.kept:
             times = f"{_time(trial.time_us)}, against {_time(trial.best_us)}"
             yield f"    chose: {trial.alternative} ({times})"
+    if tuning.untried:
+        yield f"    not tried, for lack of time or trials: {'; '.join(tuning.untried)}"
 
 
 def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Iterator[str]:

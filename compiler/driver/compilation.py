@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from xtac.compiler import modules
 from xtac.compiler.driver.compile_job import CompileJob
 from xtac.compiler.driver.tac_pipeline import TacPipeline
+from xtac.compiler.driver.timing.settings import tune_settings
 from xtac.compiler.files.local import PathLike, unmapped
 from xtac.compiler.files.outputs import Output, claiming
 from xtac.compiler.formats.bundles import BUNDLE_ENDINGS
@@ -44,6 +45,8 @@ def compile(
     pass_pipeline: str | None = None,
     also: Sequence[PathLike] = (),
     tune: bool = False,
+    threads: int | None = None,
+    tune_budget: float | None = None,
     verify: bool = True,
     verify_on_device: bool = False,
     inputs: Inputs | None = None,
@@ -59,7 +62,9 @@ def compile(
     `pins` are each `PATTERN=DEVICE`, and `filter` is a file of them, as docs/tac.md describes.
     `before` and `after` are pipeline text, to run around fitting. `pass_pipeline` runs instead.
     `also` names more outputs. Each gets the format of its ending, as `output` does.
+    `tune` times alternatives on so many `threads`, and begins none after `tune_budget` seconds.
     """
+    tuning = tune_settings(tune, threads, tune_budget)
     registry = registry or default_registry()
     if isinstance(registry.targets[target], XlaTarget):
         from xtac.compiler.driver.xla_compilation import compile_program, refuse_model_options
@@ -92,7 +97,7 @@ def compile(
     arrays = inputs if isinstance(inputs, str | os.PathLike) else None
     with claimed_job(registry, model, pipeline, [output, *also], [arrays]) as job:
         return job.run(
-            output, also=also, tune=tune, verify=verify, on_device=verify_on_device, inputs=inputs
+            output, also=also, tune=tuning, verify=verify, on_device=verify_on_device, inputs=inputs
         )
 
 

@@ -33,6 +33,7 @@ from xtac.targets.placement import Placement
 
 if TYPE_CHECKING:
     from xtac.compiler.driver.bundled import Bundled
+    from xtac.compiler.driver.timing.settings import TuneSettings
     from xtac.compiler.formats.bundles.bundle import Bundle
     from xtac.compiler.report.out_of_range import RangeSurvey
     from xtac.compiler.runtime.accelerator import Accelerator
@@ -66,7 +67,7 @@ class CompileJob:
         verify: bool,
         inputs: Inputs | None = None,
         also: Sequence[PathLike] = (),
-        tune: bool = False,
+        tune: TuneSettings | None = None,
         on_device: bool = False,
     ) -> Compilation:
         with modules.paused_garbage_collection(), ExitStack() as stack:
@@ -89,7 +90,7 @@ class CompileJob:
         outputs: Sequence[PathLike],
         verify: bool,
         inputs: Inputs | None,
-        tune: bool,
+        tune: TuneSettings | None,
     ) -> Compilation:
         from xtac.compiler.driver.bundle_compilation import compile_bundle
         from xtac.compiler.driver.bundled import models_of
@@ -112,7 +113,11 @@ class CompileJob:
         return compile_bundle(bundle, models, outputs, compile_model)
 
     def _run_model(
-        self, outputs: Sequence[str | IO[bytes]], verify: bool, inputs: Inputs | None, tune: bool
+        self,
+        outputs: Sequence[str | IO[bytes]],
+        verify: bool,
+        inputs: Inputs | None,
+        tune: TuneSettings | None,
     ) -> Compilation:
         try:
             return self._run(outputs, verify, inputs, tune)
@@ -124,7 +129,7 @@ class CompileJob:
         outputs: Sequence[str | IO[bytes]],
         verify: bool,
         inputs: Inputs | None,
-        tune: bool,
+        tune: TuneSettings | None,
     ) -> Compilation:
         bench = Workbench(self._registry, self._model, self._pipeline, inputs)
         module, ctx = bench.with_ranges(), self._registry.context()
@@ -142,7 +147,7 @@ class CompileJob:
                 from xtac.compiler.driver.tuned import tuned
 
                 candidate, verification, tuning = tuned(
-                    bench, self._target, candidate, verification, self.progress
+                    bench, self._target, candidate, verification, tune, self.progress
                 )
             if verification and is_half:
                 from xtac.compiler.driver.rescaling import rescaled

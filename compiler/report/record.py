@@ -35,6 +35,10 @@ class Tuning:
     trials: tuple[Trial, ...] = ()
     forced: tuple[str, ...] = ()
     """The rewrites that the costs passed over, and that were measured to be faster."""
+    untried: tuple[str, ...] = ()
+    """The alternatives for which no time or no trial was left."""
+    threads: int | None = None
+    """Those that LiteRT was timed on."""
 
 
 @dataclass(frozen=True)

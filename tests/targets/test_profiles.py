@@ -34,6 +34,7 @@ def test_a_profile_gives_a_measured_copy():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        ({"threads": 0}, "threads: expected a whole number, from 1; it is 0"),
         ({"version": 2}, "version: expected 1, as xtac calibrate writes; it is 2"),
         ({"version": None}, "version: expected 1, as xtac calibrate writes; it is missing"),
         ({"target": "tpu"}, 'target: expected "xnnpack"; it is "tpu"'),

@@ -168,4 +168,4 @@ class _VelaTuner(Tuner):
             detail = "by Vela, the rewrites cost time or SRAM, so the result is the input"
             self._trials.append(Trial("no rewrite at all", input_us, result_us, True))
             best, result_us = self._plain, input_us
-        return best, Tuning(detail, input_us, result_us, tuple(self._trials), best.pipeline.force)
+        return best, self._record(best, detail, input_us, result_us)

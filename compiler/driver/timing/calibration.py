@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import io
 import itertools
-import multiprocessing
 import os
 import platform
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
-from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
 
-from xtac.compiler.driver.timing.calibration_ops import Sample, filling, samples
+from xtac.compiler.driver.timing.calibration_ops import filling, samples
+from xtac.compiler.driver.timing.settings import check_threads
+from xtac.compiler.files.local import PathLike, replacing
+from xtac.compiler.files.outputs import check_ending
 from xtac.compiler.formats.tflite.exporter import export_tflite
+from xtac.compiler.runtime.children import Call, Child
 from xtac.dialects import tfl
+from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import main_function
-from xtac.dialects.tensors import Value, tensor_type
+from xtac.dialects.tensors import Value, dims, facts, numpy_dtype, tensor_type
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.targets.partitioning import operators
@@ -32,14 +36,15 @@ from xtac.targets.target import Answer
 from xtac.targets.xnnpack import TARGET
 from xtac.targets.xnnpack.work import device_work, host_work
 
-_BATCH_SECONDS = 2e-4
-_BATCHES = 5
-_SAMPLE_SECONDS = 0.02
-_MOST_CRASHES = 50
+_WORKER = os.path.join(os.path.dirname(__file__), "calibration_worker.py")
+_ROUNDS = 2
 _LEAST_CALL = 0.05
 """No op is free, though a fit to noisy times may say so."""
 _NOISE = 1.0
 """Times below about this many microseconds say little."""
+
+Progress: TypeAlias = Callable[[int, int], object]
+_Latency: TypeAlias = Callable[[ModuleOp, bool], float]
 
 
 class Timing(NamedTuple):
@@ -49,75 +54,61 @@ class Timing(NamedTuple):
 
 
 def calibrate(
-    progress: Callable[[int, int], object] | None = None,
-    ops: Sequence[Sample] | None = None,
-    rounds: int = 2,
+    output: PathLike, *, threads: int = 1, progress: Progress = lambda done, total: None
 ) -> Profile:
-    """Time generated ops on one thread. `progress` gets the number done, and the total.
+    """Measure this machine's costs on so many threads, and write them to `output`, a .json file.
 
-    Other load comes and goes over seconds, so each op counts with its fastest of the rounds.
+    `progress` gets the number of ops that are timed, and the total. Raises `CompileError`.
     """
-    ops = [*(samples() if ops is None else ops)] * rounds
+    check_threads(threads)
+    check_ending(output, [".json"])
+    with replacing(output) as stream:  # Opened first, so that a bad path costs no work.
+        profile = measure(threads, progress)
+        stream.write(profile.to_json().encode())
+    return profile
+
+
+def measure(threads: int = 1, progress: Progress = lambda done, total: None) -> Profile:
+    """Other load comes and goes over seconds, so each op counts with its fastest of the rounds."""
+    ops = [*samples()]
     fastest: dict[tuple[int, bool], Timing] = {}
-    per_partition, done, crashes = 0.0, 0, 0
-    while done < len(ops):
-        for overhead, found in _from_child(ops[done:]):
-            for timing in found:
-                key = (done % (len(ops) // rounds), timing.delegated)
+    child = Child(_WORKER)
+    try:
+        latency = partial(_latency, child, threads)
+        idle, per_partition = _overheads(latency)
+        for done, (number, sample) in enumerate([*enumerate(ops)] * _ROUNDS, 1):
+            for timing in _timings(sample.build(), latency, idle, per_partition):
+                key = number, timing.delegated
                 fastest[key] = min(timing, fastest.get(key, timing))
-            per_partition, done = overhead, done + 1
-            if progress:
-                progress(done, len(ops))
-        if done < len(ops):  # The runtime aborted on this op, so go on without it.
-            done, crashes = done + 1, crashes + 1
-            if crashes > _MOST_CRASHES:
-                break
+            progress(done, len(ops) * _ROUNDS)
+    finally:
+        child.end()
     timings = fastest.values()
-    if not timings or crashes > _MOST_CRASHES:
-        raise CompileError("cannot calibrate: LiteRT's interpreter does not run on this machine")
     device, host = (fit([t for t in timings if t.delegated == side]) for side in (True, False))
     stack = f"ai-edge-litert {version('ai-edge-litert')}"
     machine = f"{platform.system()} {platform.machine()}"
-    return Profile(TARGET.name, stack, machine, per_partition, device, host)
+    return Profile(TARGET.name, stack, machine, per_partition, device, host, threads)
 
 
-def _from_child(ops: Sequence[Sample]) -> Iterator[tuple[float, list[Timing]]]:
-    """Yield what a child process measures for each op, until it is done or dies."""
-    context = multiprocessing.get_context("spawn")
-    reader, writer = context.Pipe(duplex=False)
-    child = context.Process(target=_measure, args=(ops, writer), daemon=True)
-    child.start()
-    writer.close()
-    try:
-        while True:
-            yield reader.recv()
-    except EOFError:
-        return
-    finally:
-        child.kill()
-        child.join()
-
-
-def _measure(ops: Sequence[Sample], pipe: Connection) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # The runtime logs each model that it loads.
-    idle = _latency(_model(_chain([tfl.NegOp])), delegated=False)
+def _overheads(latency: _Latency) -> tuple[float, float]:
+    """Return the microseconds that any call takes, and those that each partition adds."""
     split, grouped = ([tfl.NegOp, tfl.SignOp] * 32, [tfl.NegOp] * 32 + [tfl.SignOp] * 32)
-    extra = _latency(_model(_chain(split))) - _latency(_model(_chain(grouped)))
-    per_partition = max(extra / 31, _LEAST_CALL)
-    for sample in ops:
-        module = sample.build()
-        function, model, found = main_function(module), _model(module), []
-        assert function is not None
-        op = operators(function)[-1]
-        is_taken = TARGET.verdict(op).answer is Answer.TAKES
-        for delegated in (False, True)[: 1 + is_taken]:
-            try:
-                spent = _latency(model, delegated=delegated) - idle - per_partition * delegated
-            except (RuntimeError, ValueError):  # There is no kernel for this type.
-                continue
-            work = device_work(op) if delegated else host_work(op)
-            found.append(Timing(delegated, work, max(spent, 0)))
-        pipe.send((per_partition, found))
+    try:
+        extra = latency(_chain(split), True) - latency(_chain(grouped), True)
+        return latency(_chain([tfl.NegOp]), False), max(extra / 31, _LEAST_CALL)
+    except Unknown as unknown:
+        raise CompileError(f"cannot calibrate: LiteRT does not run here: {unknown}") from None
+
+
+def _timings(
+    module: ModuleOp, latency: _Latency, idle: float, per_partition: float
+) -> Iterator[Timing]:
+    op = operators(_main(module))[-1]
+    is_taken = TARGET.verdict(op).answer is Answer.TAKES
+    for delegated in (False, True)[: 1 + is_taken]:
+        with suppress(Unknown):  # There is no kernel for this type, or it aborts.
+            spent = latency(module, delegated) - idle - per_partition * delegated
+            yield Timing(delegated, device_work(op) if delegated else host_work(op), max(spent, 0))
 
 
 def _chain(kinds: Sequence[type[tfl.LiteOp]]) -> ModuleOp:
@@ -130,34 +121,22 @@ def _chain(kinds: Sequence[type[tfl.LiteOp]]) -> ModuleOp:
     return ModuleOp([func.FuncOp("main", ([type], [type]), Region(block))])
 
 
-def _model(module: ModuleOp) -> bytes:
-    stream = io.BytesIO()
-    export_tflite(module, stream)
-    return stream.getvalue()
+def _main(module: ModuleOp) -> func.FuncOp:
+    function = main_function(module)
+    assert function is not None
+    return function
 
 
-def _latency(model: bytes, *, delegated: bool = True) -> float:
-    """Return the microseconds of a call: the least processor time, since other load only adds."""
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-    plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    resolver = OpResolverType.AUTO if delegated else plain
-    runner = Interpreter(model_content=model, num_threads=1, experimental_op_resolver_type=resolver)
-    runner.allocate_tensors()
-    for detail in runner.get_input_details():
-        runner.set_tensor(detail["index"], filling(detail["shape"], np.dtype(detail["dtype"])))
-
-    def mean_of(calls: int) -> float:
-        start = time.thread_time()
-        for _ in range(calls):
-            runner.invoke()
-        return (time.thread_time() - start) / calls
-
-    calls = 1 + int(_BATCH_SECONDS / max(min(mean_of(1), mean_of(1)), 1e-6))
-    times = [mean_of(calls)]
-    while len(times) < _BATCHES and sum(times) * calls < _SAMPLE_SECONDS:
-        times.append(mean_of(calls))
-    return 1e6 * min(times)
+def _latency(child: Child, threads: int, module: ModuleOp, delegated: bool) -> float:
+    """Return the microseconds of a call. Raises `Unknown`."""
+    export_tflite(module, stream := io.BytesIO())
+    arguments = enumerate(_main(module).body.block.args)
+    inputs = {str(n): filling(dims(x), numpy_dtype(facts(x).kind)) for n, x in arguments}
+    settings = {"content": stream.getvalue(), "delegates": delegated, "threads": threads}
+    child.start("", [Call(None, inputs)], **settings)
+    if (outcome := child.outcome()).error:
+        raise Unknown(outcome.error)
+    return float(outcome.results[0]["time"])
 
 
 def fit(timings: Sequence[Timing]) -> Rates:

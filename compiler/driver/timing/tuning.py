@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -62,17 +63,22 @@ class Tuner:
     ) -> None:
         self._target, self._build, self._race, self._progress = target, build, race, progress
         self._trials: list[Trial] = []
+        self._untried: list[str] = []
 
-    def improve(self, best: Candidate, applicable: Sequence[str]) -> Candidate:
-        """Return the fastest of `best` and its alternatives, which may force `applicable` rules."""
+    def improve(self, best: Candidate, applicable: Sequence[str], deadline: float) -> Candidate:
+        """Return the fastest of `best` and its alternatives, which may force `applicable` rules.
+
+        None is begun once `time.monotonic` has reached the deadline.
+        """
         tried: set[str] = set()
         self._trials = []
         next_up: list[tuple[str, TacPipeline]] = []
-        while len(tried) < _MOST_TRIALS:
+        while True:
             pending, next_up = [*next_up, *_alternatives(best, applicable, self._trials)], []
             untried = [pair for pair in pending if pair[0] not in tried]
-            if not untried:
-                break
+            self._untried = list(dict(untried))
+            if not untried or len(tried) == _MOST_TRIALS or time.monotonic() >= deadline:
+                return best
             total = min(len(tried) + len(untried), _MOST_TRIALS)
             label, pipeline = untried[0]
             tried.add(label)
@@ -97,7 +103,6 @@ class Tuner:
                 # Other rules took the place of those left out. The op as it was may beat them all.
                 further = replace(pipeline, skip=(*pipeline.skip, *stand_ins))
                 next_up = [(", ".join([label, *stand_ins]), further)]
-        return best
 
     def settle(self, best: Candidate) -> tuple[Candidate, Tuning]:
         """Return `best` if it is measurably faster than the input, and else the input."""
@@ -121,7 +126,11 @@ class Tuner:
             detail = "the rewrites were not measurably faster, so the result is the input"
             self._trials.append(Trial("no rewrite at all", input_us, result_us, True))
             best, result_us = plain, input_us
-        return best, Tuning(detail, input_us, result_us, tuple(self._trials), best.pipeline.force)
+        return best, self._record(best, detail, input_us, result_us)
+
+    def _record(self, best: Candidate, detail: str, input_us: float, result_us: float) -> Tuning:
+        trials, untried = tuple(self._trials), tuple(self._untried)
+        return Tuning(detail, input_us, result_us, trials, best.pipeline.force, untried)
 
     def _hazards(self, candidate: Candidate) -> int:
         return sum(len(placement.hazards) for placement in candidate.placed().values())
@@ -182,8 +191,10 @@ def _typical(times: Array) -> tuple[float, float]:
     return second * float(np.median(times[:, 0] / times[:, 1])), second
 
 
-def race_on_litert(inputs: Mapping[str, Array], first: Candidate, second: Candidate) -> Array:
-    """A `Race`, once it has the user's inputs."""
+def race_on_litert(
+    inputs: Mapping[str, Array], first: Candidate, second: Candidate, *, threads: int
+) -> Array:
+    """A `Race`, once it has the user's inputs and threads."""
     entries = entries_of(second.module)
     caller = Caller([(entry, entry) for entry in entries.values()], Roles(second.module), inputs)
     # One call for each subgraph that a caller can reach.
@@ -192,7 +203,7 @@ def race_on_litert(inputs: Mapping[str, Array], first: Candidate, second: Candid
     with as_scratch_file(first.module) as one, as_scratch_file(second.module) as other:
         for tame in TAME:
             probe = replace(given[0], pattern=tame) if given else Probe(tame, is_plain=True)
-            settings = {"models": [one, other], "bar": 1 - _LEAST_SAVING, "delegates": True}
+            settings = {"models": [one, other], "bar": 1 - _LEAST_SAVING, "threads": threads}
             outcome = run_once("", caller.calls(probe, keys, 1, tame), _WORKER, **settings)
             if not outcome.error:
                 return outcome.results[0]["times"]

@@ -1,4 +1,4 @@
-"""The child process that times two models in turns, on one thread."""
+"""The child process that times two models in turns."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter
 
-from xtac.compiler.runtime.worker import invoke, load, serve
+from xtac.compiler.runtime.worker import invoke, serve
 
 _LEAST_ROUNDS = 9
 _MOST_ROUNDS = 151
@@ -20,7 +21,7 @@ _SAMPLE_SECONDS = 2e-3
 
 def _prepared(path: str, job: dict[str, Any]) -> list[Callable[[], object]]:
     """Return what makes each call again. The first call packs the weights, so it is not timed."""
-    interpreter = load(path, job["delegates"])
+    interpreter = Interpreter(path, num_threads=job["threads"])
     calls = []
     for signature, inputs in job["calls"]:
         invoke(interpreter, signature, inputs)
@@ -31,13 +32,16 @@ def _prepared(path: str, job: dict[str, Any]) -> list[Callable[[], object]]:
     return calls
 
 
-def _seconds(calls: list[Callable[[], object]], repeats: int) -> float:
-    """Processor time leaves out the time in which other programs had the core."""
-    start = time.process_time()
+def _seconds(calls: list[Callable[[], object]], repeats: int, threads: int) -> float:
+    """Processor time leaves out other programs, but would add up the threads and their waiting."""
+    clock = time.process_time if threads == 1 else time.perf_counter
+    for call in calls if threads > 1 else ():  # The other model's threads spin for a while.
+        call()
+    start = clock()
     for _ in range(repeats):
         for call in calls:
             call()
-    return max(time.process_time() - start, 1e-9) / repeats
+    return max(clock() - start, 1e-9) / repeats
 
 
 def _is_open(rounds: list[list[float]], bar: float) -> bool:
@@ -48,14 +52,15 @@ def _is_open(rounds: list[list[float]], bar: float) -> bool:
 
 def _run(job: dict[str, Any]) -> list[dict[str, Any]]:
     models = [_prepared(path, job) for path in job["models"]]
-    repeats = 1 + int(_SAMPLE_SECONDS / max(min(_seconds(calls, 1) for calls in models), 1e-6))
+    seconds = partial(_seconds, threads=job["threads"])
+    repeats = 1 + int(_SAMPLE_SECONDS / max(min(seconds(calls, 1) for calls in models), 1e-6))
     rounds: list[list[float]] = []
-    end = time.process_time() + _SECONDS
+    end = time.monotonic() + _SECONDS
     while len(rounds) < _LEAST_ROUNDS or (
-        len(rounds) < _MOST_ROUNDS and time.process_time() < end and _is_open(rounds, job["bar"])
+        len(rounds) < _MOST_ROUNDS and time.monotonic() < end and _is_open(rounds, job["bar"])
     ):
         order = -1 if len(rounds) % 2 else 1  # They take turns to find the caches warm.
-        rounds.append([_seconds(calls, repeats) for calls in models[::order]][::order])
+        rounds.append([seconds(calls, repeats) for calls in models[::order]][::order])
     return [{"times": 1e6 * np.array(rounds)}]
 
 

@@ -188,6 +188,8 @@ function showTuning() {
   if (!tuning?.input_us) return;
   byId("tuning").append(element("div", { className: "card" },
     `${capitalised(tuning.detail)}.`,
+    tuning.threads > 1 && ` Timed on ${tuning.threads} threads.`,
+    tuning.untried.length > 0 && ` Not tried, for lack of time or trials: ${tuning.untried.join("; ")}.`,
     tuning.trials.length > 0 && element("table", {}, cells("th", "Alternative", "Its time", "Best so far", "Outcome"),
       tuning.trials.map((t) => cells("td", t.alternative, time(t.time_us), time(t.best_us), t.kept ? "chosen" : "not faster")))));
 }

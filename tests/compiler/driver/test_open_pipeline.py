@@ -6,7 +6,6 @@ from xdsl.rewriter import Rewriter
 
 from support.graphs import build, tensor, to_tflite
 from xtac.compiler import CompileError, Pass, PassManager, compile, default_registry, load
-from xtac.compiler.driver.timing import tuning
 from xtac.dialects import tfl
 from xtac.passes.framework.rule import rewrite
 from xtac.targets.target import Target
@@ -133,11 +132,11 @@ def test_a_target_brings_passes(compiled, registry, tmp_path):
 
 
 def test_tuning_keeps_the_added_passes(compiled, monkeypatch):
-    def race(inputs, *candidates):
+    def race(inputs, *candidates, threads):
         assert all(candidate.added_passes == ("drop-abs",) for candidate in candidates)
         return np.array([[1.0 + len(candidate.rewrites) for candidate in candidates]] * 21)
 
-    monkeypatch.setattr(tuning, "race_on_litert", race)
+    monkeypatch.setattr("xtac.compiler.driver.tuned.race_on_litert", race)
     text = "drop-abs,tfl-target-annotation{device-specs=xnnpack},tfl-fit-to-target"
     assert compiled("xnnpack", pass_pipeline=text, verify=False)[0].rewrites
     done, ops = compiled("xnnpack", pass_pipeline=text, tune=True, verify=False)
