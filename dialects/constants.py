@@ -8,7 +8,7 @@ from xdsl.ir import Operation, OpResult
 from xtac.dialects.construction import kept_on
 from xtac.dialects.elements import ELEMENTS, Elements, expanded, to_array
 from xtac.dialects.limits import MOST_RANK
-from xtac.dialects.notes import RESULT_NOTES, notes
+from xtac.dialects.notes import has_note
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts, numpy_dtype
@@ -45,11 +45,8 @@ def is_tensor_source(op: Operation) -> bool:
 
 def is_mutable(value: Value) -> bool:
     """Say whether the tensor behind `value` is written in place, which SSA cannot show."""
-    if type(value) is OpResult:
-        attributes = value.op.attributes
-        if IS_VARIABLE in attributes or RESULT_NOTES not in attributes:
-            return IS_VARIABLE in attributes
-    return "slot" in notes(value)
+    is_state = type(value) is OpResult and IS_VARIABLE in value.op.attributes
+    return is_state or has_note(value, "slot")
 
 
 def constant_elements(value: Value) -> Elements | None:

@@ -25,7 +25,7 @@ def is_pure(op: Operation) -> bool:
         free = is_tensor_source(op)
     else:
         free = is_side_effect_free(op) and not is_terminator(op)
-    return free and not any(map(is_mutable, (*operands_of(op), *op.results)))
+    return free and not any(map(is_mutable, operands_of(op) + op.results))
 
 
 def is_dead(op: Operation) -> bool:

@@ -48,6 +48,17 @@ def notes(value: Value) -> Mapping[str, Attribute]:
     return {}
 
 
+def has_note(value: Value, key: str) -> bool:
+    """Return `key in notes(value)`, for a key other than "name". Most tensors have only a name."""
+    if type(value) is OpResult:
+        entries = value.op.attributes.get(RESULT_NOTES)
+        if type(entries) is not ArrayAttr or value.index >= len(entries.data):
+            return False
+        note = entries.data[value.index]
+        return type(note) is DictionaryAttr and key in note.data
+    return key in notes(value)
+
+
 def set_notes(result: OpResult, fields: Mapping[str, Attribute]) -> None:
     """Replace the notes of an op's result."""
     op = result.op

@@ -46,6 +46,8 @@ class OpRegistry(Generic[_Entry]):
         self._homes = dict(homes)
         self._entries: dict[OpKey, Any] = {}
         self._owners: dict[OpKey, object] = {}
+        self._found: dict[tuple[type, str], _Entry] = {}
+        """The entries that ops have asked for, by class and key, since the last registration."""
 
     def register(self, *ops: OpKey) -> Callable[[_Given], _Given]:
         def add(entry: _Given) -> _Given:
@@ -53,6 +55,7 @@ class OpRegistry(Generic[_Entry]):
                 if key in self._entries:
                     raise self._clash(key)
                 self._entries[key] = entry
+            self._found.clear()
             return entry
 
         return add
@@ -63,6 +66,7 @@ class OpRegistry(Generic[_Entry]):
         if not isinstance(found, Refusal | None) and self._owners.get(key, owner) is owner:
             raise self._clash(key)
         self._entries[key], self._owners[key] = entry, owner
+        self._found.clear()
 
     def _clash(self, key: OpKey) -> ValueError:
         name = key if isinstance(key, str) else key.__name__
@@ -80,11 +84,12 @@ class OpRegistry(Generic[_Entry]):
         return next((self._entries[key] for key in keys if key in self._entries), None)
 
     def __getitem__(self, op: Operation) -> _Entry:
-        entry = self._entries.get(op.name) if op.name != "tfl.custom" else None
-        if entry is None and (entry := self.find(op)) is None:
-            raise Unknown(self.lacking(op))
-        found: _Entry = entry
-        return found
+        key = type(op), key_of(op)
+        if (entry := self._found.get(key)) is None:
+            if (entry := self.find(op)) is None:
+                raise Unknown(self.lacking(op))
+            self._found[key] = entry
+        return entry
 
     def lacking(self, op: Operation) -> str:
         return f"no {self.concern} is registered for {key_of(op)}"

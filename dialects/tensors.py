@@ -137,7 +137,10 @@ def type_facts(type: Attribute) -> TensorFacts:
 
 
 def facts(value: Value) -> TensorFacts:
-    return kept_on(value._type, "facts", _facts)
+    try:  # No function is called more often, so this one looks for itself at what is kept.
+        return value._type._kept["facts"]  # type: ignore[no-any-return]
+    except (AttributeError, KeyError):
+        return type_facts(value._type)
 
 
 def _facts(type: Attribute) -> TensorFacts:

@@ -104,7 +104,7 @@ def _differs_in_a_file(op: Operation) -> bool:
     """A .tflite file has no calls, and has a subgraph for each region. Text may be otherwise."""
     if isinstance(op, tfl.RegionOp):
         return forwarded_calls(op) is None
-    if not isinstance(op, CallOp):
+    if type(op) is not CallOp:
         return False
     parent = op.parent_op()
     return not isinstance(parent, tfl.RegionOp) or _differs_in_a_file(parent)

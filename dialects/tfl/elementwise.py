@@ -6,12 +6,14 @@ Their kernels are in `elementwise_kernels`, and their range rules in `elementwis
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Self
 
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from xtac.dialects.construction import operands_of
 from xtac.dialects.semantics import Unknown, ranked_shape, shape_rules
 from xtac.dialects.tensors import DYNAMIC, Shape
 from xtac.dialects.tfl import options as o
@@ -174,6 +176,7 @@ def whole_exponent(exponent: float) -> int | None:
     return round(exponent) if is_near else None
 
 
+@lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """As NumPy's, with dynamic lengths."""
     result = []
@@ -187,7 +190,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 @shape_rules.register(Elementwise)
 def _broadcast_shape(op: Elementwise) -> Shape:
-    return broadcast_shapes(*map(ranked_shape, op.operands))
+    return broadcast_shapes(*map(ranked_shape, operands_of(op)))
 
 
 @shape_rules.register(SelectOp)

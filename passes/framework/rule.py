@@ -102,12 +102,12 @@ class RuleIndex:
     """Rules by the class of op that they are for."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
-        self._rules = tuple(rules)
+        self.rules = tuple(rules)
         self._by_class: dict[type[Operation], tuple[Rule, ...]] = {}
 
     def __getitem__(self, op: Operation) -> tuple[Rule, ...]:
         found = self._by_class.get(type(op))
         if found is None:
-            found = tuple(rule for rule in self._rules if isinstance(op, rule.ops))
+            found = tuple(rule for rule in self.rules if isinstance(op, rule.ops))
             self._by_class[type(op)] = found
         return found

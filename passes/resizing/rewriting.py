@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.construction import ops_in
-from xtac.dialects.tensors import Shape, Value, facts
+from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
 from xtac.passes.resizing.batch import Loosened, all_lengths, fixes_its_shape, open_batches
 from xtac.passes.resizing.guards import Guards
 from xtac.passes.rewrites.engine.editor import Change
@@ -53,7 +53,9 @@ class ResizableRewriting:
     def finish(self, changes: Sequence[Change]) -> Placement | None:
         """Restore the types, and add guards. Returns the placement, if either was needed."""
         target, function = self._target, self._function
-        relied_on = set() if target.resizing is Resizing.FIXED else _relied_on(function, changes)
+        lengths = {n for x in function.args for n in facts(x).shape or ()}
+        may_guard = target.resizing is not Resizing.FIXED and lengths - {DYNAMIC}
+        relied_on = _relied_on(function, changes) if may_guard else set()
         choices = [_shapes(values) for values in _places_to_guard(function, relied_on)]
         self._loosened.restore()
         self._guards = Guards(target, choices[0] if choices else {})
@@ -115,7 +117,11 @@ def _sources(function: FuncOp, guarded: Container[Value]) -> dict[Value, int]:
     """Return each tensor whose shape can change, with a bit for each input that can change it."""
     sources: dict[Value, int] = {x: 1 << x.index for x in function.args}
     for op in ops_in(function.body.block):
-        masks = [sources[x] for x in used_values(op) if x in sources and x not in guarded]
-        if masks and not fixes_its_shape(op):
-            sources |= dict.fromkeys(op.results, reduce(or_, masks))
+        mask = 0
+        for x in used_values(op):
+            if x not in guarded:
+                mask |= sources.get(x, 0)
+        if mask and not fixes_its_shape(op):
+            for result in op.results:
+                sources[result] = mask
     return sources

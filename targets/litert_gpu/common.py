@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import IS_VARIABLE
 from xtac.dialects.construction import operands_of
-from xtac.dialects.notes import notes
+from xtac.dialects.notes import has_note
 from xtac.dialects.tensors import Value, facts, rank
 from xtac.dialects.tfl.versions import op_version
 from xtac.targets.litert_gpu.dynamic import (
@@ -84,16 +84,13 @@ def _kinds(builtin: str) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(operands.split()), frozenset(results.split())
 
 
-def _is_variable(value: Value) -> bool:
-    owner = value.owner
-    is_state = isinstance(owner, Operation) and IS_VARIABLE in owner.attributes
-    return is_state or "is_variable" in notes(value)
-
-
 @TARGET.requires("the model loads only if it has no variable tensor", stops_loading=True)
 def no_tensor_is_variable(op: Operation) -> str | None:
-    variable = next(filter(_is_variable, (*operands_of(op), *op.results)), None)
-    return None if variable is None else f"one ({shown(variable)}) is a variable"
+    for value in operands_of(op) + op.results:
+        is_state = type(value) is OpResult and IS_VARIABLE in value.op.attributes
+        if is_state or has_note(value, "is_variable"):
+            return f"one ({shown(value)}) is a variable"
+    return None
 
 
 TARGET.requires(STATIC_SIZES, *MAY_SIZE_LATE, stops_loading=True)(

@@ -78,7 +78,7 @@ class LiteRTGpu(Target):
                 for op in ops:
                     if isinstance(op, CompositeOp):
                         times[op.decomposition] = 0 if partitions and op in partitions[0] else 3
-                    for callee in functions_run_by(op):
+                    for callee in functions_run_by(op) if op.regions else ():
                         times[callee.sym_name.data] = 2 if isinstance(op, tfl.WhileOp) else 3
         return count
 

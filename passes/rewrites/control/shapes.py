@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import eq
+
 from xdsl.dialects.func import ReturnOp
 
 from xtac.dialects import tfl
@@ -20,8 +22,8 @@ def shape_is_inferred(op: tfl.LiteOp, b: Builder) -> Outcome:
     """op(xs) = op(xs), with the shape that follows from theirs"""
     if is_tensor_source(op) or op.regions or not is_pure(op):
         return Declined("it computes nothing, or has side effects")
-    pairs = list(zip(inferred_shapes(op), (facts(x).shape for x in op.results), strict=False))
-    if all(new == old for new, old in pairs) or not all(is_as_precise(*pair) for pair in pairs):
+    inferred, stated = inferred_shapes(op), [facts(x).shape for x in op.results]
+    if all(map(eq, inferred, stated)) or not all(map(is_as_precise, inferred, stated)):
         return Declined("no more is known of its shape than the file says")
     if any(type(use.operation) is ReturnOp for x in op.results for use in x.uses) and not is_public(
         op.parent_op() or op
