@@ -29,16 +29,18 @@ def curable_ops(placement: Placement) -> set[Operation]:
     found = {
         op
         for port in (port for x in own for side in SIDES for port in x.ports(side))
-        for kind in edges.KINDS
         for op in _beside(port)
-        if op in placement.verdicts and _is_at_fault(placement, op, port, kind)
-        if edges.is_open(port, kind)
+        if op in placement.verdicts and op not in placement.partition_of
+        for kind in edges.KINDS
+        if _is_at_fault(placement, op, port, kind) and edges.is_open(port, kind)
     }
-    for op in placement.verdicts if own else ():
+    kinds = set(map(type, placement.verdicts))
+    has_layers = any(issubclass(kind, tfl.Recurrent) for kind in kinds)
+    for op in placement.verdicts if own and has_layers else ():
         is_layer = isinstance(op, tfl.Recurrent) and facts(op.input).kind == "float32"
         if is_layer and not target.why_incurable(op):
             found.add(op)
-    if any(isinstance(op, _OF_STATE) for op in placement.verdicts):
+    if not kinds.isdisjoint(_OF_STATE):
         from xtac.passes.interface.state import calls, hidden_state
 
         starts = [op for op in placement.verdicts if isinstance(op, tfl.CallOnceOp)]
@@ -56,8 +58,6 @@ def _beside(port: Port) -> list[Operation]:
 
 def _is_at_fault(placement: Placement, op: Operation, port: Port, kind: Kind) -> bool:
     """Say whether the verdict on `op` is owed to what this kind of change would remove."""
-    if op in placement.partition_of:
-        return False
     if kind == "merge":
         is_ranked = "dimensions" in placement.verdicts[op].rule
         return is_ranked and rank(port.value) > edges.MOST_AXES

@@ -45,11 +45,12 @@ _HOLDERS = {"input": "arg_attrs", "output": "res_attrs"}
 
 def interfaces_of(module: ModuleOp) -> list[Interface]:
     """Return those of the functions that only the app calls, and whose ports it all sees."""
-    called, main = symbols_within(module), main_function(module)
+    functions, main = functions_of(module), main_function(module)
+    called = symbols_within(module) if len(functions) > 1 else ()
     keys = {s.function: s.key for s in reversed(signatures_of(module)) if s.key is not None}
     return [
         Interface(module, function, keys.get(symbol))
-        for symbol, function in functions_of(module).items()
+        for symbol, function in functions.items()
         if (function is main or symbol in keys) and symbol not in called
         if len(function.body.blocks) == 1
         if not any("signature_only" in x for s in SIDES for x in interface_notes(function, f"{s}s"))

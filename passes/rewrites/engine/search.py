@@ -141,10 +141,14 @@ class Search:
     def protect(self) -> int:
         """Apply the protective rules to the ops that reach the device. Returns how many held."""
         ops = [op for op in ops_in(self._function.body.block) if self._protective[op]]
-        placed = self._ledger.placement().partition_of if ops else {}
+        settings = self._target.precision, self._target.rewrite_limits
         # A rule for speed would fold a scale back into the op that it is there to protect.
-        self._anywhere = Shortlist((), self._target.precision, self._target.rewrite_limits)
+        self._anywhere = Shortlist((), *settings)
         with applying_rules(self._ctx):
+            promising = Shortlist(self._protective.rules, *settings)
+            if not any(promising[op] for op in ops):
+                return 0
+            placed = self._ledger.placement().partition_of
             return sum(
                 any(self._protect(rule, op) for rule in self._protective[op])
                 for op in ops

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.constant_ranges import constant_range
-from xtac.dialects.constants import is_mutable
+from xtac.dialects.constants import constant_elements, is_mutable
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
 from xtac.dialects.tfl.builder import Builder
@@ -22,7 +22,7 @@ _SIGN_KEEPING = ("NONE", "RELU")
 
 
 def is_fixed(value: Value) -> bool:
-    return constant_range(as_stored(value)) is not None
+    return constant_elements(as_stored(value)) is not None
 
 
 def _gain(op: tfl.MulOp | tfl.DivOp, constant: Value) -> float:
