@@ -11,8 +11,10 @@ from xtac.dialects.constants import constant_array, constant_ints, is_mutable
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
+from xtac.passes.analysis.order import comes_before
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import activated
+from xtac.passes.rewrites.reasoning.reuse import some_readers
 
 _Layer: TypeAlias = tfl.Conv2DOp | tfl.DepthwiseConv2DOp | tfl.FullyConnectedOp
 _LAYERS: tuple[type[_Layer], ...] = get_args(_Layer)
@@ -117,10 +119,9 @@ def square_of_known_difference(op: tfl.SquaredDifferenceOp, b: Builder) -> Value
     """squared_difference(x, y) = square(x - y), where x - y or y - x is computed anyway"""
     if facts(op.output).kind != "float32":
         return Declined("it is not float32")
-    for use in op.rhs.uses:
-        other = use.operation
+    for other in some_readers(op.rhs, op.lhs):
         if type(other) is tfl.SubOp and {other.lhs, other.rhs} == {op.lhs, op.rhs}:
             is_plain = other.fused_activation_function == "NONE" and not is_mutable(other.output)
-            if is_plain and other.parent is op.parent and other.is_before_in_block(op):
+            if is_plain and comes_before(other, op):
                 return b.op(tfl.SquareOp, other.output, shape=facts(op.output).shape)
     return Declined("no earlier op computes the difference")
