@@ -26,6 +26,31 @@ def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
 
 
+def function_named(user: Operation, symbol: str) -> FuncOp | None:
+    """Return the function of this name in the nearest module around `user`.
+
+    xDSL's lookup goes through the module each time. This one keeps a table on the module, and
+    checks each entry as it reads it, so that no edit has to keep the table up.
+    """
+    module = user.parent_op()
+    while module is not None and not isinstance(module, ModuleOp):
+        module = module.parent_op()
+    if module is None:
+        return None
+    if "_functions" not in vars(module):
+        vars(module)["_functions"] = functions_of(module)
+    table: dict[str, FuncOp] = vars(module)["_functions"]
+    known = table.get(symbol)
+    if known and known.parent_op() is module and known.sym_name.data == symbol:
+        return known
+    for op in reversed(module.ops):  # New functions are added at the end.
+        if isinstance(op, FuncOp):
+            table[op.sym_name.data] = op
+            if op.sym_name.data == symbol:
+                return op
+    return None
+
+
 def all_functions(module: ModuleOp) -> dict[str, FuncOp]:
     """As `functions_of`, with those of the modules in it, where a lowering may have put some."""
     inner = (functions_of(op) for op in module.ops if isinstance(op, ModuleOp))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from xtac.compiler.report.memory_use import MemoryUse
     from xtac.compiler.report.out_of_range import RangeSurvey
     from xtac.passes.framework.rule import Rule
+    from xtac.passes.interface.offers import Offers
 
 OFFER = "; --allow-interface-change can cure that"
 _MOST_CAUSES_WEIGHED = 12  # Each takes one more partitioning of the whole graph.
@@ -101,6 +102,15 @@ def coverage_of(
     target = main.target
     loads = not any(placement.obstacles for placement in placed.values())
     reported = target.count_partitions(main) * loads
+
+    @cache
+    def offers() -> Offers:
+        from xtac.passes.interface.offers import Offers
+
+        module = main.function.parent_op()
+        assert isinstance(module, ModuleOp)
+        return Offers(module)
+
     subgraphs = {
         subgraph: Coverage(
             target.name,
@@ -111,7 +121,7 @@ def coverage_of(
             target.partitions_in(placement) * loads if len(placed) > 1 else reported,
             placement.cost,
             target.costs.measured,
-            _causes(subgraph, placement, {} if rules is None else rules),
+            _causes(subgraph, placement, {} if rules is None else rules, offers),
         )
         for subgraph, placement in placed.items()
     }
@@ -162,7 +172,10 @@ def by_rule(causes: Iterable[Cause]) -> tuple[Cause, ...]:
 
 
 def _causes(
-    subgraph: Subgraph, placement: Placement, rules: Mapping[str, Rule]
+    subgraph: Subgraph,
+    placement: Placement,
+    rules: Mapping[str, Rule],
+    offers: Callable[[], Offers],
 ) -> tuple[Cause, ...]:
     @cache
     def advice() -> str:
@@ -171,9 +184,7 @@ def _causes(
 
     @cache
     def curable() -> set[Operation]:
-        from xtac.passes.interface.offers import curable_ops
-
-        return curable_ops(placement)
+        return offers().curable_ops(placement)
 
     def actual(op: Operation) -> str:
         verdict = placement.verdicts[op]

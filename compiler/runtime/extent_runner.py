@@ -50,9 +50,7 @@ def load(path: str, delegates: bool) -> tuple[Any, Any]:
 def invoke(loaded: tuple[Any, Any], key: str | None, inputs: dict[str, Any]) -> dict[str, Any]:
     interpreter, model = loaded
     worker.invoke(interpreter, key, inputs)
-    signatures = map(model.SignatureDefs, range(model.SignatureDefsLength()))
-    numbers = (x.SubgraphIndex() for x in signatures if key and x.SignatureKey() == key.encode())
-    number = next(numbers, 0)
+    number = worker.subgraph_of(interpreter, key)
     arrays = (
         (name, worker.read_tensor(interpreter, index, number))
         for name, index in _tensors(model, number)

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -28,7 +29,7 @@ def plain(array: Any) -> Any:
 
 def invoke(interpreter: Any, signature: str | None, inputs: dict[str, Any]) -> dict[str, Any]:
     if signature is not None:
-        return dict(interpreter.get_signature_runner(signature)(**inputs))
+        return _invoke_signature(interpreter, signature, inputs)
     indices = _binding(interpreter).InputIndices().tolist()
     for index, value in zip(indices, inputs.values(), strict=True):
         if tuple(_binding(interpreter).TensorSize(index, 0)) != value.shape:
@@ -39,6 +40,31 @@ def invoke(interpreter: Any, signature: str | None, inputs: dict[str, Any]) -> d
     interpreter.invoke()
     outputs = _binding(interpreter).OutputIndices().tolist()
     return {str(i): read_tensor(interpreter, index, 0) for i, index in enumerate(outputs)}
+
+
+_signatures: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
+
+
+def _invoke_signature(interpreter: Any, key: str, inputs: dict[str, Any]) -> dict[str, Any]:
+    """LiteRT's `get_signature_runner` would list all the signatures again for each."""
+    binding = _binding(interpreter)
+    if interpreter not in _signatures:
+        _signatures[interpreter] = binding.GetSignatureDefs()
+    ports, number = _signatures[interpreter][key], subgraph_of(interpreter, key)
+    given = [(index, inputs[name]) for name, index in ports["inputs"].items()]
+    for index, value in given:
+        binding.ResizeInputTensor(index, np.array(value.shape, np.int32), False, number)
+    binding.AllocateTensors(number)
+    for index, value in given:
+        binding.SetTensor(index, value, number)
+    binding.Invoke(number)
+    return {name: binding.GetTensor(index, number) for name, index in ports["outputs"].items()}
+
+
+def subgraph_of(interpreter: Any, signature: str | None) -> int:
+    if signature is None:
+        return 0
+    return int(_binding(interpreter).GetSubgraphIndexFromSignature(signature))
 
 
 def _binding(interpreter: Any) -> Any:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,8 @@ from xtac.compiler.formats.tflite.entries import Entry, called_entries
 from xtac.compiler.runtime.children import Outcome
 from xtac.compiler.verification import tolerance
 from xtac.compiler.verification.changes import Change, changes_between
-from xtac.compiler.verification.judge import Judge, Model, Ruling, Standard, Trial
+from xtac.compiler.verification.judge import Fault, Judge, Model, Ruling, Standard, Trial
+from xtac.compiler.verification.parts import part_of
 from xtac.compiler.verification.patterns import Pattern
 from xtac.compiler.verification.probes import TAME, Caller, Probe, Resize
 from xtac.compiler.verification.roles import Roles
@@ -35,6 +36,8 @@ _WORK_OF_AN_ELEMENT = 0.02
 _MOST_FAILURES = 4
 """A model that fails so many probes first gets no more. A crash, which is slow, counts twice."""
 _DISTINCT = 3
+_MOST_ENTRIES = 8
+"""Each entry has its models loaded again several times, so more than these are taken in parts."""
 
 _Keys: TypeAlias = tuple[str | None, ...]
 
@@ -57,9 +60,9 @@ class Findings:
     """How many calls agreed, and how many of those were on the user's inputs."""
     error: float = 0
     in_half: bool = False
-    keys: set[str | None] = field(default_factory=set)
+    keys: dict[str | None, Attempt] = field(default_factory=dict)
     given_keys: set[str | None] = field(default_factory=set)
-    """The entries that agreed on some input, and on the user's."""
+    """The entries that agreed on some input, with the first such attempt, and on the user's."""
     failures: dict[str | None, Outcome] = field(default_factory=dict)
     """The entries for which no seeded input could be compared, and why."""
     given_failure: str = ""
@@ -105,15 +108,44 @@ class Comparison:
         found = Findings()
         if self._standard.resizing is Resizing.FIXED:
             probes = [probe for probe in probes if not probe.resize]
-        # Signatures may pass state to each other.
-        groups = [self._keys] if self._has_state else [(key,) for key in self._keys]
-        with self._judge() as judge:
-            for keys in groups:
-                if not found.difference:
-                    each = [*self._caller.given(keys), *probes]
-                    self._run_group(judge, keys, each, found, is_brief)
-            found.in_half = bool(judge.half_runs)
+
+        def run_on(judge: Judge, own: _Keys) -> None:
+            with judge:
+                # Signatures may pass state to each other.
+                for keys in [own] if self._has_state else [(key,) for key in own]:
+                    if not found.difference:
+                        each = [*self._caller.given(keys), *probes]
+                        self._run_group(judge, keys, each, found, is_brief)
+                found.in_half |= bool(judge.half_runs)
+
+        if self._has_state or len(self._keys) <= _MOST_ENTRIES:
+            run_on(self._judge(), self._keys)
+            return found
+        for start in range(0, len(self._keys), _MOST_ENTRIES):
+            keys = self._keys[start : start + _MOST_ENTRIES]
+            with part_of(self._first, keys) as first, part_of(self._second, keys) as second:
+                pairs = [(first.entries[key], second.entries[key]) for key in keys]
+                changes = cache(partial(changes_between, first.module, second.module, pairs))
+                run_on(Judge(first, second, self._standard, changes), keys)
+            if found.difference:
+                return found
+        self._confirm(found)
         return found
+
+    def _confirm(self, found: Findings) -> None:
+        """Parts are written anew, so each entry that agreed is called in the real files too."""
+        alike: dict[Attempt, list[str | None]] = {}
+        for key, attempt in found.keys.items():
+            alike.setdefault(replace(attempt, keys=()), []).append(key)
+        with self._judge() as judge:
+            for attempt in (replace(x, keys=tuple(keys)) for x, keys in alike.items()):
+                trial = self._trial(judge, attempt)
+                if trial.wanted.error:
+                    found.failures |= dict.fromkeys(attempt.keys, trial.wanted)
+                    found.given_keys.difference_update(attempt.keys)
+                elif (ruling := judge.rule(trial, Fault.ON_CPU)).fault:
+                    found.difference = attempt, ruling
+                    return
 
     def repeats(self, attempt: Attempt, ruling: Ruling) -> bool:
         """Say whether these two differ as two others did."""
@@ -168,7 +200,7 @@ class Comparison:
                 if ruling.error is not None:
                     found.calls += len(trial.calls)
                     found.given_calls += len(trial.calls) * is_given
-                    found.keys.update(keys)
+                    found.keys |= {key: attempt for key in keys if key not in found.keys}
                     found.given_keys.update(keys * is_given)
                     found.error = max(found.error, ruling.error)
                     responses.add(trial)

@@ -29,7 +29,7 @@ from xtac.dialects.construction import (
 )
 from xtac.dialects.notes import INTERFACE_NOTE, make_note, notes, tensor_name
 from xtac.dialects.semantics import kernels
-from xtac.dialects.symbols import callee_of, functions_of
+from xtac.dialects.symbols import callee_of, function_named, functions_of
 from xtac.dialects.tensors import Value, bits, dims, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.flex import is_list
@@ -138,11 +138,10 @@ def _can_cross(x: Value, twin: Value) -> bool:
 
 def callees_of(op: Operation) -> list[FuncOp]:
     """Return the functions that a call or a composite leads to."""
-    module = op.get_toplevel_object() if callee_of(op) else None
-    functions = functions_of(module) if isinstance(module, ModuleOp) else {}
     found, pending = dict[FuncOp, None](), [op]
     while pending:
-        if (callee := functions.get(callee_of(pending.pop()) or "")) and callee not in found:
+        symbol = callee_of(pending.pop())
+        if symbol and (callee := function_named(op, symbol)) and callee not in found:
             found[callee] = None
             pending += all_ops(callee)
     return list(found)
@@ -202,8 +201,14 @@ def model_of(
     main = FuncOp("main", types, Region(block), arg_attrs=ArrayAttr(described))
     whole = outputs[0].owner.get_toplevel_object()
     assert isinstance(whole, ModuleOp)
-    kept = {k: v for k, v in whole.attributes.items() if k in _KEPT_OF_MODULE}
-    return ModuleOp([main, *map(clone_op, callees)], kept)
+    return module_like(whole, [main, *map(clone_op, callees)])
+
+
+def module_like(whole: ModuleOp, functions: Sequence[FuncOp]) -> ModuleOp:
+    """Return a module of `functions`, with what a file of them needs of the `whole`."""
+    return ModuleOp(
+        [*functions], {k: v for k, v in whole.attributes.items() if k in _KEPT_OF_MODULE}
+    )
 
 
 def _with_lists_as(model: ModuleOp, other: ModuleOp) -> ModuleOp:

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 from xdsl.dialects.builtin import UnrealizedConversionCastOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, Region
-from xdsl.traits import SymbolTable
 
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import ops_in, set_type
 from xtac.dialects.semantics import Unknown, infer_shapes
+from xtac.dialects.symbols import function_named
 from xtac.dialects.tensors import Shape, Value, facts, tensor_type
 
 _DEEPEST = 16
@@ -20,9 +20,8 @@ _DEEPEST = 16
 
 def called_block(op: Operation) -> Block | None:
     """Return the body of the function that `op` calls, if it is a call."""
-    callee = SymbolTable.lookup_symbol(op, op.callee) if type(op) is CallOp else None
-    has_body = isinstance(callee, FuncOp) and len(callee.body.blocks) == 1
-    return callee.regions[0].block if callee and has_body else None
+    callee = function_named(op, op.callee.string_value()) if type(op) is CallOp else None
+    return callee.body.block if callee and len(callee.body.blocks) == 1 else None
 
 
 def body_of(region: Region) -> Block:
@@ -43,12 +42,14 @@ def functions_run_by(op: Operation) -> list[FuncOp]:
 def ops_run_by(op: Operation) -> Iterator[Operation]:
     """Yield each op in the regions of `op` and in what they call, however deep, once."""
     blocks = [block for region in op.regions for block in region.blocks]
+    seen = set[Block]()
     for block in blocks:
         for inner in ops_in(block)[:-1]:
             if (called := called_block(inner)) is None:
                 blocks += [nested for region in inner.regions for nested in region.blocks]
                 yield inner
-            elif called not in blocks:
+            elif called not in seen:
+                seen.add(called)
                 blocks.append(called)
 
 

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from xtac.dialects.ranges import Range
 from xtac.dialects.tensors import Value
 from xtac.dialects.tfl.range_analysis import range_of, remembering_ranges
+from xtac.passes.analysis.order import keeping_order
 from xtac.passes.framework.context import PassContext
 
 
@@ -38,7 +39,7 @@ def applying_rules(ctx: PassContext) -> Iterator[None]:
     """
     ctx.analyses.drop()
     try:
-        with ctx.analysis(Ranges).serving():
+        with ctx.analysis(Ranges).serving(), keeping_order():
             yield
     finally:
         ctx.analyses.drop()

@@ -57,8 +57,9 @@ def put_before_readers(port: Port, make: Callable[[Builder, Value], Value]) -> N
 def is_open(port: Port, kind: Kind) -> bool:
     """Say whether this change can be made to `port`."""
     x, found = port.value, facts(port.value)
-    outputs = port.interface.end.operands
-    is_own = x not in outputs if port.side == "input" else _is_computed(x) and outputs.count(x) == 1
+    end = port.interface.end
+    returns = sum(use.operation is end for use in x.uses)
+    is_own = not returns if port.side == "input" else _is_computed(x) and returns == 1
     if not is_own or x.first_use is None or not can_be_described(x):
         return False
     if kind == "narrow":

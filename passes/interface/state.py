@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
@@ -16,7 +16,7 @@ from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array
-from xtac.dialects.construction import all_ops, insert_before
+from xtac.dialects.construction import all_ops, insert_before, ops_in
 from xtac.dialects.effects import is_pure
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import functions_of, is_public
@@ -35,6 +35,8 @@ _MOST_LISTED = 4096
 _LONGEST_CHAIN = 8
 
 _Access = tfl.ReadVariableOp | tfl.AssignVariableOp
+_Started = dict[Operation, frozenset[str]]
+"""For each op of a function, the initializers that have run by then."""
 
 
 @dataclass
@@ -68,11 +70,11 @@ def hidden_state(module: ModuleOp) -> list[Variable]:
                 if isinstance(source, tfl.VarHandleOp):
                     uses = variables[source.container, source.shared_name].uses
                     uses.setdefault(function, []).append(op)
-    entries = {x.function for x in interfaces_of(module)} if variables else set()
+    entries = {x.function: _started(x.function) for x in interfaces_of(module) if variables}
     return [variable for variable in variables.values() if _is_plain(variable, entries)]
 
 
-def _is_plain(variable: Variable, entries: set[FuncOp]) -> bool:
+def _is_plain(variable: Variable, entries: Mapping[FuncOp, _Started]) -> bool:
     """Find its first value, and say whether only the entries' own ops use it, in one type."""
     others = [function for function in variable.uses if function not in entries]
     accesses = [op for f, ops in variable.uses.items() for op in ops if op.parent_op() is f]
@@ -91,7 +93,9 @@ def _is_plain(variable: Variable, entries: set[FuncOp]) -> bool:
     except Unknown:
         return False
     fits = all(facts(x).outline == (first.shape, facts(start.value).kind) for x in held)
-    is_started = all(_starts(f, variable) for f in variable.uses if f in entries)
+    symbol = variable.initializer.sym_name.data
+    firsts = (entries[f][ops[0]] for f, ops in variable.uses.items() if f in entries)
+    is_started = all(symbol in started for started in firsts)
     is_told = not variable.is_written or len(_listed(first)) <= _MOST_LISTED
     return fits and is_started and first.size > 0 and is_told
 
@@ -100,15 +104,16 @@ def _held(access: Operation) -> Value:
     return access.results[0] if access.results else access.operands[1]
 
 
-def _starts(function: FuncOp, variable: Variable) -> bool:
-    """Say whether `function` has run the initializer by the time that it uses the variable."""
-    op: Operation | None = variable.uses[function][0]
-    while op and not calls(op, variable.initializer):
-        op = op.prev_op
-    return op is not None
+def _started(function: FuncOp) -> _Started:
+    found, symbols = _Started(), frozenset[str]()
+    for op in ops_in(function.body.block):
+        if isinstance(op, tfl.CallOnceOp):
+            symbols |= {op.session_init_function}
+        found[op] = symbols
+    return found
 
 
-def calls(op: Operation, initializer: FuncOp) -> bool:
+def _calls(op: Operation, initializer: FuncOp) -> bool:
     return isinstance(op, tfl.CallOnceOp) and op.session_init_function == initializer.sym_name.data
 
 
@@ -143,7 +148,7 @@ def expose_state(module: ModuleOp, target: Target) -> list[InterfaceChange]:
         erase(variable.ops)
     for initializer in dict.fromkeys(variable.initializer for variable in variables):
         if initializer.body.block.first_op is initializer.body.block.last_op:
-            erase([op for op in all_ops(module) if calls(op, initializer)])
+            erase([op for op in all_ops(module) if _calls(op, initializer)])
             module.body.block.erase_op(initializer)
     return changes
 

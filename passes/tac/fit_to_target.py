@@ -66,7 +66,7 @@ class FitToTarget(Pass):
                 placed = {f: lower_versions(known) for f, known in given.items()}
             # A runtime that lacks a composite's kernel runs its decomposition, if it is still used.
             own = {*own_functions(module).values(), *combiners(module)}
-            rest = [f for f, p in placed.items() if (p.hazards or p.unportable) and f not in own]
+            rest = {f: p for f, p in placed.items() if (p.hazards or p.unportable) and f not in own}
             used = cache(partial(symbols_within, module))
             budget = None if self.any_memory else self.max_memory
             bounds = CureBounds(ctx, target, module, budget) if target.bounds_cures else None

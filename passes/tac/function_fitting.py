@@ -29,7 +29,7 @@ from xtac.passes.resizing.rewriting import ResizableRewriting, free_lengths
 from xtac.passes.rewrites.control.replay import TOO_LARGE
 from xtac.passes.rewrites.engine.search import Rewrite
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors, remove_copies
-from xtac.passes.rewrites.reasoning.file_size import constant_key, file_bytes, room_around
+from xtac.passes.rewrites.reasoning.file_size import FileSize, constant_key, room_around
 from xtac.passes.tac import attributes as tac
 from xtac.passes.tac.cure_bounds import CureBounds
 from xtac.passes.tac.fitting import fit
@@ -76,19 +76,23 @@ class FunctionFitting:
         skip: Collection[str],
         bounds: CureBounds | None = None,
     ) -> None:
-        self._ctx, self._target, self._module = ctx, target, module
+        self._ctx, self._target = ctx, target
         self._rules, self._skip, self._bounds = rules, set(skip), bounds
         self.functions = list(functions)
+        self._numbers = {function: number for number, function in enumerate(functions)}
         self._free = free_lengths(target, filter(is_public, self.functions), ())
+        self._has_free_lengths = any(self._free.values())
         self._begun: set[FuncOp] = set()
         self._depth = 0
         has_regions = any(op.regions for f in self.functions for op in ops_in(f.body.block))
-        self._most_bytes = file_bytes(module) + room_around(module) if has_regions else math.inf
+        self._size = FileSize(module)
+        with self._size.serving():
+            self._most_bytes = self._size.total() + room_around(module) if has_regions else math.inf
 
     def fit(self, given: Placement, limit: int | None) -> Placement:
         """Returns the placement that the function is left with. `limit` is for `stop-after`."""
         function = given.function
-        number = self.functions.index(function)
+        number = self._numbers[function]
         self._begun.add(function)
         way = self._best_way(given, limit)
         for op, reasons in way.tried.items():
@@ -98,15 +102,13 @@ class FunctionFitting:
             return given
         if way.opened:
             _share_constants(function)
+            self._size.changed([function])
         for rewrite in way.rewrites:
             self._ctx.count(rewrite.rule)
         function.attributes[tac.REWRITES] = ArrayAttr(
             tac.strings(r.rule, f"{number}.{r.site}", r.label) for r in way.rewrites
         )
         return way.placement
-
-    def _is_too_large(self) -> bool:
-        return file_bytes(self._module) > self._most_bytes
 
     def _best_way(self, given: Placement, limit: int | None) -> _Way:
         unchanged, closed, way = _Way(given, ExitStack()), _Closed(), None
@@ -127,9 +129,9 @@ class FunctionFitting:
         ):
             return way
         way.undo.close()
+        inputs = list(given.verdicts)
         for rewrite in way.opened:
-            op = list(given.verdicts)[rewrite.site]
-            way.tried.setdefault(op, {})[rewrite.rule] = _why_not(way, unchanged)
+            way.tried.setdefault(inputs[rewrite.site], {})[rewrite.rule] = _why_not(way, unchanged)
         return replace(unchanged, tried=way.tried)
 
     def _choose(self, given: Placement, unchanged: _Way) -> tuple[_Closed, _Way | None]:
@@ -158,23 +160,27 @@ class FunctionFitting:
 
     def _way(self, given: Placement, closed: _Closed, limit: int | None) -> _Way:
         ctx, target, function = self._ctx, self._target, given.function
-        number, inputs = self.functions.index(function), list(given.verdicts)
+        number, inputs = self._numbers[function], list(given.verdicts)
 
         def is_barred(rule: str, site: int) -> bool:
             named = rule in self._skip or f"{rule}@{number}.{site}" in self._skip
             return named or (rule, site) in closed
 
         rewriting = ResizableRewriting(target, function, self._free_lengths(function))
-        opening = Opening(ctx, target, inputs, self._rules, is_barred, self._is_too_large)
+        if rewriting.has_other_types:
+            self._size.changed([function])
+        opening = Opening(ctx, target, inputs, self._rules, is_barred, self._size, self._most_bytes)
         if limit is not None:
             opening.keep_only(limit)
         way = _Way(given, ExitStack(), [*opening.rewrites], opening.opened)
+        way.undo.callback(self._size.changed, [function])
         if opening.rewrites:
             way.undo.callback(rewriting.restore_types)
             way.undo.callback(opening.keep_only, 0)
         for added in opening.functions:
+            self._numbers[added] = len(self.functions)
             self.functions.append(added)
-            way.undo.callback(self.functions.remove, added)
+            way.undo.callback(self._remove_last)
         with ExitStack() as trial:
             has_bodies = self._fit_bodies(ops_in(function.body.block), trial)
             is_changed = has_bodies or rewriting.has_other_types or opening.rewrites
@@ -214,12 +220,16 @@ class FunctionFitting:
             elif has_bodies:
                 way.placement = Placement(target, function)
             self._weigh(way, way.placement)
-        if way.opened and self._is_too_large():
+        self._size.changed([function])
+        if way.opened and self._size.total() > self._most_bytes:
             way.own = way.merit = (math.inf,) * len(way.merit)
         return way
 
+    def _remove_last(self) -> None:
+        del self._numbers[self.functions.pop()]
+
     def _free_lengths(self, function: FuncOp) -> dict[Value, Shape]:
-        if is_public(function) or not any(self._free.values()):
+        if is_public(function) or not self._has_free_lengths:
             return self._free.get(function, {})
         return all_lengths(function)
 
@@ -231,7 +241,7 @@ class FunctionFitting:
         callees = [f for op in ops if op.regions for f in functions_run_by(op)]
         has_changed = False
         for callee in callees if self._depth < _DEEPEST_TRIAL else ():
-            if callee in self.functions and callee not in self._begun:
+            if callee in self._numbers and callee not in self._begun:
                 self._begun.add(callee)
                 undo.callback(self._begun.remove, callee)
                 self._depth += 1

@@ -13,7 +13,7 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import operands_of
 from xtac.dialects.notes import INTERFACE_NOTE, notes, op_label
-from xtac.dialects.symbols import functions_of
+from xtac.dialects.symbols import function_named
 from xtac.dialects.tensors import facts
 from xtac.passes.analysis.ranges import applying_rules
 from xtac.passes.framework.context import PassContext
@@ -22,6 +22,7 @@ from xtac.passes.functions.outlining import outline_region
 from xtac.passes.rewrites.control.replay import FOLDING, TOO_LARGE, counts
 from xtac.passes.rewrites.engine.editor import Change, Editor
 from xtac.passes.rewrites.engine.search import Rewrite
+from xtac.passes.rewrites.reasoning.file_size import FileSize
 from xtac.targets.target import Target
 from xtac.targets.verdicts import SKIP
 
@@ -29,7 +30,7 @@ from xtac.targets.verdicts import SKIP
 class Opening:
     """Applies the rules that come first to `ops`, a function's, wherever they hold.
 
-    A rule's site is the op's position among those. `is_too_large()` looks at the whole module.
+    A rule's site is the op's position among those. The module's `size` may reach `most_bytes`.
     """
 
     def __init__(
@@ -39,9 +40,10 @@ class Opening:
         ops: Sequence[Operation],
         rules: Sequence[Rule],
         is_barred: Callable[[str, int], bool],
-        is_too_large: Callable[[], bool],
+        size: FileSize,
+        most_bytes: float,
     ) -> None:
-        self._ops, self._is_barred, self._is_too_large = ops, is_barred, is_too_large
+        self._ops, self._is_barred, self._size, self._most_bytes = ops, is_barred, size, most_bytes
         self._editor = Editor(ctx, target.precision, target.rewrite_limits)
         self._first = RuleIndex(rule for rule in rules if rule.use is Use.FIRST)
         self._folding = RuleIndex(rule for rule in FOLDING if rule in rules)
@@ -52,7 +54,7 @@ class Opening:
         self.functions: list[FuncOp] = []
         """Those that it added to the module, for the regions of the loops that it made."""
         if _lacks_shapes(ops) or any(op.regions for op in ops):
-            with applying_rules(ctx):
+            with applying_rules(ctx), size.serving():
                 self._run()
 
     @property
@@ -99,12 +101,19 @@ class Opening:
         if self._is_barred(rule.name, self.sites[op]):
             return Declined("it is switched off here")
         change = self._editor.apply(rule, op)
-        if isinstance(change, Declined) or not op.regions:
+        if isinstance(change, Declined):
+            return change
+        self._note([*change.created, *change.erased])
+        if not op.regions:
             return change
         for made in change.created:
             if isinstance(made, tfl.WhileOp):
                 self._outline(made)
-        return Declined(TOO_LARGE) if self._is_too_large() else change
+        return Declined(TOO_LARGE) if self._size.total() > self._most_bytes else change
+
+    def _note(self, ops: list[Operation]) -> None:
+        self._size.changed(ops)
+        self._editor.on_undo(partial(self._size.changed, ops))
 
     def _outline(self, loop: tfl.WhileOp) -> None:
         """Only a function can be fitted, and a file holds each region as one anyway."""
@@ -112,7 +121,7 @@ class Opening:
         assert isinstance(module, ModuleOp)
         for region, role in zip(loop.regions, ("cond", "body"), strict=True):
             name, block = f"{op_label(loop)}_{role}", Block(arg_types=region.block.arg_types)
-            while name in functions_of(module):
+            while function_named(loop, name):
                 name += "_"
             function, captured = outline_region(region, name)
             # Verification finds what was hoisted by these names.
@@ -124,10 +133,11 @@ class Opening:
             region.add_block(block)
             module.body.block.add_op(function)
             self.functions.append(function)
+            self._note([function])
             self._editor.on_undo(partial(self._remove, function))
 
     def _remove(self, function: FuncOp) -> None:
-        self.functions.remove(function)
+        self.functions.pop()
         function.detach()
 
 

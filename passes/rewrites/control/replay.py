@@ -233,8 +233,9 @@ class Replay:
 def _reads_overwritten(body: Block) -> bool:
     """After a turn, the runtime copies the results over the arguments one by one, in order."""
     results = ops_in(body)[-1].operands
+    last_places = {x: i for i, x in enumerate(results)}
     pairs = enumerate(zip(body.args, results, strict=True))
-    return any(new is not old and old in results[i + 1 :] for i, (old, new) in pairs)
+    return any(new is not old and last_places.get(old, i) > i for i, (old, new) in pairs)
 
 
 def is_small(value: Value) -> bool:

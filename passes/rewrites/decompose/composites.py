@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.func import FuncOp
-from xdsl.traits import SymbolTable
-
 from xtac.dialects.stablehlo import CompositeOp
+from xtac.dialects.symbols import function_named
 from xtac.dialects.tensors import facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Outcome, rewrite
@@ -15,8 +13,8 @@ from xtac.passes.functions.inline import empty_body
 @rewrite(CompositeOp, kind=Kind.EXACT)
 def composite_is_its_decomposition(op: CompositeOp, b: Builder) -> Outcome:
     """composite(xs) = the ops of its decomposition, on xs"""
-    function = SymbolTable.lookup_symbol(op, op.decomposition)
-    if not isinstance(function, FuncOp) or len(function.body.blocks) != 1:
+    function = function_named(op, op.decomposition)
+    if function is None or len(function.body.blocks) != 1:
         return Declined("its decomposition has no body")
     if function.is_ancestor(op):
         return Declined("it is part of its own decomposition")

@@ -14,7 +14,9 @@ from xtac.dialects.constants import constant_elements, is_mutable
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.passes.analysis.order import comes_before
 from xtac.passes.rewrites.protect.floors import above_zero, as_stored, number
+from xtac.passes.rewrites.reasoning.reuse import some_readers
 
 _LONGEST = 8
 _LEVEL = (tfl.AddOp, tfl.SubOp, tfl.MaximumOp, tfl.MinimumOp)
@@ -152,9 +154,9 @@ def squared(b: Builder, value: Value) -> Value:
     if isinstance(op, tfl.Elementwise) and not any(map(is_mutable, op.operands)):
         x, *others = op.operands
         if isinstance(op, tfl.SquaredDifferenceOp):
-            twins = (u.operation for u in x.uses if isinstance(u.operation, tfl.SubOp))
+            twins = (t for t in some_readers(x, op.rhs) if isinstance(t, tfl.SubOp))
             same = (t for t in twins if t.fused_activation_function == "NONE" and t.lhs is x)
-            earlier = (t for t in same if t.rhs is op.rhs and t.is_before_in_block(op))
+            earlier = (t for t in same if t.rhs is op.rhs and comes_before(t, op))
             return next((t.output for t in earlier), None) or b.op(tfl.SubOp, x, op.rhs)
         is_product = isinstance(op, tfl.MulOp) and op.fused_activation_function in _SIGN_KEEPING
         is_power = isinstance(op, tfl.PowOp) and number(op.rhs) == 2

@@ -15,6 +15,7 @@ from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.passes.analysis.order import comes_before
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import require_float
 from xtac.passes.rewrites.protect.floors import number, require_half
@@ -151,7 +152,7 @@ def _product(b: Builder, x: Value, scale: Value, before: Operation) -> Value | N
             and op.fused_activation_function == "NONE"
             and are_equal(op.lhs, x)
         ):
-            return op.output if op.is_before_in_block(before) else None
+            return op.output if comes_before(op, before) else None
     return None
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 from xdsl.ir import Operation
@@ -26,22 +29,74 @@ def room_around(op: Operation) -> float:
     """Return the bytes by which the file that holds `op` may grow: by half, and by 64 kB."""
     while parent := op.parent_op():
         op = parent
-    return _MARGIN * (file_bytes(op) / 2 + _FREE_GROWTH)
+    return _MARGIN * ((_served.get() or FileSize(op)).total() / 2 + _FREE_GROWTH)
 
 
 def file_bytes(root: Operation) -> int:
-    """Constants that are equal and have no name count once, since fitting merges them."""
-    total, seen = 0, set[Hashable]()
-    for op in all_ops(root):
-        if isinstance(elements := op.properties.get("value"), ELEMENTS):
-            data, (x,) = elements.data.data, op.results
-            buffer, tensor = _identity(data), constant_key(op)
-            total += (_BUFFER + len(data)) * (buffer not in seen)
-            total += _tensor_bytes(x) * (tensor is None or tensor not in seen)
-            seen |= {buffer, tensor}
-        elif isinstance(op, tfl.LiteOp) and not is_tensor_source(op):
-            total += op_bytes(op)
-    return total
+    return FileSize(root).total()
+
+
+class FileSize:
+    """The bytes of a module's file, for which only what has changed is counted again.
+
+    Constants that are equal and have no name count once, since fitting merges them.
+    """
+
+    def __init__(self, root: Operation) -> None:
+        self._root, self._total = root, 0
+        self._stale = {root: None}
+        self._inside: dict[Operation, dict[Operation, None]] = {}
+        self._parts: dict[Operation, list[tuple[Hashable, int]]] = {}
+        self._holders = Counter[Hashable]()
+
+    def changed(self, ops: Iterable[Operation]) -> None:
+        """Note that these ops were added or erased, or that anything in them has changed."""
+        self._stale |= dict.fromkeys(ops)
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Answer `room_around` in the block."""
+        token = _served.set(self)
+        try:
+            yield
+        finally:
+            _served.reset(token)
+
+    def total(self) -> int:
+        stale, self._stale = self._stale, {}
+        for op in stale:
+            self._forget(op)
+        for op in stale:
+            for inner in all_ops(op) if self._root.is_ancestor(op) else ():
+                if inner not in self._parts:
+                    self._count(inner)
+        return self._total
+
+    def _count(self, op: Operation) -> None:
+        if parent := op.parent_op():
+            self._inside.setdefault(parent, {})[op] = None
+        self._parts[op] = parts = _parts(op)
+        for key, size in parts:
+            self._holders[key] += 1
+            self._total += size * (self._holders[key] == 1)
+
+    def _forget(self, op: Operation) -> None:
+        for inner in self._inside.pop(op, ()):
+            self._forget(inner)
+        for key, size in self._parts.pop(op, ()):
+            self._holders[key] -= 1
+            self._total -= size * (not self._holders[key])
+
+
+_served: ContextVar[FileSize | None] = ContextVar("file size", default=None)
+
+
+def _parts(op: Operation) -> list[tuple[Hashable, int]]:
+    """Return what `op` puts in the file, with the bytes of each. Ops may share a part."""
+    if isinstance(elements := op.properties.get("value"), ELEMENTS):
+        data, size = elements.data.data, _tensor_bytes(op.results[0])
+        return [(_identity(data), _BUFFER + len(data)), (constant_key(op) or op, size)]
+    return [(op, op_bytes(op))] if isinstance(op, tfl.LiteOp) and not is_tensor_source(op) else []
 
 
 def constant_key(op: Operation) -> Hashable | None:
