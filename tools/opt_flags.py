@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Sequence
 
 from xtac.tools import __version__
+from xtac.tools.selection_flags import add_selection
 
 _SWITCHES = {
     "input and output": {
@@ -71,6 +72,7 @@ def flag_parser() -> argparse.ArgumentParser:
     files = groups["input and output"]
     files.add_argument("input", nargs="?", default="-", metavar="IN", help="a file, a URL or -")
     files.add_argument("-o", dest="output", default="-", metavar="OUT", help="by its ending")
+    add_selection(files)
     files.add_argument(
         "--mlir-elide-elementsattrs-if-larger",
         type=int,

@@ -17,6 +17,7 @@ from xtac.compiler import formats, modules
 from xtac.compiler.files.local import display_name, replacing
 from xtac.compiler.files.outputs import Output, check_ending
 from xtac.compiler.formats.mlir.printer import PrintOptions
+from xtac.compiler.formats.tensorflow import Selection
 from xtac.compiler.pipeline.pass_manager import PassFailure, PassManager
 from xtac.compiler.pipeline.steps import named_steps, option_texts
 from xtac.compiler.registry.catalog import suggestion
@@ -83,11 +84,19 @@ class OptRun:
         others = [Output(statistics), Output(reproducer), dumps]
         return modules.claiming_exports(self._registry, [flags.output], read, others)
 
+    @property
+    def _selection(self) -> Selection:
+        flags = self._flags
+        return Selection(flags.signature, tuple(flags.input_node), tuple(flags.output_node))
+
     def _run_input(self, manager: PassManager) -> None:
         flags = self._flags
-        contents = modules.read_source(flags.input)
+        contents = modules.read_source(flags.input, tensorflow=True)
         if modules.importer_for(self._registry, contents, self._name) is formats.MLIR_IMPORTER:
             self._console.text = formats.decode_text(contents)
+            if self._selection != Selection():
+                message = "--signature and the nodes are for a SavedModel or a GraphDef"
+                raise CompileError(message, Place(self._name))
         if flags.run_reproducer:
             from xtac.compiler.pipeline.reproducer import read_reproducer
 
@@ -220,7 +229,7 @@ class OptRun:
     def _import(self, ctx: PassContext, source: str | memoryview, line: int) -> ModuleOp:
         if isinstance(source, str):
             return formats.read_mlir_text(ctx, source, self._name, line)
-        return modules.import_contents(self._registry, ctx, source, self._name)
+        return modules.import_contents(self._registry, ctx, source, self._name, self._selection)
 
     def _export(self, ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
         exporter = modules.exporter_for(self._registry, self._flags.output, "mlir")

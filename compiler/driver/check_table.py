@@ -49,8 +49,11 @@ def check_table(
     for model in dict.fromkeys(models):
         name = display_name(model)
         try:
-            source = modules.source_of(model)
-            loaded = modules.bundle_in(registry, source) or modules.load(source, registry)
+            source = modules.source_of(model, tensorflow=True)
+            # Each target reads, or refuses, the part of a TensorFlow model that the options choose.
+            is_tensorflow = modules.is_tensorflow(source)
+            loaded = ModuleOp([]) if is_tensorflow else modules.bundle_in(registry, source)
+            loaded = loaded or modules.load(source, registry)
         except CompileError as error:
             rows += [Row(name, target.name, error.diagnostic) for target in by_target]
             has_read_all = False
@@ -60,7 +63,7 @@ def check_table(
             found: Coverage | Diagnostic
             own: dict[str, Any] = {**options, "profile": profile if target in calibrated else ""}
             # A file's memory depends on how it numbers its tensors, which a module has lost.
-            checked = source if target.memory else loaded
+            checked = source if target.memory or is_tensorflow else loaded
             try:
                 found = check(
                     checked, spec, input_ranges=stated, inputs=given, registry=registry, **own

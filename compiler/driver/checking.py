@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xtac.compiler import modules
 from xtac.compiler.files.local import PathLike
 from xtac.compiler.formats.bundles.bundle import Bundle
+from xtac.compiler.formats.tensorflow import Selection
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry
 from xtac.compiler.report.coverage import Coverage, coverage_of, with_memory
@@ -36,17 +37,24 @@ def check(
     precision: str = "",
     profile: PathLike = "",
     inputs: Inputs | None = None,
+    signature: str | None = None,
+    input_nodes: Sequence[str] = (),
+    output_nodes: Sequence[str] = (),
     registry: DialectRegistry | None = None,
 ) -> Coverage:
     """Predict what a target does with a model as it is. Raises `CompileError`.
 
     For a device in float16, the model also runs on noise and on `inputs`, to find what overflows.
+    For an XLA target, `signature` chooses in a SavedModel, and the nodes in a GraphDef.
     """
     registry = registry or default_registry()
     chosen = configured(profiled(registry.targets[target], os.fspath(profile)), precision)
-    contents = memoryview(b"")
+    contents, is_xla = memoryview(b""), isinstance(chosen, XlaTarget)
+    selection = Selection(signature, input_nodes, output_nodes)
+    if not is_xla:
+        selection.refuse(target)
     if not isinstance(model, ModuleOp | Bundle):
-        source = modules.source_of(model)
+        source = modules.source_of(model, tensorflow=is_xla)
         model, contents = modules.bundle_in(registry, source) or source, source.contents
     if isinstance(model, Bundle):
         from xtac.compiler.driver.bundled import models_of
@@ -62,13 +70,13 @@ def check(
                 for name, x in models.items()
             }
         )
-    if isinstance(chosen, XlaTarget):
+    if is_xla:
         from xtac.compiler.driver.xla_compilation import lower, refuse_model_options
 
         refuse_model_options(
             target, input_ranges=input_ranges, precision=precision, inputs=inputs or None
         )
-        return lower(registry, model, target).coverage
+        return lower(registry, model, target, selection=selection).coverage
     module = model if isinstance(model, ModuleOp) else modules.load(model, registry)
     if input_ranges:
         module = clone_op(module) if module is model else module

@@ -5,41 +5,37 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from xtac.compiler import formats, modules
-from xtac.compiler.files.folders import FolderFormat, replacing_folder
+from xtac.compiler import modules
 from xtac.compiler.files.local import PathLike
 from xtac.compiler.files.outputs import Output, check_ending, claiming
+from xtac.compiler.formats.tensorflow import ALL, Selection
 from xtac.compiler.pipeline.pass_manager import PassManager
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.pass_options import format_value
 from xtac.compiler.report.coverage import Coverage
 from xtac.compiler.report.record import Compilation
 from xtac.compiler.report.xla_coverage import lowered_coverage
-from xtac.compiler.runtime.xla import manifest
-from xtac.dialects.attributes import attribute_of
+from xtac.compiler.runtime.xla.folder import NAMES, write_folder
+from xtac.compiler.runtime.xla.parts import Parts, bind_weights, take_apart
+from xtac.dialects.notes import interface_notes
 from xtac.dialects.open import op_name
+from xtac.dialects.semantics import kernels
+from xtac.dialects.tf.kernels.evaluator import TERMINATORS, handlers
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic
 from xtac.passes.framework.urls import local_path
 from xtac.passes.functions.inline import check_inlined_size
 from xtac.passes.legalize.place import is_marked
-from xtac.passes.legalize.signature import Signature
+from xtac.passes.legalize.signature import entry_of
 
 _LOWERING = (
     "tf-clustering,tfrt-lower-cluster-to-runtime-ops-tpu,tfrt-lower-cluster-to-runtime-ops-non-tpu"
 )
 
 
-def _listed(index: Any) -> list[str]:
-    return [index["host"], *(cluster["file"] for cluster in index["clusters"])]
-
-
-_NAMES = r"manifest\.json|(host|cluster_\d+)\.mlir"
-_FOLDER = FolderFormat(manifest.FORMAT, manifest.VERSION, manifest.NAME, _NAMES, _listed)
 _FLAGS = {"pins": "pin", "input_ranges": "input-range", "pass_pipeline": "pass-pipeline"}
 
 
@@ -55,6 +51,7 @@ def refuse_model_options(target: str, **options: object) -> None:
 class Lowered:
     module: ModuleOp
     """The host program, with a nested module for each cluster."""
+    parts: Parts
     coverage: Coverage
     pipeline: str
     diagnostics: tuple[Diagnostic, ...]
@@ -65,14 +62,29 @@ def lower(
     program: PathLike | ModuleOp,
     target: str,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    selection: Selection = ALL,
+    *,
+    must_run: bool = False,
 ) -> Lowered:
-    """Raises `CompileError`."""
-    module = program.clone() if isinstance(program, ModuleOp) else modules.load(program, registry)
+    """With `must_run`, an imported model may have no unknown op. Raises `CompileError`."""
+    if isinstance(program, ModuleOp):
+        module, is_imported = program.clone(), False
+    else:
+        source = modules.source_of(program, tensorflow=True)
+        module = modules.load_selected(source, registry, replace(selection, is_one=True))
+        is_imported = modules.is_tensorflow(source)
     chosen, ctx = registry.targets[target], registry.context()
     if any(op_name(op).startswith("tfl.") for op in module.walk()):
-        raise CompileError(
-            f"{chosen.name} takes a TensorFlow program in MLIR; this is a LiteRT model"
-        )
+        raise CompileError(f"{chosen.name} takes a TensorFlow program; this is a LiteRT model")
+    parts = take_apart(module, selection.signature)
+    if is_imported:
+        if must_run:
+            _refuse_unknown_ops(module, parts.initializer)
+        if not parts.outputs and (notes := interface_notes(entry_of(module), "outputs")):
+            found = ", ".join(f"out{i} is {note['name']}" for i, note in enumerate(notes))
+            ctx.emit("remark", f"{found}; --output-node chooses outputs, and names them")
+        weights = bind_weights(module, {*parts.variables, *parts.constants})
+        parts = replace(parts, constants={**parts.constants, **weights})
     check_inlined_size(module)
     options = f"{{target={format_value(chosen.name)}}}"
     steps = f"tf-place-for-xla{options},{_LOWERING},tf-legalize-to-stablehlo{options}"
@@ -86,9 +98,8 @@ def lower(
     manager.verify_each = False
     with modules.paused_garbage_collection():
         manager.run(ctx, module)
-    return Lowered(
-        module, lowered_coverage(ctx, module, chosen), str(manager), tuple(ctx.diagnostics)
-    )
+    coverage = lowered_coverage(ctx, module, chosen)
+    return Lowered(module, parts, coverage, str(manager), tuple(ctx.diagnostics))
 
 
 def compile_program(
@@ -97,6 +108,7 @@ def compile_program(
     target: str,
     output: PathLike,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    selection: Selection = ALL,
     *,
     others: Sequence[Output] = (),
     read: Iterable[PathLike] = (),
@@ -106,30 +118,31 @@ def compile_program(
     `others` are the caller's own outputs, and `read` its own inputs.
     """
     check_ending(output, ())
-    with claiming(Output(output, _NAMES), others, [program, *read]):
-        done = lower(registry, program, target, input_shapes)
-        size = write_folder(done.module, done.coverage.target, output)
+    with claiming(Output(output, NAMES), others, [program, *read]):
+        done = lower(registry, program, target, input_shapes, selection, must_run=True)
+        size = write_folder(done.module, done.coverage.target, output, done.parts)
     before = replace(done.coverage, accepted=0, visibly_accepted=0, partitions=0, causes=())
-    path = local_path(os.fspath(program))
-    sizes = os.path.getsize(path) if os.path.isfile(path) else 0, size
+    path = Path(local_path(os.fspath(program)))
+    sizes = sum(x.stat().st_size for x in (path, *path.rglob("*")) if x.is_file()), size
     return Compilation(before, done.coverage, *sizes, (), None, done.pipeline, done.diagnostics)
 
 
-def most_replicas(module: ModuleOp) -> int:
-    names = {"tf_device.replicate": "n", "tf.TPUReplicateMetadata": "num_replicas"}
-    counts = (attribute_of(op, names[op_name(op)]) for op in module.walk() if op_name(op) in names)
-    return max((count for count in counts if isinstance(count, int)), default=1)
-
-
-def write_folder(module: ModuleOp, target: str, destination: PathLike) -> int:
-    """Write a lowered module whole or not at all, and return the bytes written."""
-    host = module.clone()
-    clusters = {attribute_of(op, "sym_name"): op for op in host.ops if isinstance(op, ModuleOp)}
-    for cluster in clusters.values():
-        cluster.detach()
-    signatures = {name: Signature.of(cluster) for name, cluster in clusters.items()}
-    index = manifest.Manifest(target, most_replicas(host), signatures).text().encode()
-    parts = {manifest.HOST: host} | {f"{name}.mlir": op for name, op in clusters.items()}
-    files = {name: partial(formats.write_mlir, part) for name, part in parts.items()}
-    with replacing_folder(destination, _FOLDER) as write:
-        return write({**files, manifest.NAME: lambda stream: stream.write(index)})
+def _refuse_unknown_ops(*programs: ModuleOp | None) -> None:
+    """A folder with one of these could not run."""
+    unknown = [
+        op
+        for module in filter(None, programs)
+        for op in module.walk()
+        if (name := op_name(op)).startswith("tf.")
+        and name not in handlers
+        and name not in TERMINATORS
+        and not callable(kernels.find(op))
+    ]
+    if unknown:
+        names = dict.fromkeys(f"'{op_name(op)}'" for op in unknown)
+        raise CompileError(
+            f"xtac has no kernel for {', '.join(names)}; export the model without "
+            f"{'them' if len(names) > 1 else 'it'}, choose a part of it that does not need that "
+            "with --signature or --output-node, or add a kernel with --plugin",
+            unknown[0],
+        )

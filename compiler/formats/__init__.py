@@ -1,4 +1,4 @@
-"""Importers and exporters, and the two built-in formats."""
+"""Importers and exporters, and the built-in formats."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 
+from xtac.compiler.formats.tensorflow import ALL, KERAS_ADVICE, Selection, is_graph_def
 from xtac.compiler.formats.tflite import keys
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
@@ -55,9 +56,9 @@ _OTHER_FILES = (
     (b"PK\x03\x04", _ZIP),
     (b"LITERTLM", "a bundle of models, which only compile, check and verify take"),
     (b"\x1f\x8b", "compressed with gzip; unpack it first"),
-    (b"\x89HDF", "a Keras HDF5 model; convert it to .tflite first"),
+    (b"\x89HDF", KERAS_ADVICE),
     (b"GGUF", "a GGUF model; convert it to .tflite first"),
-    (b"\x08\x01\x12", "a TensorFlow SavedModel; convert it to .tflite first"),
+    (b"\x08\x01\x12", "the graph of a TensorFlow SavedModel; name the folder that it is in"),
     (b"<!DOCTYPE", "a web page; download the model's raw file instead"),
 )
 
@@ -72,6 +73,8 @@ def is_text(contents: memoryview) -> bool:
 def describe_unknown(contents: memoryview) -> str:
     """Say what a file is, when no importer recognises it."""
     head = bytes(contents[:64])
+    if head.startswith(b"PK") and b"model.weights." in bytes(contents[-4096:]):
+        return f"this is {KERAS_ADVICE}"
     for start, advice in _OTHER_FILES:
         if head.lstrip(b"\0").startswith(start):
             return f"this is {advice}"
@@ -94,6 +97,22 @@ def _read_tflite(ctx: PassContext, contents: memoryview, name: str) -> ModuleOp:
     from xtac.compiler.formats.tflite.importer import import_tflite
 
     return import_tflite(contents)
+
+
+def read_graph_def(
+    ctx: PassContext, contents: memoryview, name: str, selection: Selection = ALL
+) -> ModuleOp:
+    from xtac.compiler.formats.tensorflow.graph_def import import_graph_def
+
+    return import_graph_def(ctx, contents, selection)
+
+
+def read_saved_model(
+    ctx: PassContext, contents: memoryview, folder: str, selection: Selection = ALL
+) -> ModuleOp:
+    from xtac.compiler.formats.tensorflow.saved_model import import_saved_model
+
+    return import_saved_model(ctx, contents, folder, selection)
 
 
 def _write_tflite(ctx: PassContext, module: ModuleOp, stream: IO[bytes]) -> None:
@@ -137,5 +156,8 @@ TFLITE_IMPORTER = Importer("tflite", lambda contents: bytes(contents[4:8]) == b"
 MLIR_IMPORTER = Importer(
     "mlir", is_text, lambda ctx, contents, name: read_mlir_text(ctx, decode_text(contents), name)
 )
+GRAPH_DEF_IMPORTER = Importer("graphdef", is_graph_def, read_graph_def)
+SAVED_MODEL_IMPORTER = Importer("saved-model", lambda contents: False, read_saved_model)
+"""It is told by its folder, whatever state its files are in."""
 TFLITE_EXPORTER = Exporter("tflite", (".tflite", ".lite", ".tfl"), _write_tflite)
 MLIR_EXPORTER = Exporter("mlir", (".mlir",), lambda ctx, module, stream: write_mlir(module, stream))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 from xtac.compiler.registry.dialect_registry import DialectRegistry
@@ -42,6 +42,10 @@ class Request:
     report: Callable[[Diagnostic], None] | None = None
     dump: Sequence[str] = ()
     """Patterns for the names of tensors to return too."""
+    state: Mapping[str, Array] = field(default_factory=dict)
+    """The values that variables start from."""
+    keep_state: Callable[[Mapping[str, Array]], None] | None = None
+    """Is given their last values."""
 
 
 Runner: TypeAlias = Callable[[Request], dict[str, Array]]

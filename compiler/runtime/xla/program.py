@@ -15,7 +15,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from xtac.compiler import modules
-from xtac.compiler.files.local import PathLike, display_name
+from xtac.compiler.files.arrays import write_arrays
+from xtac.compiler.files.local import PathLike, Source, display_name
+from xtac.compiler.files.outputs import check_ending
+from xtac.compiler.formats.tensorflow import Selection, graph_file, refuse_partial_model
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry
 from xtac.compiler.runtime.dumps import Dump
@@ -26,18 +29,22 @@ from xtac.compiler.runtime.inputs import (
     Samples,
     binding_of,
     fit,
-    match,
     named,
 )
 from xtac.compiler.runtime.request import Request
 from xtac.compiler.runtime.xla import arrays, manifest
 from xtac.compiler.runtime.xla.clusters import Clusters
 from xtac.compiler.runtime.xla.devices import Devices, DeviceTensor, first_line, jax_module
+from xtac.compiler.runtime.xla.folder import read_parts
 from xtac.compiler.runtime.xla.host import Host
+from xtac.compiler.runtime.xla.interface import Interface
+from xtac.compiler.runtime.xla.parts import Parts, take_apart
+from xtac.compiler.runtime.xla.state import State
+from xtac.dialects.construction import clone_op
 from xtac.dialects.open import op_name
-from xtac.dialects.tensors import Array, Value, dtype_kind, held_type, shapes_agree, type_facts
+from xtac.dialects.tensors import Array, dtype_kind, shapes_agree
 from xtac.dialects.tf.kernels.evaluator import OpFailure
-from xtac.dialects.tf.kernels.store import Store, Variable, storing
+from xtac.dialects.tf.kernels.store import storing
 from xtac.dialects.tf.kernels.tensor import Tensor
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.framework.urls import local_path
@@ -56,7 +63,7 @@ def _to_stderr(diagnostic: Diagnostic) -> None:
 
 
 class Program:
-    """A folder that `compile` wrote for an XLA target, or a module that runs on NumPy alone.
+    """A folder that `compile` wrote for an XLA target, or a program that runs on NumPy alone.
 
     Everything here raises `CompileError`. With a `task`, use it in a `with` block.
     """
@@ -65,50 +72,56 @@ class Program:
         self,
         source: PathLike | ModuleOp,
         *,
+        signature: str | None = None,
         task: Task | None = None,
         registry: DialectRegistry | None = None,
         report: Callable[[Diagnostic], None] = _to_stderr,
     ) -> None:
         self.counts: Counter[str] = Counter()
         """Of "compilations", "xla launches" and "host launches" so far."""
-        self._store: Store = {}
         self._job: Job | None = None
         if task is not None:
             from xtac.compiler.runtime.xla import tasks
 
             self._job = tasks.Job(task)
-        self._host = self._guarded(
-            lambda: self._loaded(source, registry or default_registry(), report)
-        )
+        registry = registry or default_registry()
+        self._host, parts = self._guarded(lambda: self._loaded(source, signature, registry, report))
         self._main = entry_of(self._host.module)
-        self._parameters = [_parameter(i, argument) for i, argument in enumerate(self._main.args)]
-        self._variables = {
-            i: Variable(f"arg{i}")
-            for i, argument in enumerate(self._main.args)
-            if type_facts(argument.type).kind == "resource"
-        }
+        self._interface = Interface(self._main, parts)
+        self._state = State(self._interface, parts)
+        if parts.initializer is not None:
+            self._guarded(partial(self._state.initialize, parts.initializer))
 
     def _loaded(
         self,
         source: PathLike | ModuleOp,
+        signature: str | None,
         registry: DialectRegistry,
         report: Callable[[Diagnostic], None],
-    ) -> Host:
-        clusters = None
-        source = local_path(source) if isinstance(source, str) else source
-        if not isinstance(source, ModuleOp) and os.path.isdir(source):
-            folder = Path(source)
-            described = manifest.read_manifest(folder / manifest.NAME)
-            target, source = registry.targets.get(described.target), folder / manifest.HOST
-            if not isinstance(target, XlaTarget):
-                message = f"expected a target such as xla-cpu; it is '{described.target}'"
-                raise CompileError(message, Place(str(folder / manifest.NAME)))
-            client = self._job and self._job.client(target.platform, described.replicas)
-            devices = Devices(target.platform, described.replicas, client)
-            clusters = Clusters(folder, described, target, devices, report, self.counts)
-            jax_module("jax")  # jaxlib needs it for arrays. It loads while XLA compiles.
-        module = source if isinstance(source, ModuleOp) else modules.load(source, registry)
-        return Host(registry.context(), module, self.counts, clusters, self._job)
+    ) -> tuple[Host, Parts]:
+        if isinstance(source, ModuleOp) or not _is_compiled(path := local_path(os.fspath(source))):
+            if isinstance(source, ModuleOp):
+                module = clone_op(source)
+            else:
+                read = modules.source_of(source, tensorflow=True)
+                module = modules.load_selected(read, registry, Selection(signature, is_one=True))
+            parts = take_apart(module, signature)
+            return Host(registry.context(), module, self.counts, None, self._job), parts
+        if signature is not None:
+            raise CompileError("a folder has the one signature that it was compiled for")
+        folder = Path(path)
+        described = manifest.read_manifest(folder / manifest.NAME)
+        target = registry.targets.get(described.target)
+        if not isinstance(target, XlaTarget):
+            message = f"expected a target such as xla-cpu; it is '{described.target}'"
+            raise CompileError(message, Place(str(folder / manifest.NAME)))
+        client = self._job and self._job.client(target.platform, described.replicas)
+        devices = Devices(target.platform, described.replicas, client)
+        clusters = Clusters(folder, described, target, devices, report, self.counts)
+        jax_module("jax")  # jaxlib needs it for arrays. It loads while XLA compiles.
+        module = modules.load(folder / manifest.HOST, registry)
+        host = Host(registry.context(), module, self.counts, clusters, self._job)
+        return host, read_parts(folder, described, registry)
 
     def _guarded(self, work: Callable[[], _T]) -> _T:
         def explained() -> _T:
@@ -126,25 +139,26 @@ class Program:
         return self._job.guard(explained) if self._job else explained()
 
     def __call__(self, inputs: Inputs) -> dict[str, Any]:
-        """Call `@main` with the arrays `arg<i>`, and return `out<i>`.
+        """Call it with arrays by the signature's names or as `arg<i>`, and return the outputs.
 
-        A variable needs a value in the first call only, and then keeps what each call leaves.
-        Samples that are stacked get a call each, in order, and their results are stacked.
+        A variable that is an input needs a value in the first call only. Every variable keeps what
+        each call leaves. Samples that are stacked get a call each, in order, and their results are
+        stacked.
         """
         given = named(inputs)
         return self._guarded(lambda: self._calls(given))
 
     def _calls(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        optional = [i for i, variable in self._variables.items() if variable in self._store]
+        variables = self._interface.variables
         once: dict[int, Tensor] = {}
         samples: dict[int, Samples] = {}
-        for i, key in match(self._parameters, inputs, optional).items():
-            tensor, parameter = arrays.taken(key, inputs[key]), self._parameters[i]
+        for i, key in self._interface.match(inputs, self._state.store).items():
+            tensor, parameter = arrays.taken(key, inputs[key]), self._interface.parameters[i]
             if _fits_as_it_is(tensor, parameter):  # It is not copied, and may be on a device.
                 once[i] = tensor
                 continue
             samples[i] = fit(key, tensor.known(), parameter)
-            if i in self._variables:
+            if i in variables:
                 if samples[i].layout >= Layout.STACKED:
                     raise CompileError(f"the variable '{key}' takes one value; it has a stack")
                 once[i] = arrays.taken(key, samples.pop(i).arrays[0])
@@ -152,15 +166,15 @@ class Program:
         for call in binding.calls:
             taken = {i: arrays.taken(samples[i].key, array) for i, array in call.items()}
             results.append(self._call(once | taken))
-            once = {i: tensor for i, tensor in once.items() if i not in self._variables}
+            once = {i: tensor for i, tensor in once.items() if i not in variables}
         return binding.joined(results)
 
     def _call(self, tensors: Mapping[int, Tensor]) -> dict[str, Any]:
-        arguments: list[Any] = [self._variables.get(i) for i in range(len(self._parameters))]
-        store, lent = dict(self._store), []
+        variables, arguments = self._interface.variables, list(self._state.arguments)
+        store, lent = dict(self._state.store), []
         for i, tensor in tensors.items():
-            if i in self._variables:
-                store[self._variables[i]] = arrays.owned(tensor)
+            if i in variables:
+                store[variables[i]] = arrays.owned(tensor)
             else:
                 arguments[i] = tensor
                 lent.append(tensor)
@@ -171,15 +185,23 @@ class Program:
                 "its results must be tensors, and one is a list or a variable", self._main
             )
         for variable, tensor in store.items():
-            if tensor is not self._store.get(variable):
+            if tensor is not self._state.store.get(variable):
                 store[variable] = _detached(tensor, lent, results)
-        self._store = store
-        return {f"out{i}": arrays.given(result) for i, result in enumerate(results)}
+        self._state.store = store
+        return dict(zip(self._interface.outputs, map(arrays.given, results), strict=True))
 
     def variables(self) -> dict[str, Any]:
-        """Return what each variable argument holds now, read-only, as `arg<i>`."""
-        held = (variable for variable in self._variables.values() if variable in self._store)
-        return {variable.name: arrays.given(self._store[variable]) for variable in held}
+        """Return what each variable holds now, read-only, by its name or as `arg<i>`."""
+        return self._state.values()
+
+    def restore(self, state: Inputs) -> None:
+        """Give variables the values in what `variables` returned, or in an .npz file of that."""
+        self._state.restore(named(state))
+
+    def save(self, path: PathLike) -> None:
+        """Write `variables` as an .npz file, whole or not at all."""
+        check_ending(path, [".npz"])
+        write_arrays(path, self._state.for_file())
 
     def close(self) -> None:
         """Wait for the other tasks, if there are any, and leave them."""
@@ -193,11 +215,14 @@ class Program:
         self.close()
 
 
-def _parameter(index: int, argument: Value) -> Parameter:
-    found = type_facts(held_type(argument.type) or argument.type)
-    return Parameter(
-        (f"arg{index}",), found.kind, None if found.kind == "resource" else found.shape
-    )
+def _is_compiled(path: str) -> bool:
+    """Any folder that is not plainly a SavedModel has to be one that `compile` wrote."""
+    if not os.path.isdir(path) or os.path.exists(os.path.join(path, manifest.NAME)):
+        return os.path.isdir(path)
+    if graph_file(path):
+        return False
+    refuse_partial_model(path)
+    return True
 
 
 def _fits_as_it_is(tensor: Tensor, parameter: Parameter) -> bool:
@@ -226,25 +251,33 @@ def _dump_results(dump: Dump, op: Operation, results: Sequence[Any]) -> None:
 
 
 def run_program(request: Request) -> dict[str, Array]:
-    """Run the text of a module, or else the folder whose manifest the request names."""
-    if request.signature is not None:
-        raise CompileError("a TensorFlow program has no signatures; its main function is called")
-    source: str | ModuleOp = os.path.dirname(request.program) or os.curdir
-    if request.contents:
-        registry, name = request.registry, display_name(request.program)
-        source = modules.import_contents(registry, registry.context(), request.contents, name)
+    """Run the contents of a file, or else the folder whose manifest the request names."""
+    source: PathLike = os.path.dirname(request.program) or os.curdir
+    if request.contents is not None:
+        source = Source(display_name(request.program), request.contents)
     with Program(
-        source, task=request.task, registry=request.registry, report=request.report or _to_stderr
+        source,
+        signature=request.signature,
+        task=request.task,
+        registry=request.registry,
+        report=request.report or _to_stderr,
     ) as program:
-        dump = Dump(request.dump)
+        dump, variables = Dump(request.dump), program._interface.variables
         if request.dump:
             program._host.observe = partial(_dump_results, dump)
-        results = program(request.inputs)
-        keys = match(program._parameters, request.inputs)
-        others = {
-            key: request.inputs[key] for i, key in keys.items() if i not in program._variables
-        }
+        program.restore(request.state)
+        keys = program._interface.match(request.inputs, program._state.store)
+        first = {i: key for i, key in keys.items() if i in variables}
+        others = {key: request.inputs[key] for i, key in keys.items() if i not in first}
+        fresh = {k: request.inputs[k] for i, k in first.items() if f"arg{i}" not in request.state}
+        results = program(others | fresh)
         for _ in range(request.steps - 1):
             results = program(others)
-        results |= {key.replace("arg", "final"): x for key, x in program.variables().items()}
-        return {key: np.asarray(array) for key, array in results.items()} | dump.checked()
+        held = program.variables()
+        for i in filter(variables.__contains__, program._interface.parameters):
+            if f"arg{i}" in held:
+                results.setdefault(f"final{i}", held[f"arg{i}"])
+        given = {key: np.asarray(array) for key, array in results.items()} | dump.checked()
+        if request.keep_state:
+            request.keep_state(program._state.for_file())
+        return given

@@ -9,7 +9,7 @@ import pytest
 from support.reference import BIN
 from support.tf_programs import ACCUMULATE, REPLICATED, T, exported, jitted, outcome
 from xtac.compiler import CompileError, PassManager, check, compile, default_registry, load, save
-from xtac.compiler.driver.xla_compilation import write_folder
+from xtac.compiler.runtime.xla.folder import write_folder
 
 X = np.array([1.26, -2, 3, 4], np.float32)
 STRINGS = "tensor<4x!tf_type.string>"
@@ -38,7 +38,7 @@ def test_the_folder_has_a_host_a_manifest_and_stablehlo_that_others_can_read(tar
     folder = exported(REPLICATED, tmp_path, target)
     assert sorted(contents(folder)) == ["cluster_0.mlir", "host.mlir", "manifest.json"]
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert (manifest["version"], manifest["target"], manifest["replicas"]) == (1, target, 2)
+    assert (manifest["version"], manifest["target"], manifest["replicas"]) == (2, target, 2)
     dialects = ir.DialectRegistry()
     _jax_mlir_ext.register_dialects(dialects)
     with ir.Context() as context:

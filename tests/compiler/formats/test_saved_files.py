@@ -89,8 +89,8 @@ def test_names_in_a_model(name, tmp_path):
         (b"\x08\x08\x12\x07pytorch\x1a\x032.1", "an ONNX model; convert it"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "run `git lfs pull`"),
         (b"ML\xefR\x0dMLIR19\x00", "MLIR bytecode; convert it to text"),
-        (b"\x08\x01\x12\x93\x01", "a TensorFlow SavedModel; convert it"),
-        (None, "a TensorFlow SavedModel; convert it"),
+        (b"\x08\x01\x12\x93\x01", "only the graph of a SavedModel; name its folder"),
+        (None, "cut off or damaged"),
     ],
 )
 def test_other_kinds_of_file_are_named(contents, message, tmp_path):
