@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 from xtac.compiler.driver import checking
 from xtac.compiler.files.local import STANDARD_STREAM, display_name, replacing
 from xtac.compiler.files.outputs import Output
+from xtac.compiler.formats.tensorflow import Selection
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry, load_plugin
 from xtac.compiler.report import json_report
@@ -56,6 +57,7 @@ def compile(flags: Namespace, console: Console) -> int:
         from xtac.tools import xla
 
         return xla.compile(flags, console, registry)
+    Selection(flags.signature, flags.input_node, flags.output_node).refuse(flags.target)
     if flags.report and not flags.report.lower().endswith((".json", ".html", ".htm")):
         raise CompileError("a report's name must end in .json or .html", Place(flags.report))
     source = console.file = display_name(flags.model)
@@ -145,6 +147,9 @@ def check(flags: Namespace, console: Console) -> int:
         "precision": flags.precision,
         "profile": flags.profile,
         "inputs": _given_inputs(flags),
+        "signature": flags.signature,
+        "input_nodes": flags.input_node,
+        "output_nodes": flags.output_node,
         "registry": registry_for(flags),
     }
     if len(flags.model) > 1 or len(flags.target) > 1:

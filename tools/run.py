@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from xtac.compiler.driver import running
 from xtac.compiler.files.arrays import write_arrays
-from xtac.compiler.files.local import STANDARD_STREAM, display_name, unmapped
-from xtac.compiler.files.outputs import check_ending
+from xtac.compiler.files.local import STANDARD_STREAM, display_name
+from xtac.compiler.files.outputs import Output, check_ending, claiming
 from xtac.compiler.runtime.inputs import named
 from xtac.dialects.tensors import describe_shape, dtype_kind
 from xtac.passes.framework.diagnostics import CompileError
@@ -48,7 +48,11 @@ def run(flags: Namespace, console: Console) -> int:
     console.file = display_name(flags.program)
     check_ending(flags.output, [".npz"])
     inputs = named(flags.inputs)
-    with unmapped(flags.output), _as_task(flags, console) as task:
+    if flags.save_state == STANDARD_STREAM:
+        raise CompileError("--save-state needs the name of a file")
+    # The state may replace the one that the run started from, and no other input.
+    saved, read = Output(flags.save_state or ""), [flags.program, flags.inputs, *flags.plugin]
+    with claiming(Output(flags.output), [saved], read), _as_task(flags, console) as task:
         results = running.run(
             flags.program,
             inputs,
@@ -57,6 +61,8 @@ def run(flags: Namespace, console: Console) -> int:
             dump=flags.dump,
             registry=registry_for(flags),
             steps=flags.steps,
+            state=flags.state,
+            save_state=flags.save_state,
             task=task,
             report=console.show,
         )

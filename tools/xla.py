@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from xtac.compiler.driver.xla_compilation import compile_program, refuse_model_options
 from xtac.compiler.files.local import display_name, replacing
 from xtac.compiler.files.outputs import Output
+from xtac.compiler.formats.tensorflow import Selection
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.report import json_report
 from xtac.compiler.report.coverage import Coverage
@@ -47,6 +48,7 @@ def compile(flags: Namespace, console: Console, registry: DialectRegistry) -> in
         flags.target,
         flags.output,
         dict(flags.input_shape),
+        Selection(flags.signature, flags.input_node, flags.output_node),
         others=[Output(flags.report or "")],
         read=flags.plugin,
     )

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from xtac.tools import __version__
 from xtac.tools.console import Console, finish, spare_blas_threads
+from xtac.tools.selection_flags import add_selection
 
 
 def _input_shape(text: str) -> tuple[str, tuple[int, ...]]:
@@ -51,13 +52,14 @@ def _add_input_range(command: argparse.ArgumentParser) -> None:
 
 
 def _add_model_and_target(command: argparse.ArgumentParser, *, several: bool = False) -> None:
-    text = "a .tflite, .mlir, .task or .litertlm file, a URL, or -"
+    text = "a .tflite, .mlir, .task, .litertlm or .pb file, a SavedModel, a URL, or -"
     command.add_argument("model", nargs="+" if several else None, metavar="MODEL", help=text)
     text = "`xtac targets` lists them; or a .toml file" + "; may be repeated" * several
     action = "append" if several else "store"
     command.add_argument("-t", "--target", action=action, required=True, help=text)
     command.add_argument("--profile", default="", metavar="FILE", help="costs from xtac calibrate")
     _add_precision_and_ranges(command)
+    add_selection(command.add_argument_group("for an XLA target"))
 
 
 def _add_precision_and_ranges(command: argparse.ArgumentParser) -> None:
@@ -105,6 +107,8 @@ def _count(text: str) -> int:
 
 def _add_step_flags(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--steps", type=_count, default=1, metavar="N", help="call it N times")
+    group.add_argument("--state", metavar="IN.npz", help="start from these values of variables")
+    group.add_argument("--save-state", metavar="OUT.npz", help="gets what the variables then hold")
     group.add_argument("--tasks", type=_count, metavar="N", help="N processes share the replicas")
     group.add_argument("--task", type=int, metavar="I", help="which of those this is, from 0")
     group.add_argument("--coordinator", metavar="HOST:PORT", help="where task 0 listens")
@@ -198,7 +202,7 @@ def flag_parser() -> argparse.ArgumentParser:
     run = command("run", "call a model or an exported program once", "run:run")
     run.add_argument("program", metavar="PROGRAM", help="a model, or a folder that compile wrote")
     run.add_argument("--inputs", metavar="IN.npz", help="an .npz or .npy file of the inputs")
-    run.add_argument("-o", "--output", required=True, metavar="OUT.npz", help="gets out0 and so on")
+    run.add_argument("-o", "--output", required=True, metavar="OUT.npz", help="gets the outputs")
     run.add_argument("--signature", metavar="KEY", help="call this, and not the main subgraph")
     run.add_argument("--numpy", action="store_true", help="use the NumPy kernels")
     run.add_argument(

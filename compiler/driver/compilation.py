@@ -15,6 +15,7 @@ from xtac.compiler.driver.timing.settings import tune_settings
 from xtac.compiler.files.local import PathLike, unmapped
 from xtac.compiler.files.outputs import Output, claiming
 from xtac.compiler.formats.bundles import BUNDLE_ENDINGS
+from xtac.compiler.formats.tensorflow import Selection
 from xtac.compiler.pipeline.steps import option_texts
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.plugins import default_registry
@@ -50,6 +51,9 @@ def compile(
     verify: bool = True,
     verify_on_device: bool = False,
     inputs: Inputs | None = None,
+    signature: str | None = None,
+    input_nodes: Sequence[str] = (),
+    output_nodes: Sequence[str] = (),
     registry: DialectRegistry | None = None,
 ) -> Compilation:
     """Compile `model` for `target` into `output`. Raises `CompileError`, and then writes nothing.
@@ -63,7 +67,9 @@ def compile(
     `before` and `after` are pipeline text, to run around fitting. `pass_pipeline` runs instead.
     `also` names more outputs. Each gets the format of its ending, as `output` does.
     `tune` times alternatives on so many `threads`, and begins none after `tune_budget` seconds.
+    For an XLA target, `signature` chooses in a SavedModel, and the nodes in a GraphDef.
     """
+    selection = Selection(signature, input_nodes, output_nodes)
     tuning = tune_settings(tune, threads, tune_budget)
     registry = registry or default_registry()
     if isinstance(registry.targets[target], XlaTarget):
@@ -78,7 +84,8 @@ def compile(
         refuse_model_options(
             target, also=also, pins=pins, filter=filter, profile=profile, tune=tune, **options
         )
-        return compile_program(registry, model, target, output, input_shapes)
+        return compile_program(registry, model, target, output, input_shapes, selection)
+    selection.refuse(target)
     pipeline = TacPipeline(
         target,
         input_shapes or {},

@@ -29,6 +29,7 @@ DIALECTS = {
     "tf": "dialects.tf:TF",
     "tf_device": "dialects.tf_device:TfDevice",
     "tf_executor": "dialects.tf_executor:TfExecutor",
+    "tf_saved_model": "dialects.tf_saved_model:TfSavedModel",
     "tf_type": "dialects.tf_type:TfType",
     "tfl": "dialects.tfl:TFL",
     "tosa": "dialects.tosa:TOSA",
@@ -170,7 +171,7 @@ def builtin_registry() -> DialectRegistry:
     registry.source = OURS
     for name, (text, summary) in PIPELINES.items():
         registry.add_pipeline(name, text, summary)
-    for importer in (formats.MLIR_IMPORTER, formats.TFLITE_IMPORTER):
+    for importer in (formats.MLIR_IMPORTER, formats.GRAPH_DEF_IMPORTER, formats.TFLITE_IMPORTER):
         registry.add_importer(importer)
     for exporter in (formats.MLIR_EXPORTER, formats.TFLITE_EXPORTER):
         registry.add_exporter(exporter)
