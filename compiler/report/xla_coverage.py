@@ -15,7 +15,7 @@ from xtac.dialects.tf.kernels.evaluator import Callee, handlers
 from xtac.dialects.tf.kernels.shapes import IDENTITIES
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import Place
-from xtac.passes.legalize.signature import REFUSED, entry_of, read_callee
+from xtac.passes.legalize.signature import DOUBTED, REFUSED, entry_of, read_callee
 from xtac.targets.target import Target
 
 # These compute nothing, and lowering adds and removes them.
@@ -38,7 +38,7 @@ class _Census:
             if (op, reason) in seen:
                 continue
             seen.add((op, reason))
-            name, refusal = op_name(op), attribute_of(op, REFUSED)
+            name, refusal = op_name(op), attribute_of(op, REFUSED) or attribute_of(op, DOUBTED)
             reason = (refusal[0], refusal[1]) if refusal else reason
             inner = [x for region in op.regions for block in region.blocks for x in block.ops]
             inner += [functions[s] for s in referenced_symbols(op) if s in functions]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
@@ -35,6 +35,7 @@ from xtac.dialects.tensors import (
     Value,
     describe_shape,
     facts,
+    held_type,
     tensor_type,
     type_facts,
 )
@@ -70,10 +71,16 @@ class InferShapes(Pass):
 
 def fix_input_shapes(module: ModuleOp, entries: Sequence[str]) -> None:
     """Change the types of the named arguments, and nothing else. Raises `CompileError`."""
+    variables: dict[Value, Shape] = {}
     for name, shape in dict(map(_parse, entries)).items():
         for argument in inputs_named(module, name):
             _check_fits(name, argument, shape)
-            refine(argument, shape)
+            if facts(argument).kind == "resource":
+                variables[argument] = shape
+            else:
+                refine(argument, shape)
+    if variables:
+        _refine_variables(module, variables)
 
 
 def _parse(entry: str) -> tuple[str, Shape]:
@@ -85,13 +92,24 @@ def _parse(entry: str) -> tuple[str, Shape]:
 
 
 def _check_fits(name: str, argument: Value, shape: Shape) -> None:
-    old = facts(argument).shape
+    found = type_facts(held_type(argument.type) or argument.type)
+    old = None if found.kind == "resource" else found.shape
     pairs = zip(old or (), shape, strict=False)
     if old is not None and (len(old) != len(shape) or any(m not in (DYNAMIC, n) for m, n in pairs)):
         raise CompileError(
             f"the shape of the input '{name}' must fit {describe_shape(old)}; "
             f"it is {describe_shape(shape)}"
         )
+
+
+def _refine_variables(module: ModuleOp, shapes: Mapping[Value, Shape]) -> None:
+    from xtac.passes.cluster.analysis.elements import Elements  # A .tflite model has no `tf`.
+
+    elements = Elements(module)
+    for handle, shape in shapes.items():
+        if element := elements.of(handle):  # Else no op reads or assigns it.
+            held = ResourceType([tensor_type(element, shape)])
+            set_type(handle, tensor_type(held, facts(handle).shape))
 
 
 def refine(value: Value, shape: Shape | None) -> bool:

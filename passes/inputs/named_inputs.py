@@ -8,6 +8,7 @@ from xdsl.ir import BlockArgument
 
 from xtac.dialects.notes import INDEX_PATH, interface_notes
 from xtac.dialects.symbols import argument_attributes, functions_of, is_public
+from xtac.dialects.tensors import held_type, type_facts
 from xtac.passes.framework.diagnostics import CompileError
 
 
@@ -23,6 +24,16 @@ def inputs_named(module: ModuleOp, name: str) -> list[BlockArgument]:
         known = ", ".join(dict.fromkeys(names[0] for names, _ in inputs)) or "none"
         raise CompileError(f"the model has no input '{name}'; its inputs are: {known}")
     return arguments
+
+
+def open_inputs(function: FuncOp) -> list[str]:
+    """Return the names of the inputs whose shapes are not static. A variable's is its value's."""
+    return [
+        names[0]
+        for names, argument in _named_inputs(function)
+        if not (found := type_facts(held_type(argument.type) or argument.type)).is_static
+        or found.kind == "resource"
+    ]
 
 
 def _named_inputs(function: FuncOp) -> list[tuple[list[str], BlockArgument]]:

@@ -35,11 +35,21 @@ class NeedsValues(Unknown):
     """The cluster can be legalized only for the values of some of its arguments."""
 
 
+class Misfit(Unknown):
+    """The cluster would fail on the host too, for arguments of these shapes."""
+
+
+def is_misfit(failure: OpFailure) -> bool:
+    return isinstance(failure.cause, ValueError | ArithmeticError | IndexError)
+
+
 def can_be_baked(x: Tensor) -> bool:
     return x.dtype.kind in "iub" and x.size <= _MOST_BAKED
 
 
-class _Tracer(Evaluator):
+class Tracer(Evaluator):
+    """Fails at the first op that the target refuses."""
+
     def __init__(self, module: ModuleOp, target: Target) -> None:
         super().__init__(module)
         self._target = target
@@ -61,7 +71,7 @@ def legalize(
 
     def attempt(baked: Collection[int]) -> ModuleOp | OpFailure:
         try:
-            return _traced(_Tracer(callee.module, target), callee, arguments, baked, replicas)
+            return _traced(Tracer(callee.module, target), callee, arguments, baked, replicas)
         except OpFailure as failure:
             return failure
 
@@ -77,13 +87,14 @@ def legalize(
             if isinstance(fewer := attempt(baked - {i}), ModuleOp):
                 result, baked = fewer, baked - {i}
     if isinstance(result, OpFailure):
-        raise Unknown(f"'{op_name(result.op)}' has no legalization: {result}")
+        reason = f"'{op_name(result.op)}' has no legalization: {result}"
+        raise Misfit(reason) if is_misfit(result) else Unknown(reason)
     result.properties["sym_name"] = StringAttr(name)
     return result
 
 
 def _traced(
-    tracer: _Tracer, callee: Callee, arguments: Values, baked: Collection[int], replicas: int
+    tracer: Tracer, callee: Callee, arguments: Values, baked: Collection[int], replicas: int
 ) -> ModuleOp:
     tensors = held(arguments)
     variables = {i: x for i, x in enumerate(arguments) if isinstance(x, Variable)}

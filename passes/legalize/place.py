@@ -22,17 +22,16 @@ from xtac.dialects.tensors import facts
 from xtac.dialects.tf.kernels import definitions
 from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import CALLEES, TERMINATORS, OpFailure, replication_of
+from xtac.passes.cluster.resources.fillers import pass_handles_through_fillers
 from xtac.passes.framework.context import Pass, PassContext
-from xtac.passes.legalize.signature import REFUSED, entry_of
-from xtac.passes.legalize.survey import Survey, is_control_flow
+from xtac.passes.legalize.cluster import Tracer, is_misfit
+from xtac.passes.legalize.signature import REFUSED, entry_of, note_reason
+from xtac.passes.legalize.survey import TRIALS, Survey, Trial, is_control_flow
 from xtac.targets.target import Answer, Target
 
 _OUTSIDE, _MUST_COMPILE = "_xla_outside_compilation", "_XlaMustCompile"
+_LEGALIZABLE = "the op can be legalized for its operands"
 _LAUNCHES = ("tf_device.cluster", "tf_device.cluster_func", "tf.XlaLaunch", "tf._TPUCompileMlir")
-
-
-def refuse(op: Operation, rule: str, actual: str) -> None:
-    op.attributes[REFUSED] = ArrayAttr([StringAttr(rule), StringAttr(actual)])
 
 
 def is_marked(op: Operation) -> bool:
@@ -67,10 +66,9 @@ class PlaceForXla(Pass):
             elif _is_needless(op):  # It must not be the reason why a loop stays on the host.
                 op.detach()
                 op.erase()
-        judge = _Judge(module, ctx.targets[self.target])
-        judge.walk(main)
-        for op, (rule, actual) in _with_lists(judge.refusals).items():
-            refuse(op, rule, actual)
+        pass_handles_through_fillers(module)
+        for op, (rule, actual) in _with_lists(_refusals(module, ctx.targets[self.target])).items():
+            note_reason(op, REFUSED, rule, actual)
             if _OUTSIDE not in op.attributes:
                 op.attributes[_OUTSIDE] = StringAttr("auto")
                 ctx.count("refused")
@@ -127,10 +125,27 @@ def _use_one_core(ctx: PassContext, metadata: Operation) -> None:
         )
 
 
+def _refusals(module: ModuleOp, target: Target) -> dict[Operation, tuple[str, str]]:
+    def judged(trial: Trial | None) -> _Judge:
+        judge = _Judge(module, target, trial)
+        judge.walk(entry_of(module))
+        return judge
+
+    exact, tried = judged(None), list[_Judge]()
+    for trial in TRIALS if exact.has_open_lengths else ():
+        tried.append(judged(trial))
+        if not tried[-1].misfits:
+            break
+    best = min(tried, key=lambda judge: judge.misfits, default=exact)
+    return best.refusals | exact.refusals
+
+
 class _Judge(Survey):
-    def __init__(self, module: ModuleOp, target: Target) -> None:
-        super().__init__(module)
-        self._target = target
+    def __init__(self, module: ModuleOp, target: Target, trial: Trial | None) -> None:
+        super().__init__(module, trial)
+        self._target, self._tracer = target, Tracer(module, target)
+        self.misfits = 0
+        """How often the lengths on trial did not fit an op."""
         self._on_device: list[Operation] = []
         """The op being judged, after those that enclose it within its cluster."""
         self.refusals: dict[Operation, tuple[str, str]] = {}
@@ -151,9 +166,18 @@ class _Judge(Survey):
         finally:
             self._on_device.pop()
 
+    def evaluate(self, op: Operation, name: str, inputs: Values) -> Values:
+        """A loop or a branch is legalized as a whole or not at all, so it is judged as a whole."""
+        if not (self._on_device and is_control_flow(name)):
+            return super().evaluate(op, name, inputs)
+        return self._tracer.attempt(op, name, inputs)
+
     def failed(self, op: Operation, failure: OpFailure) -> None:
-        if self._on_device and op_name(op) not in CALLEES:
-            self._refuse(op, "the op can be legalized for its operands", str(failure))
+        if self.trial and is_misfit(failure):
+            self.misfits += 1
+        elif self._on_device and op_name(op) not in CALLEES:
+            verdict = self._target.verdict(failure.op)
+            self._refuse(failure.op, verdict.rule or _LEGALIZABLE, str(failure))
 
     def _refuse(self, op: Operation, rule: str, actual: str) -> None:
         """A cluster cannot be split within a loop or a branch, so the outermost one leaves it."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from xtac.dialects.attributes import attribute_of, plain
 from xtac.dialects.symbols import argument_attributes, functions_of, main_function
@@ -20,6 +21,9 @@ from xtac.passes.framework.diagnostics import CompileError
 
 REFUSED = "xtac.refused"
 """On an op or a launch that stays on the host: the rule that it breaks, and how."""
+
+DOUBTED = "xtac.doubted"
+"""On a launch of which only the running program can tell whether XLA takes it: the same."""
 
 CLUSTER = "xtac.cluster"
 """On a launch: the name of the module that holds its StableHLO."""
@@ -82,6 +86,10 @@ class Signature:
             and not (self.updates and has_aliases(arguments))
             and self.fits(held(arguments))
         )
+
+
+def note_reason(op: Operation, key: str, rule: str, actual: str) -> None:
+    op.attributes[key] = ArrayAttr([StringAttr(rule), StringAttr(actual)])
 
 
 def held(arguments: Values) -> list[Tensor]:

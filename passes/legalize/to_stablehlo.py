@@ -5,18 +5,26 @@ One pattern takes a whole cluster, since shapes, constants and variables flow fo
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from xtac.dialects.construction import clone_op
+from xtac.dialects.semantics import Unknown
+from xtac.dialects.tensors import facts
 from xtac.dialects.tf.kernels.collectives import current_replica
 from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee
 from xtac.dialects.tf.kernels.store import Store, Variable, current_store, storing
+from xtac.dialects.tf.kernels.tensor import Tensor, constant
 from xtac.passes.framework.context import Pass, PassContext
-from xtac.passes.legalize.cluster import NeedsValues, legalize
+from xtac.passes.inputs.named_inputs import open_inputs
+from xtac.passes.legalize.cluster import Misfit, NeedsValues, can_be_baked, legalize
 from xtac.passes.legalize.conversion import (
     Conversion,
     ConversionBuilder,
@@ -24,9 +32,16 @@ from xtac.passes.legalize.conversion import (
     Outcome,
     pattern,
 )
-from xtac.passes.legalize.place import refuse
-from xtac.passes.legalize.signature import CLUSTER, entry_of, read_callee
-from xtac.passes.legalize.survey import UNSURE, Survey
+from xtac.passes.legalize.signature import (
+    CLUSTER,
+    DOUBTED,
+    REFUSED,
+    entry_of,
+    note_reason,
+    read_callee,
+)
+from xtac.passes.legalize.survey import TRIALS, UNSURE, Survey, Trial
+from xtac.targets.target import Target
 
 _NOT_YET = "this cluster's shapes are not static, so it is legalized when it runs"
 
@@ -38,12 +53,30 @@ class _Launch:
     replicas: int
     store: Store
 
+    def legalized(self, target: Target) -> ModuleOp:
+        """Raises `Unknown`."""
+        if any(x is UNSURE for x in self.arguments):
+            raise NeedsValues
+        with storing(self.store):
+            return legalize(self.callee, self.arguments, self.replicas, target, "")
+
+    def with_values(self, number: int) -> _Launch:
+        """Return the launch with `number` in each argument that might decide a shape."""
+
+        def valued(x: Any) -> Any:
+            is_open = isinstance(x, Tensor) and x.array is None and can_be_baked(x)
+            return constant(np.full(x.shape, number), x.dtype) if is_open else x
+
+        store = {variable: valued(x) for variable, x in self.store.items()}
+        return replace(self, arguments=list(map(valued, self.arguments)), store=store)
+
 
 class _Launches(Survey):
-    def __init__(self, ctx: PassContext, module: ModuleOp) -> None:
-        super().__init__(module)
+    def __init__(self, ctx: PassContext, module: ModuleOp, trial: Trial | None = None) -> None:
+        super().__init__(module, trial)
         self._context = ctx
         self.launches: dict[Operation, _Launch] = {}
+        self.walk(entry_of(module))
 
     def launch(self, op: Operation, program: str | Callee, arguments: Values) -> Values:
         known = self.launches.get(op)
@@ -51,7 +84,7 @@ class _Launches(Survey):
         store = current_store()
         held = {x: store[x] for x in arguments if isinstance(x, Variable) and x in store}
         self.launches[op] = _Launch(callee, arguments, current_replica().count, held)
-        return Survey(callee.module).call(callee.function, arguments)
+        return Survey(callee.module, self.trial).call(callee.function, arguments)
 
 
 @dataclass(frozen=True)
@@ -67,19 +100,16 @@ class LegalizeToStablehlo(Pass):
     """The target whose rules apply."""
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
-        survey = _Launches(ctx, module)
-        survey.walk(entry_of(module))
-        launches = {op: x for op, x in survey.launches.items() if CLUSTER not in op.attributes}
+        target, surveyed = ctx.targets[self.target], _Launches(ctx, module).launches
+        launches = {op: x for op, x in surveyed.items() if CLUSTER not in op.attributes}
         clusters: dict[Operation, tuple[Operation, ModuleOp]] = {}
 
         @pattern(Operation)
         def launch_runs_stablehlo(op: Operation, b: ConversionBuilder) -> Outcome:
-            found, target = launches[op], ctx.targets[self.target]
+            if any(facts(value).kind == "variant" for value in (*op.operands, *op.results)):
+                return Declined("it takes or gives a list")
             try:
-                if any(x is UNSURE for x in found.arguments):
-                    raise NeedsValues
-                with storing(found.store):
-                    cluster = legalize(found.callee, found.arguments, found.replicas, target, "")
+                cluster = launches[op].legalized(target)
             except NeedsValues:
                 return Declined(_NOT_YET)
             except ValueError as error:
@@ -88,8 +118,12 @@ class LegalizeToStablehlo(Pass):
             return b.insert(new)
 
         legal = [lambda op: op not in launches]
+        on_trial = cache(lambda trial: _Launches(ctx, module, trial).launches)
         for left in Conversion("StableHLO", legal, [launch_runs_stablehlo]).apply_partially(module):
-            _report(ctx, left.op, left.tried[-1][1])
+            if (reason := left.tried[-1][1]) == _NOT_YET:
+                _try_out(ctx, module, left.op, on_trial, target)
+            else:
+                _leave_on_host(ctx, left.op, reason)
         first = sum(isinstance(op, ModuleOp) for op in module.ops)
         in_order = (clusters[op] for op in launches if op in clusters)
         for number, (launch, cluster) in enumerate(in_order, first):
@@ -99,10 +133,34 @@ class LegalizeToStablehlo(Pass):
             ctx.count("legalized")
 
 
-def _report(ctx: PassContext, launch: Operation, reason: str) -> None:
-    if reason == _NOT_YET:
-        ctx.emit("remark", reason, launch)
+def _try_out(
+    ctx: PassContext,
+    module: ModuleOp,
+    op: Operation,
+    on_trial: Callable[[Trial], Mapping[Operation, _Launch]],
+    target: Target,
+) -> None:
+    """Find out now whether the cluster will be legalized once its shapes are known."""
+    flags = " ".join(f"--input-shape {name}=..." for name in open_inputs(entry_of(module)))
+    for trial in TRIALS:
+        if (launch := on_trial(trial).get(op)) is None:
+            continue
+        try:
+            launch.with_values(trial.other).legalized(target)
+        except (NeedsValues, Misfit, ValueError):
+            continue
+        except Unknown as reason:
+            _leave_on_host(ctx, op, str(reason))
+        else:
+            ctx.emit("remark", _NOT_YET + f"; to export it, give {flags}" * bool(flags), op)
         return
-    refuse(launch, "the whole cluster can be legalized", reason)
+    actual = "it is legalized when it runs, and stays on the host if that fails"
+    actual += f"; give {flags}" * bool(flags)
+    note_reason(op, DOUBTED, "the cluster can be tried before it runs", actual)
+    ctx.emit("remark", f"this cluster's shapes are unknown, so it is not counted: {actual}", op)
+
+
+def _leave_on_host(ctx: PassContext, launch: Operation, reason: str) -> None:
+    note_reason(launch, REFUSED, "the whole cluster can be legalized", reason)
     ctx.emit("remark", f"this cluster stays on the host: {reason}", launch)
     ctx.count("refused")

@@ -1,21 +1,27 @@
-"""Branches and loops: followed if the data is known, and else emitted as StableHLO's."""
+"""Branches and loops: followed if the data is known, and else emitted as StableHLO's.
+
+What is emitted is rehearsed first, to learn which values depend on the path or on the turn.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tf.kernels.lists import Buffer, Items, Optional
-from xtac.dialects.tf.kernels.store import Store, Variable, current_store, storing
+from xtac.dialects.tf.kernels.containers import List
+from xtac.dialects.tf.kernels.counting import Offsets, Turns, count_turns, counter_after, is_false
+from xtac.dialects.tf.kernels.forms import Container, Filler, all_parts, filled, join, slots
+from xtac.dialects.tf.kernels.store import Store, current_store, storing
 from xtac.dialects.tf.kernels.tensor import (
+    INT32,
     Body,
     Emitter,
     Tensor,
+    constant,
     current_emitter,
     emitting,
     is_emitting,
@@ -23,66 +29,12 @@ from xtac.dialects.tf.kernels.tensor import (
 
 Values: TypeAlias = Sequence[Any]
 """Tensors, variables, lists and optionals."""
+Test: TypeAlias = Callable[[Values], Tensor]
+Step: TypeAlias = Callable[[Values], Values]
 
-
-def _leaves(values: Values) -> Iterator[Tensor]:
-    for value in values:
-        if isinstance(value, Tensor):
-            yield value
-        elif isinstance(value, Buffer):
-            yield from (value.data, value.length)
-        elif isinstance(value, Optional):
-            yield from _leaves(value.values or ())
-
-
-def _rebuilt(value: Any, leaves: Iterator[Tensor]) -> Any:
-    if isinstance(value, Buffer):
-        return replace(value, data=next(leaves), length=next(leaves))
-    if isinstance(value, Optional) and value.values:
-        return Optional(tuple(_rebuilt(inner, leaves) for inner in value.values))
-    return next(leaves) if isinstance(value, Tensor) else value
-
-
-def _with_leaves(values: Values, places: Sequence[int], new: Sequence[Tensor]) -> Values:
-    replaced = dict(zip(places, new, strict=True))
-    leaves = (replaced.get(i, leaf) for i, leaf in enumerate(_leaves(values)))
-    return [_rebuilt(value, leaves) for value in values]
-
-
-def _matching(value: Any, other: Any) -> Any:
-    """Return `value` in a form that can stand for `other` too."""
-    if value is other or (isinstance(value, Variable) and value == other):
-        return value
-    if isinstance(value, Items | Buffer) and isinstance(other, Items | Buffer):
-        return value.like(other.element, other.dtype).buffered()
-    if isinstance(value, Optional) and isinstance(other, Optional):
-        if value.values is None or other.values is None:
-            return value if other.values is None else other.zeros_like()
-        return Optional(tuple(map(_matching, value.values, other.values)))
-    if not isinstance(value, Tensor) or not isinstance(other, Tensor):
-        raise Unknown("which variable or list it gives depends on the path taken")
-    return value
-
-
-def _differing(paths: Sequence[Values]) -> set[int]:
-    """Return the places of the leaves that are not the same on every path."""
-    found = set()
-    for i, (first, *others) in enumerate(zip(*map(_leaves, paths), strict=True)):
-        for other in (other for other in others if other is not first):
-            if (first.shape, first.dtype) != (other.shape, other.dtype):
-                raise Unknown(f"a value is {first} on one path and {other} on another")
-            if (
-                first.array is None
-                or other.array is None
-                or not np.array_equal(first.array, other.array)
-            ):
-                found.add(i)
-    return found
-
-
-def _picked(values: Values, places: Sequence[int]) -> list[Tensor]:
-    leaves = list(_leaves(values))
-    return [leaves[i] for i in places]
+_MOST_UNROLLED = 128
+_MOST_RESERVED = 1 << 30  # Bytes, for a loop that may stop long before its bound.
+_is_unrolling = ContextVar("is_unrolling", default=False)
 
 
 def _with_state(function: Callable[..., Values], store: Store, *arguments: Any) -> Values:
@@ -97,76 +49,163 @@ def _committed(state: Values, store: Store) -> Values:
     return state[:count]
 
 
+def _joined(forms: Values, values: Values) -> Values:
+    return [join(*pair) for pair in zip(forms, values, strict=True)]
+
+
+def _are_same(forms: Values, others: Values) -> bool:
+    return all(x is y for x, y in zip(forms, others, strict=True))
+
+
 def branch(index: Tensor, branches: Sequence[Callable[[], Values]]) -> Values:
     """An index that is out of range chooses the last branch."""
     if index.array is not None:
         return branches[index.item() if 0 <= index.item() < len(branches) else -1]()
     store = current_store()
-    with emitting(Emitter()):  # A rehearsal shows which values depend on the branch.
+    with emitting(Emitter()):
         paths = [_with_state(function, store) for function in branches]
-        common = [reduce(_matching, column) for column in zip(*paths, strict=True)]
-        places = sorted(_differing([list(map(_matching, path, common)) for path in paths]))
+        if any(isinstance(x, Container | Filler) for path in paths for x in path):
+            # What one path alone gives has nothing to differ from, except itself a second time.
+            paths += [_with_state(function, store) for function in branches]
+    forms = reduce(_joined, paths)
 
     def region(function: Callable[[], Values]) -> list[Tensor]:
-        return _picked(list(map(_matching, _with_state(function, store), common)), places)
+        return all_parts(_with_state(function, store), forms)
 
     regions: list[Body] = [((), partial(region, function)) for function in branches]
-    results = (
-        current_emitter().emit("case", [index], _picked(common, places), {}, regions)
-        if places
-        else []
-    )
-    return _committed(_with_leaves(common, places, results), store)
+    results = slots(forms) and current_emitter().emit("case", [index], slots(forms), {}, regions)
+    return _committed(filled(forms, results), store)
 
 
-def loop(
-    test: Callable[[Values], Tensor], body: Callable[[Values], Values], values: Values
-) -> Values:
+@dataclass(frozen=True)
+class _Carried:
+    """What a loop changes. The rest stays outside it, and what is constant stays so."""
+
+    forms: Values
+    growth: Mapping[int, int]
+    """The most items that a turn adds to a list, by the list's place among the forms."""
+    steps: Mapping[int, int]
+    """What a turn adds to a counter, by the counter's place among the slots."""
+
+
+def _before_turn(forms: Values, growth: Mapping[int, int], tensors: Sequence[Tensor]) -> Values:
+    """Return the values, where each list still has room for what the turn pushes."""
+    state = filled(forms, tensors)
+    for i, pushed in growth.items():
+        state[i] = replace(state[i], most=max(state[i].most - pushed, 0))
+    return state
+
+
+def _settled(step: Step, forms: Values, room: Mapping[int, int]) -> _Carried:
+    """Widen `forms` until a turn keeps to them, but for the lengths of lists."""
+    for _ in range(2 * len(forms) + 8):
+        unknown = slots(forms)
+        before = _before_turn(forms, room, unknown)
+        with emitting(offsets := Offsets()):
+            after, growth = list(step(before)), {}
+            for i, (x, y) in enumerate(zip(before, after, strict=True)):
+                if isinstance(x, List) and isinstance(y, List) and y.most > x.most:
+                    growth[i], after[i] = y.most - x.most, replace(y.form(), most=x.most)
+            wider = _joined(forms, after)
+            if _are_same(forms, wider):
+                return _Carried(forms, growth, offsets.steps(unknown, all_parts(after, forms)))
+        forms = wider
+    raise Unknown("a list within another value grows without a limit")
+
+
+def _with_room(step: Step, carried: _Carried, turns: Turns | None) -> _Carried:
+    """Give each list that grows room for all that the loop pushes."""
+    forms, is_promised = list(carried.forms), True
+    for i, pushed in carried.growth.items():
+        bounds = [forms[i].most + turns.most * pushed] if turns else []
+        capacity = forms[i].capacity
+        if capacity and (capacity.array is not None or not turns) and capacity.item() >= 0:
+            bounds.append(max(capacity.item(), pushed))
+        elif not turns:
+            raise Unknown("a list grows without a limit; give its loop `maximum_iterations`")
+        else:
+            is_promised &= turns.is_exact
+        forms[i] = replace(forms[i], most=min(bounds))
+    lists = slots(forms[i] for i in carried.growth)
+    if not is_promised and sum(x.size * x.dtype.itemsize for x in lists) > _MOST_RESERVED:
+        raise Unknown("its lists could take over 1 GiB; give the loop `maximum_iterations`")
+    roomy = _settled(step, forms, carried.growth)
+    if any(pushed > carried.growth.get(i, 0) for i, pushed in roomy.growth.items()):
+        raise Unknown("it moves items between lists that grow")
+    return roomy
+
+
+def loop(test: Test, body: Step, values: Values) -> Values:
     if not is_emitting():
         while test(values).known():
             values = body(values)
         return values
     store, count = current_store(), len(values)
+    start: Values = [*values, *store.values()]
 
-    def run(function: Callable[[Values], Values], state: Values) -> Values:
+    def run(function: Step, state: Values) -> Values:
         return _with_state(function, dict(zip(store, state[count:], strict=True)), state[:count])
 
     def tested(state: Values) -> Tensor:
         truth, *after = run(lambda given: [test(given)], state)
-        if _differing([after, state[count:]]):
+        if not _are_same(after, state[count:]):
             raise Unknown("its condition writes a variable")
         assert isinstance(truth, Tensor)
         return truth
 
-    # Only what changes is carried. The rest stays outside, and what is constant stays so.
-    start: Values = [*values, *store.values()]
-    places: list[int] = []
-    while True:
-        with emitting(Emitter()):
-            unknowns = [Tensor(x.shape, x.dtype) for x in _picked(start, places)]
-            before = _with_leaves(start, places, unknowns)
-            tested(before)
-            after = run(body, before)
-            matched = [_matching(x, y) for x, y in zip(before, after, strict=True)]
-            is_settled = len(list(_leaves(matched))) == len(list(_leaves(before)))
-            changed = (
-                _differing([before, list(map(_matching, after, before))]) if is_settled else set()
-            )
-        if not is_settled:  # A list has to become a buffer, so the places move.
-            start, places = list(map(_matching, start, after)), []
-        elif changed <= set(places):
-            break
-        else:
-            places = sorted(changed.union(places))
+    step = partial(run, body)
+    with emitting(Emitter()):
+        if is_false(tested(start)):
+            return values
+        carried = _settled(step, start, {})
+        forms = carried.forms
+        first = all_parts(start, forms)
+    turns = count_turns(lambda xs: tested(filled(forms, xs)), first, carried.steps)
+    if carried.growth:
+        carried = _with_room(step, carried, turns)
+    exact = turns.most if turns and turns.is_exact else None
+    return _committed(_emitted(tested, step, start, carried, exact), store)
 
-    def step(*carried: Tensor) -> list[Tensor]:
-        given = _with_leaves(start, places, carried)
-        return _picked(list(map(_matching, run(body, given), given)), places)
 
-    first = _picked(start, places)
-    regions: list[Body] = [
-        (first, lambda *xs: [tested(_with_leaves(start, places, xs))]),
-        (first, step),
-    ]
-    results = current_emitter().emit("while", first, first, {}, regions) if places else []
-    return _committed(_with_leaves(start, places, results), store)
+def _emitted(test: Test, step: Step, start: Values, carried: _Carried, turns: int | None) -> Values:
+    """All counters follow from the number of the turn, so only that is carried."""
+    forms, steps = carried.forms, carried.steps
+    first = all_parts(start, forms)
+    others = [i for i in range(len(first)) if i not in steps]
+    widest = max([INT32, *(first[i].dtype for i in steps)], key=lambda dtype: dtype.itemsize)
+    initial = [*(first[i] for i in others), *[constant(0, widest)] * bool(steps)]
+
+    def tensors(xs: Sequence[Tensor]) -> list[Tensor]:
+        found = dict(zip(others, xs, strict=False))
+        found |= {i: counter_after(xs[-1], first[i], step) for i, step in steps.items()}
+        return [found[i] for i in range(len(first))]
+
+    def goes_on(*xs: Tensor) -> list[Tensor]:
+        return [test(filled(forms, tensors(xs))) if turns is None else xs[-1] < turns]
+
+    def turn(*xs: Tensor) -> list[Tensor]:
+        after = all_parts(step(_before_turn(forms, carried.growth, tensors(xs))), forms)
+        return [*(after[i] for i in others), *(x + 1 for x in xs[len(others) :])]
+
+    regions: list[Body] = [(initial, goes_on), (initial, turn)]
+    results = initial and current_emitter().emit("while", initial, initial, {}, regions)
+    if turns is not None:
+        results[-1] = constant(turns, widest)
+    return filled(forms, tensors(results))
+
+
+def unrolled(test: Test, body: Step, values: Values) -> Values:
+    """Emit each turn of a short loop, whose shapes may then change. Raises `Unknown`."""
+    if _is_unrolling.get():
+        raise Unknown("the loop is within another that is unrolled")
+    token, store = _is_unrolling.set(True), current_store()
+    try:
+        with storing(dict(store)) as changed:
+            for _ in range(_MOST_UNROLLED + 1):
+                if not test(values).known():
+                    store.update(changed)
+                    return values
+                values = body(values)
+    finally:
+        _is_unrolling.reset(token)
+    raise Unknown("the loop is too long to unroll")

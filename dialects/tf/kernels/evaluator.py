@@ -5,7 +5,9 @@ The values are `Tensor`s, so the same walk computes on the host, or emits Stable
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -21,17 +23,19 @@ from xtac.dialects.semantics import Unknown, kernels
 from xtac.dialects.symbols import functions_of
 from xtac.dialects.tf.kernels import definitions
 from xtac.dialects.tf.kernels.collectives import current_replica
-from xtac.dialects.tf.kernels.control import Values, branch, loop
+from xtac.dialects.tf.kernels.containers import Optional
+from xtac.dialects.tf.kernels.control import Values, branch, loop, unrolled
 from xtac.dialects.tf.kernels.definition import MISFITS
 from xtac.dialects.tf.kernels.shapes import to_bool
 from xtac.dialects.tf.kernels.strings import STRING
-from xtac.dialects.tf.kernels.tensor import INT32, Tensor, constant, convert
+from xtac.dialects.tf.kernels.tensor import BOOL, INT32, Tensor, constant, convert, is_emitting
 
 Handler: TypeAlias = Callable[["Evaluator", Operation, Values], Values]
 
 TERMINATORS = frozenset(
     {"func.return", "tf.Yield", "tf_device.return", "tf_executor.fetch", "tf_executor.yield"}
 )
+_DIFFERENTIATED = re.compile(r"(?<=\d)_(rewritten|grad(?=_\d))")
 _CONTROL = object()  # The token of an island. Ops run in their order, which honours all tokens.
 
 handlers: dict[str, Handler] = {}
@@ -216,12 +220,32 @@ def _bodies(e: Evaluator, op: Operation, *attributes: str) -> Sequence[FuncOp | 
     return op.regions or [e.function(attribute_of(op, name)) for name in attributes]
 
 
+def _path(e: Evaluator, body: FuncOp | Region, index: int, arguments: Values) -> Values:
+    """Call a branch. Its gradient runs just when it did, and reads the optionals that it made.
+
+    Only the names that TensorFlow gives to those two functions tell of that.
+    """
+    marks = _DIFFERENTIATED.findall(body.sym_name.data) if isinstance(body, FuncOp) else []
+    if "grad" in marks:
+        arguments = [x.read_in(index) if isinstance(x, Optional) else x for x in arguments]
+    results = e.call(body, arguments)
+    return [x.made_in(index) if marks and isinstance(x, Optional) else x for x in results]
+
+
+def _truth(x: Tensor) -> Tensor:
+    return x if (x.shape, x.dtype) == ((), BOOL) else to_bool(x)
+
+
 @_handles("tf.If tf.StatelessIf tf.IfRegion")
 def _if(e: Evaluator, op: Operation, inputs: Values) -> Values:
-    bodies = reversed(_bodies(e, op, "then_branch", "else_branch"))
-    return branch(
-        convert(to_bool(inputs[0]), INT32), [partial(e.call, b, inputs[1:]) for b in bodies]
-    )
+    truth, bodies = _truth(inputs[0]), _bodies(e, op, "then_branch", "else_branch")
+
+    def path(is_true: bool) -> Values:
+        """`a and b` is traced as `b if a else a`, where the second `a` is known."""
+        arguments = [constant(is_true) if x is truth else x for x in inputs[1:]]
+        return _path(e, bodies[not is_true], is_true, arguments)
+
+    return branch(convert(truth, INT32), [partial(path, False), partial(path, True)])
 
 
 @_handles("tf.Case tf.StatelessCase tf.CaseRegion")
@@ -229,13 +253,20 @@ def _case(e: Evaluator, op: Operation, inputs: Values) -> Values:
     bodies: Sequence[FuncOp | Region] = op.regions or list(
         map(e.function, attribute_of(op, "branches"))
     )
-    return branch(inputs[0], [partial(e.call, body, inputs[1:]) for body in bodies])
+    return branch(inputs[0], [partial(_path, e, x, i, inputs[1:]) for i, x in enumerate(bodies)])
 
 
 @_handles("tf.While tf.StatelessWhile tf.WhileRegion")
 def _while(e: Evaluator, op: Operation, inputs: Values) -> Values:
     test, body = _bodies(e, op, "cond", "body")
-    return loop(lambda values: to_bool(e.call(test, values)[0]), partial(e.call, body), inputs)
+    functions = (lambda values: _truth(e.call(test, values)[0]), partial(e.call, body))
+    try:
+        return loop(*functions, inputs)
+    except (Unknown, OpFailure):
+        with suppress(Unknown, OpFailure):
+            if is_emitting():
+                return unrolled(*functions, inputs)
+        raise
 
 
 @_handles("tf_device.replicate")

@@ -39,13 +39,14 @@ func.func @main(%n: tensor<1xi32>, %x: tensor<1xf32>, %y: tensor<f32>) -> (tenso
 // CHECK: "tf.While"{{.*}}_xla_outside_compilation
 func.func @main(%x: tensor<1xf32>) -> tensor<?xf32> {
   // expected-remark @+1 {{'tf.While' stays on the host: a value is 1 float32 on one path and 2 float32 on another}}
-  %0 = "tf.While"(%x) {cond = @is_short, body = @double, is_stateless = true, shape_invariant} : (tensor<1xf32>) -> tensor<?xf32>
+  %0 = "tf.While"(%x) {cond = @is_small, body = @double, is_stateless = true, shape_invariant} : (tensor<1xf32>) -> tensor<?xf32>
   return %0 : tensor<?xf32>
 }
-func.func private @is_short(%x: tensor<?xf32>) -> tensor<i1> {
-  %size = "tf.Size"(%x) : (tensor<?xf32>) -> tensor<i32>
-  %most = "tf.Const"() {value = dense<9> : tensor<i32>} : () -> tensor<i32>
-  %0 = "tf.Less"(%size, %most) : (tensor<i32>, tensor<i32>) -> tensor<i1>
+func.func private @is_small(%x: tensor<?xf32>) -> tensor<i1> {
+  %axis = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+  %sum = "tf.Sum"(%x, %axis) : (tensor<?xf32>, tensor<i32>) -> tensor<f32>
+  %most = "tf.Const"() {value = dense<9.0> : tensor<f32>} : () -> tensor<f32>
+  %0 = "tf.Less"(%sum, %most) : (tensor<f32>, tensor<f32>) -> tensor<i1>
   return %0 : tensor<i1>
 }
 func.func private @double(%x: tensor<?xf32>) -> tensor<?xf32> {
