@@ -13,6 +13,7 @@ from xtac.dialects.tensors import Array, TensorFacts
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines
 from xtac.dialects.tf.kernels.elementwise import conjugate
+from xtac.dialects.tf.kernels.forms import Filler
 from xtac.dialects.tf.kernels.tensor import (
     INT32,
     DType,
@@ -57,8 +58,8 @@ def empty(shape: Tensor, *, dtype: DType) -> Tensor:
 
 
 @defines("FakeParam")
-def fake_param(*, result_type: TensorFacts, dtype: DType) -> Tensor:
-    return full([max(n, 0) for n in result_type.shape or ()], 0, dtype)
+def fake_param(*, result_type: TensorFacts, dtype: DType | None) -> Tensor:
+    return Filler(tuple(max(n, 0) for n in result_type.shape or ()), dtype or INT32)
 
 
 @defines("Shape ShapeN")
