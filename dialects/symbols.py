@@ -38,17 +38,23 @@ def function_named(user: Operation, symbol: str) -> FuncOp | None:
     if module is None:
         return None
     if "_functions" not in vars(module):
-        vars(module)["_functions"] = functions_of(module)
+        vars(module)["_functions"] = dict(_named_from_last(module))
     table: dict[str, FuncOp] = vars(module)["_functions"]
     known = table.get(symbol)
     if known and known.parent_op() is module and known.sym_name.data == symbol:
         return known
-    for op in reversed(module.ops):  # New functions are added at the end.
-        if isinstance(op, FuncOp):
-            table[op.sym_name.data] = op
-            if op.sym_name.data == symbol:
-                return op
+    for name, function in _named_from_last(module):  # New functions are added at the end.
+        table[name] = function
+        if name == symbol:
+            return function
     return None
+
+
+def _named_from_last(module: ModuleOp) -> Iterator[tuple[str, FuncOp]]:
+    """The module need not have been verified."""
+    for op in reversed(module.ops):
+        if isinstance(op, FuncOp) and isinstance(name := op.properties.get("sym_name"), StringAttr):
+            yield name.data, op
 
 
 def all_functions(module: ModuleOp) -> dict[str, FuncOp]:

@@ -10,14 +10,21 @@ from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache
 
-from xdsl.dialects.builtin import UnregisteredOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.builtin import FunctionType, UnregisteredOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation, OpTraits, Region
-from xdsl.irdl import OpDef
-from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.irdl import IRDLOperation, OpDef
+from xdsl.traits import (
+    IsolatedFromAbove,
+    IsTerminator,
+    NoTerminator,
+    OpTrait,
+    SymbolUserOpInterface,
+)
 from xdsl.utils.exceptions import DiagnosticException
 
 from xtac.dialects.construction import operands_of, ops_in
+from xtac.dialects.symbols import function_named
 from xtac.dialects.tensors import Value
 from xtac.dialects.tfl.op import LiteOp
 from xtac.passes.framework.diagnostics import op_error
@@ -44,6 +51,8 @@ def _verify_op(op: Operation, visible: set[Value], valid: set[Hashable]) -> None
     try:
         if type(op) is FuncOp:
             _verify_function(op)
+        elif type(op) is CallOp:
+            _verify_call(op)
         else:
             op.verify_()
     except DiagnosticException as error:
@@ -54,16 +63,25 @@ def _verify_op(op: Operation, visible: set[Value], valid: set[Hashable]) -> None
 
 def _verify_function(function: FuncOp) -> None:
     """As its `verify_`, less the slow search for outside values, which dominance rules out."""
-    _function_definition().verify(function)
+    _definition(FuncOp, IsolatedFromAbove).verify(function)
     entry = function.body.first_block
     if entry and tuple(entry.arg_types) != function.function_type.inputs.data:
         function.verify_()
 
 
+def _verify_call(call: CallOp) -> None:
+    """As its `verify_`, which searches the module for the callee, and so is left to word errors."""
+    _definition(CallOp, SymbolUserOpInterface).verify(call)
+    callee = function_named(call, call.callee.string_value())
+    stated = callee and callee.properties.get("function_type")
+    if stated != FunctionType.from_lists(call.operand_types, call.result_types):
+        call.verify_()
+
+
 @cache
-def _function_definition() -> OpDef:
-    traits = tuple(trait for trait in FuncOp.traits if not isinstance(trait, IsolatedFromAbove))
-    return replace(FuncOp.get_irdl_definition(), traits=OpTraits(lambda: traits))
+def _definition(kind: type[IRDLOperation], without: type[OpTrait]) -> OpDef:
+    traits = tuple(trait for trait in kind.traits if not isinstance(trait, without))
+    return replace(kind.get_irdl_definition(), traits=OpTraits(lambda: traits))
 
 
 def _verify_region(

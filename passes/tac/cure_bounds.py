@@ -14,10 +14,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from xtac.dialects.constants import is_tensor_source
+from xtac.dialects.constants import is_mutable, is_tensor_source
+from xtac.dialects.symbols import is_public
+from xtac.passes.analysis.callers import users_of
 from xtac.passes.framework.context import PassContext
 from xtac.passes.rewrites.engine.search import Rewrite, Search
-from xtac.passes.rewrites.reasoning.file_size import file_bytes, room_around
+from xtac.passes.rewrites.reasoning.file_size import FileSize
 from xtac.targets.memory.model import Memory
 from xtac.targets.placement import Placement
 from xtac.targets.target import Answer, Target, Verdict
@@ -52,15 +54,18 @@ class _Cure:
 
 
 def _cures(rewrites: Sequence[Rewrite]) -> list[_Cure]:
+    """The smaller of two cures joins the larger, so that a long one takes no quadratic time."""
     cures: dict[object, _Cure] = {}
     for rewrite in rewrites:
         touched = (*rewrite.change.created, *rewrite.change.erased)
-        cure = _Cure([rewrite], {op for op in touched if not is_tensor_source(op)})
-        for other in dict.fromkeys(cures[x] for x in (rewrite.site, *touched) if x in cures):
+        new = _Cure([rewrite], {op for op in touched if not is_tensor_source(op)})
+        met = dict.fromkeys(cures[x] for x in (rewrite.site, *touched) if x in cures)
+        cure = max(met, key=lambda other: len(other.rewrites), default=_Cure())
+        for other in (x for x in (*met, new) if x is not cure):
             cure.rewrites += other.rewrites
             cure.ops |= other.ops
-        cures |= dict.fromkeys((*cure.ops, *(r.site for r in cure.rewrites)), cure)
-    return sorted(set(cures.values()), key=lambda cure: cure.rewrites[0].mark)
+            cures |= dict.fromkeys((*other.ops, *(r.site for r in other.rewrites)), cure)
+    return sorted(set(cures.values()), key=lambda cure: cure.rewrites[-1].mark)
 
 
 def _costs(placement: Placement) -> dict[Operation, float]:
@@ -81,7 +86,10 @@ class CureBounds:
         self._ctx, self._target, self._module, self._model = ctx, target, module, target.memory
         memory = target.memory.measure(module)
         self._given = given = need(memory)
+        self._has_state = any(x.value and is_mutable(x.value) for x in memory.buffers)
         self._most = None
+        self.size = FileSize(module)
+        """Whoever fits the functions keeps it up."""
         if budget is not None:
             self._most = given + max(budget - memory.total, 0) if budget else most_memory(given)
 
@@ -106,15 +114,17 @@ class CureBounds:
             if not cures:
                 break
             slow = self._slow(cures, search.placement(self._target), before, costs, time)
-            greedy = {} if slow else self._greedy(cures)
+            greedy = {} if slow else self._greedy(function, cures)
             if greedy and most_bytes is None:
                 search.keep_only(0)
-                most_bytes = file_bytes(self._module) + room_around(function)
+                self.size.changed([function])
+                most_bytes = self.size.total() + self.size.room()
                 room = max((self._most or 0) - self._given, _FREE_BYTES)
                 limits = replace(target.rewrite_limits, working_bytes=room)
                 target, whole = target.changed(rewrite_limits=limits), greedy
                 continue
-            if most_bytes and file_bytes(self._module) > most_bytes:
+            self.size.changed([function])
+            if most_bytes and self.size.total() > most_bytes:
                 largest = max(cures, key=lambda cure: len(cure.ops))
                 reasons = (
                     why for cure, why in whole.items() if not largest.ops.isdisjoint(cure.ops)
@@ -136,15 +146,22 @@ class CureBounds:
         search.tried |= tried
         return search
 
-    def _greedy(self, cures: Sequence[_Cure]) -> dict[_Cure, str]:
+    def _measure(self, function: FuncOp) -> Memory:
+        """Entries run one at a time, so only state lets the others add to what one needs."""
+        if self._has_state or not is_public(function) or users_of(function):
+            return self._model.measure(self._module)
+        return self._model.measure_entry(function)
+
+    def _greedy(self, function: FuncOp, cures: Sequence[_Cure]) -> dict[_Cure, str]:
         """Return, for each step that is over the bound, the cure that holds the most there."""
-        if self._most is None or need(memory := self._model.measure(self._module)) <= self._most:
+        if self._most is None or need(memory := self._measure(function)) <= self._most:
             return {}
         by_op: dict[object, _Cure] = {op: cure for cure in cures for op in cure.ops}
         peaks: dict[_Cure, int] = {}
-        for step, used in enumerate(memory.over_steps):
-            held = Counter[_Cure]()
-            for buffer in memory.in_use(step) if used > self._most else ():
+        over = [step for step, used in enumerate(memory.over_steps) if used > self._most]
+        for step, buffers in zip(over, memory.in_use_at(over), strict=True):
+            held, used = Counter[_Cure](), memory.over_steps[step]
+            for buffer in buffers:
                 source = memory.steps[buffer.first] if buffer.value is None else buffer.value.owner
                 if cure := by_op.get(source) or by_op.get(memory.steps[step]):
                     held[cure] += buffer.size
@@ -173,7 +190,8 @@ class CureBounds:
         now, found = _costs(after), {}
         losses = {x: sum(now.get(op, 0) - costs.get(op, 0) for op in x.ops) for x in cures}
         # An op that fails has no time to be held to.
-        excess -= sum(losses.pop(x) for x in cures if not x.ops.isdisjoint(before.hazards))
+        hazards = set(before.hazards)
+        excess -= sum(losses.pop(x) for x in cures if not x.ops.isdisjoint(hazards))
         for cure in sorted(losses, key=lambda x: -losses[x]):
             if excess > 0 and losses[cure] > 0:
                 found[cure] = f"the model would be slower, by an estimated {losses[cure]:,.0f} us"

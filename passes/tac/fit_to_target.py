@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from xtac.dialects.symbols import functions_of, symbols_within
+from xtac.passes.analysis.callers import knowing_entries
 from xtac.passes.analysis.placement import placement_of
 from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.framework.diagnostics import CompileError
@@ -73,10 +74,11 @@ class FitToTarget(Pass):
             fitting = FunctionFitting(
                 ctx, target, module, [*functions, *rest], rules, self.skip, bounds
             )
-            for number, f in enumerate(
-                islice(fitting.functions, last if last is None else last + 1)
-            ):
-                if f not in rest or f.sym_name.data in used():
+            wanted = islice(fitting.functions, last if last is None else last + 1)
+            with knowing_entries(module):
+                for number, f in enumerate(wanted):
+                    if f in rest and f.sym_name.data not in used():
+                        continue
                     # The verdict on a loop rests on its body, which may have been fitted by now.
                     is_known = f in placed and not any(op.regions for op in placed[f].verdicts)
                     start = placed[f] if is_known else Placement(target, f)

@@ -29,7 +29,7 @@ from xtac.passes.resizing.rewriting import ResizableRewriting, free_lengths
 from xtac.passes.rewrites.control.replay import TOO_LARGE
 from xtac.passes.rewrites.engine.search import Rewrite
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors, remove_copies
-from xtac.passes.rewrites.reasoning.file_size import FileSize, constant_key, room_around
+from xtac.passes.rewrites.reasoning.file_size import FileSize, constant_key
 from xtac.passes.tac import attributes as tac
 from xtac.passes.tac.cure_bounds import CureBounds
 from xtac.passes.tac.fitting import fit
@@ -85,9 +85,8 @@ class FunctionFitting:
         self._begun: set[FuncOp] = set()
         self._depth = 0
         has_regions = any(op.regions for f in self.functions for op in ops_in(f.body.block))
-        self._size = FileSize(module)
-        with self._size.serving():
-            self._most_bytes = self._size.total() + room_around(module) if has_regions else math.inf
+        self._size = size = bounds.size if bounds else FileSize(module)
+        self._most_bytes = size.total() + size.room() if has_regions else math.inf
 
     def fit(self, given: Placement, limit: int | None) -> Placement:
         """Returns the placement that the function is left with. `limit` is for `stop-after`."""

@@ -62,10 +62,15 @@ class Layout:
             return False
         return self._is_live(op) and not self._is_on_host(op)
 
-    def readers(self, value: Value) -> list[Operation]:
-        """Return the ops that read it, less the function's end."""
-        ops = dict.fromkeys(use.operation for use in value.uses)
-        return [op for op in ops if op.next_op and self._is_live(op)]
+    def readers(self, value: Value, most: int | None = None) -> list[Operation]:
+        """Return the ops that read it, less the function's end, or only so many of them."""
+        found: dict[Operation, None] = {}
+        for use in value.uses:
+            if len(found) == most:
+                break
+            if use.operation.next_op and self._is_live(use.operation):
+                found[use.operation] = None
+        return list(found)
 
     def leaves_the_npu(self, value: Value) -> bool:
         """Say whether the host or the caller reads it."""
@@ -121,7 +126,7 @@ class Layout:
     def is_copied(self, op: Operation) -> bool:
         """Say whether a reshape takes a copy, because both of its shapes must exist."""
         x, result = op.operands[0], op.results[0]
-        if len(self.readers(x)) > 1 and shape_of(x) != shape_of(result):
+        if len(self.readers(x, 2)) > 1 and shape_of(x) != shape_of(result):
             return True
         return self.leaves_the_npu(result) and not self.is_inner(x)
 
@@ -151,8 +156,8 @@ class Layout:
             return False
         wanted, pending = self._view(value.op, value), [value]
         for x in pending:
-            readers = self.readers(x)
-            if wanted is None or not self.is_inner(x) or len(readers) > _MOST_READERS:
+            readers = self.readers(x, _MOST_READERS + 1)
+            if wanted is None or len(readers) > _MOST_READERS or not self.is_inner(x):
                 return False
             pending += [op.output for op in readers if isinstance(op, tfl.Reshaping)]
             others = (op for op in readers if not isinstance(op, tfl.Reshaping))

@@ -40,10 +40,19 @@ class Sram(MemoryModel):
         self._npu, self._judge = npu, judge
 
     def measure(self, module: ModuleOp) -> Memory:
-        run, main = _Run(self._npu, self._judge), main_function(module)
-        for function in functions_of(module).values():
-            if function.body.blocks and (function is main or is_public(function)):
-                run.call(function, ())
+        main, functions = main_function(module), functions_of(module).values()
+        return self._measure(f for f in functions if f.body.blocks and (f is main or is_public(f)))
+
+    def measure_entry(self, function: FuncOp) -> Memory:
+        return self._measure([function])
+
+    def _measure(self, entries: Iterable[FuncOp]) -> Memory:
+        run = _Run(self._npu, self._judge)
+        for function in entries:
+            run.call(function, ())
+        for buffer in run.buffers:
+            if buffer.value is not None and is_mutable(buffer.value):
+                buffer.first, buffer.last = -1, len(run.steps) - 1
         buffers = [buffer for buffer in run.buffers if buffer.last != _UNUSED and buffer.size]
         is_cache = self._npu.mode is Mode.DEDICATED_SRAM
         held = [x for x in buffers if id(x) in run.inner] if is_cache else buffers
@@ -91,9 +100,6 @@ class _Run:
         end = function.body.last_block.last_op if function.body.last_block else None
         for value in operands_of(end) if end else ():
             self._use(self._buffer(value, schedule), len(self.steps) - 1)
-        for buffer in self.buffers:
-            if buffer.value is not None and is_mutable(buffer.value):
-                buffer.first, buffer.last = -1, len(self.steps) - 1
 
     def _new(self, size: int, value: Value | None, is_inner: bool) -> Buffer:
         self.buffers.append(buffer := Buffer(size, _UNUSED, _UNUSED, value))

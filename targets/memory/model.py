@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from xtac.dialects.tensors import Value
@@ -95,8 +97,15 @@ class Memory:
 
     def in_use(self, step: int) -> list[Buffer]:
         """Return the buffers of a step, the largest first."""
-        found = (buffer for buffer in self.buffers if buffer.first <= step <= buffer.last)
-        return sorted(found, key=lambda buffer: -buffer.size)
+        return self.in_use_at([step])[0]
+
+    def in_use_at(self, steps: Sequence[int]) -> list[list[Buffer]]:
+        """Return the same for each of `steps`, which are in order."""
+        found: list[list[Buffer]] = [[] for _ in steps]
+        for buffer in sorted(self.buffers, key=lambda buffer: -buffer.size):
+            for held in found[bisect_left(steps, buffer.first) : bisect_right(steps, buffer.last)]:
+                held.append(buffer)
+        return found
 
     @property
     def at_peak(self) -> list[Buffer]:
@@ -114,6 +123,12 @@ class MemoryModel(ABC):
     @abstractmethod
     def measure(self, module: ModuleOp) -> Memory:
         """Return what the module needs as xtac would write it."""
+
+    def measure_entry(self, function: FuncOp) -> Memory:
+        """Return what a call of `function` needs, in a module whose entries keep no state."""
+        module = function.parent_op()
+        assert isinstance(module, ModuleOp)
+        return self.measure(module)
 
     def packed(self, module: ModuleOp) -> Memory:
         """Return what it would need with the plan that xtac can write for it, if there is one."""

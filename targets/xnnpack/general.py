@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any
 
 from xdsl.ir import Operation
@@ -53,6 +54,7 @@ _IMAGE_OPS = (TRANSPOSE_CONV, POOL, UNPOOL)
 _CLAMPS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 _FLOAT32_OR_BYTES, _FLOATS_OR_INT8 = BYTES | {"float32"}, FLOATS | {"int8"}
 _SMALLEST_NORMAL = 2.0**-126
+_FEW_ACCESSES = 8
 
 
 def _name(op: Operation) -> str:
@@ -233,20 +235,26 @@ def variable_has_axes(op: tfl.ReadVariableOp) -> str | None:
     *(tfl.ReadVariableOp, tfl.AssignVariableOp),
 )
 def variable_is_local(op: tfl.ReadVariableOp | tfl.AssignVariableOp) -> str | None:
-    if type(op.resource_id.owner) is not tfl.VarHandleOp:
+    handle, own = op.resource_id, _held_by(op)
+    if type(handle.owner) is not tfl.VarHandleOp:
         return "its handle comes from elsewhere"
-    accesses = [use.operation for use in op.resource_id.uses]
-    held = {
-        access: (kind(value), dims(value))
-        for access in accesses
-        if isinstance(access, tfl.ReadVariableOp | tfl.AssignVariableOp)
-        for value in data_tensors(access)
-        if not wrong_kind([value], NUMBERS) and (rank(value) or not access.results)
-    }
-    if len(set(held.values())) < 2 or op.parent is None:
+    # Each access asks. Where they are many, the first is quicker to find than all of them.
+    some = [use.operation for use in islice(handle.uses, _FEW_ACCESSES)]
+    if own is None or (len(some) < _FEW_ACCESSES and {*map(_held_by, some)} <= {own, None}):
         return None
-    first = next(held[other] for other in op.parent.ops if other in held)
-    return None if held[op] == first else f"it is first {first[0]} {describe_shape(first[1])}"
+    other: Operation | None = handle.owner
+    first = None
+    while first is None and other and (other := other.next_op):
+        first = _held_by(other) if handle in other.operands else None
+    first = first or own
+    return None if own == first else f"it is first {first[0]} {describe_shape(first[1])}"
+
+
+def _held_by(access: Operation) -> tuple[str, tuple[int, ...]] | None:
+    if not isinstance(access, tfl.ReadVariableOp | tfl.AssignVariableOp):
+        return None
+    values = (x for x in data_tensors(access) if not wrong_kind([x], NUMBERS))
+    return next(((kind(x), dims(x)) for x in values if rank(x) or not access.results), None)
 
 
 @xnnpack.requires("tensors are float32", tfl.CustomOp, stablehlo.CompositeOp)

@@ -7,6 +7,7 @@ cannot tell two apart that are far enough out. For such a reader the float is cl
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import TypeGuard
@@ -83,8 +84,8 @@ class _Narrowing:
         elif isinstance(op, tfl.MaximumOp | tfl.MinimumOp | tfl.NegOp | tfl.Select):
             return self._again(op, [self._if_wide(y, reach) for y in op.operands], x)
         elif isinstance(op, tfl.Movement) and _is_plain(op):
-            copied = op.copied()
-            if sum(y in copied for y in op.operands) != len(copied):
+            copied = Counter(op.copied())
+            if sum(y in copied for y in op.operands) != copied.total():
                 raise Unknown("a tensor is both the data and the indices of an op")
             operands = [self._if_wide(y, reach) if y in copied else y for y in op.operands]
             return self._again(op, operands, x)

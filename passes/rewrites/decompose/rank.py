@@ -67,7 +67,8 @@ def elementwise_at_rank_4(op: tfl.Elementwise, b: Builder) -> Outcome:
         return Declined("the operands take turns to broadcast along more than 4 axes")
     if _is_in_view(view, *tensors):
         return _ALREADY
-    operands = [view.of(b, value) if value in tensors else value for value in op.operands]
+    viewed = set(tensors)
+    operands = [view.of(b, value) if value in viewed else value for value in op.operands]
     return _restored(b, op, [*b.like(op, *operands)])
 
 

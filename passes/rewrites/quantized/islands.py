@@ -62,6 +62,7 @@ _PICK_VALUES = (
     *(tfl.ResizeNearestNeighborOp, tfl.ReduceMaxOp, tfl.ReduceMinOp, tfl.ConcatenationOp),
     tfl.PackOp,
 )
+_MOST_FOLLOWED = 256
 _CHOICES = (tfl.MaximumOp, tfl.MinimumOp)
 _COMPARE = (*_CHOICES, tfl.MaxPool2DOp, tfl.ReduceMaxOp, tfl.ReduceMinOp)
 
@@ -237,8 +238,10 @@ def move_before_dequantize(op: tfl.LiteOp, b: Builder) -> Value | Declined:
 
 def _quantized_later(value: Value) -> Iterator[tuple[Value, bool]]:
     """Yield the result of each QUANTIZE that `value` reaches, and whether it is unchanged."""
-    pending = [(value, True)]
+    pending, seen = [(value, True)], {(value, True)}
     for x, is_same in pending:
+        if len(pending) > _MOST_FOLLOWED:
+            raise Unknown("too many floats follow from it to rule out a tie")
         for op, onward in readers(x):
             reached = [(y, is_same) for y in onward or ()]
             if isinstance(op, tfl.QuantizeOp):
@@ -247,7 +250,8 @@ def _quantized_later(value: Value) -> Iterator[tuple[Value, bool]]:
                 reached += [(y, is_same) for y in op.results]
             elif isinstance(op, tfl.Elementwise):
                 reached.append((op.output, False))
-            pending += [pair for pair in reached if pair not in pending]
+            pending += [pair for pair in reached if pair not in seen]
+            seen.update(reached)
 
 
 def _require_no_new_ties(b: Builder, x: Value, real: Value) -> None:

@@ -26,14 +26,10 @@ _MARGIN = 0.95
 
 
 def room_around(op: Operation) -> float:
-    """Return the bytes by which the file that holds `op` may grow: by half, and by 64 kB."""
+    """Return the `room` of the file that holds `op`."""
     while parent := op.parent_op():
         op = parent
-    return _MARGIN * ((_served.get() or FileSize(op)).total() / 2 + _FREE_GROWTH)
-
-
-def file_bytes(root: Operation) -> int:
-    return FileSize(root).total()
+    return (_served.get() or FileSize(op)).room()
 
 
 class FileSize:
@@ -61,6 +57,10 @@ class FileSize:
             yield
         finally:
             _served.reset(token)
+
+    def room(self) -> float:
+        """Return the bytes by which the file may grow: by half, and by 64 kB."""
+        return _MARGIN * (self.total() / 2 + _FREE_GROWTH)
 
     def total(self) -> int:
         stale, self._stale = self._stale, {}

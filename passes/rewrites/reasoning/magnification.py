@@ -15,8 +15,9 @@ from xdsl.ir import Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, is_mutable
-from xtac.dialects.symbols import is_public, referenced_symbols
+from xtac.dialects.symbols import is_public
 from xtac.dialects.tensors import DYNAMIC, Value, facts
+from xtac.passes.analysis.callers import users_of
 
 _KEEP_EVERY_MAGNITUDE = (
     *(tfl.Reshaping, tfl.TransposeOp, tfl.ReverseV2Op, tfl.TileOp, tfl.BroadcastToOp, tfl.PadOp),
@@ -65,10 +66,9 @@ def readers(value: Value) -> Iterator[tuple[Operation, list[Value] | None]]:
 
 def _returned_as(op: Operation, index: int) -> list[Value] | None:
     function = op.parent_op()
-    if not isinstance(function, FuncOp) or (module := function.parent_op()) is None:
+    if not isinstance(function, FuncOp) or function.parent is None:
         return None
-    name = function.sym_name.data
-    users = [user for user in module.walk() if name in referenced_symbols(user)]
+    users = users_of(function)
     is_followed = all(type(user) is CallOp for user in users)
     if not is_followed or any(map(function.is_ancestor, users)):
         return None

@@ -19,6 +19,8 @@ from xtac.passes.rewrites.reasoning.magnification import readers
 from xtac.passes.rewrites.reasoning.roundings import INTEGER_KERNELS, Bounds, integer_results
 
 MAGNIFIED = "later ops could magnify a step; --allow-inexact permits that"
+_MOST_FOLLOWED = 256
+"""Each op of a chain may ask, so a longer way than this is taken to magnify."""
 
 _PICK = (
     *(tfl.Movement, tfl.MaxPool2DOp, tfl.ReduceMaxOp, tfl.ReduceMinOp, tfl.MaximumOp),
@@ -60,7 +62,7 @@ def may_move_a_step(value: Value) -> bool:
     pending, seen = [value], {value}
     while pending:
         for op, onward in readers(x := pending.pop()):
-            if onward is None and not passes_a_step_on(op, x):
+            if len(seen) > _MOST_FOLLOWED or (onward is None and not passes_a_step_on(op, x)):
                 return False
             reached = [y for y in (op.results if onward is None else onward) if y not in seen]
             seen.update(reached)

@@ -35,3 +35,33 @@ def test_a_damaged_function(damage):
         function.verify_()
     with pytest.raises(CompileError):
         verify(function)
+
+
+def loses_its_callee(module, callee):
+    module.body.block.erase_op(callee)
+
+
+def has_its_callee_renamed(module, callee):
+    callee.sym_name = builtin.StringAttr("other")
+
+
+def has_its_callee_replaced(module, callee):
+    module.body.block.erase_op(callee)
+    module.body.block.add_op(func.FuncOp.external("callee", [tensor(2)], [tensor(3)]))
+
+
+@pytest.mark.parametrize(
+    "damage", [loses_its_callee, has_its_callee_renamed, has_its_callee_replaced]
+)
+def test_a_call_that_was_valid(damage):
+    module = build(lambda b, x: b.op(tfl.AbsOp, x), tensor(2))
+    (main,) = module.ops
+    call = func.CallOp("callee", main.args, [tensor(2)])
+    main.body.block.insert_op_before(call, main.body.block.last_op)
+    module.body.block.add_op(callee := func.FuncOp.external("callee", [tensor(2)], [tensor(2)]))
+    verify(module)
+    damage(module, callee)
+    with pytest.raises(DiagnosticException):
+        call.verify_()
+    with pytest.raises(CompileError):
+        verify(module)
