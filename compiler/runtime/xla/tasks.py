@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import socket
 import subprocess
 import sys
 import threading
@@ -16,6 +14,7 @@ from typing import Any, TypeVar
 
 from xtac.compiler.runtime.processes import start_apart
 from xtac.compiler.runtime.request import Task
+from xtac.compiler.runtime.xla.addresses import Address, Route
 from xtac.compiler.runtime.xla.devices import first_line, jax_module
 from xtac.dialects.elements import from_array, from_buffer, to_array, to_buffer
 from xtac.dialects.tensors import dtype_kind, tensor_type
@@ -56,29 +55,17 @@ def _in_background(work: Callable[[], _T]) -> Future[_T]:
     return future
 
 
-def _address(task: Task) -> tuple[str, int]:
-    host, _, port = task.coordinator.rpartition(":")
-    if not host or not port.isdecimal() or not 0 < int(port) < 1 << 16:
-        raise CompileError(f"the coordinator must be like HOST:PORT; it is '{task.coordinator}'")
+def _check(task: Task) -> None:
     if not 0 <= task.index < task.count:
         raise CompileError(f"the task must be from 0 to {task.count - 1}; it is {task.index}")
     if task.timeout < 1:
         raise CompileError(f"the timeout must be at least 1 s; it is {task.timeout}")
-    return host.strip("[]"), int(port)
 
 
-def _start_service(task: Task) -> subprocess.Popen[bytes]:
-    host, port = _address(task)
-    try:  # gRPC would share the port with an earlier job.
-        socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        ).close()
-    except OSError as error:
-        raise CompileError(
-            f"cannot listen at {task.coordinator}: {os.strerror(error.errno or 0)}"
-        ) from None
+def _start_service(task: Task, address: Address) -> subprocess.Popen[bytes]:
+    address.check_free()  # gRPC would share the port with an earlier job.
     numbers = (task.count, task.timeout, task.timeout + 2 * _MARGIN)
-    command = [sys.executable, "-c", _SERVICE, task.coordinator, *map(str, numbers)]
+    command = [sys.executable, "-c", _SERVICE, str(address), *map(str, numbers)]
     quiet = subprocess.DEVNULL
     return start_apart(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
 
@@ -87,11 +74,12 @@ class Job:
     """This task's connection to the others. Every task must make the same calls."""
 
     def __init__(self, task: Task) -> None:
-        _address(task)
+        _check(task)
+        self._route = route = Route.of(task)
         self._task, self._jax = task, jax_module("jaxlib._jax")
-        self._service = _start_service(task) if task.index == 0 else None
+        self._service = route.listened and _start_service(task, route.listened)
         self._client = self._jax.get_distributed_runtime_client(
-            task.coordinator,
+            str(route.dialled),
             task.index,
             init_timeout=1 << 20,
             heartbeat_timeout=task.timeout,
@@ -124,13 +112,7 @@ class Job:
                 task.count,
             )
             return None
-        host, port = _address(task)
-        # Collectives listen on the interface that leads to the coordinator. This sends nothing.
-        with socket.socket(
-            socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM
-        ) as route:
-            route.connect((host, port))
-            collectives = self._jax.make_gloo_tcp_collectives(self._client, route.getsockname()[0])
+        collectives = self._jax.make_gloo_tcp_collectives(self._client, self._route.interface())
         return jax_module("jaxlib.xla_client").make_cpu_client(
             distributed_client=self._client,
             node_id=task.index,

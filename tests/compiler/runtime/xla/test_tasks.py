@@ -5,7 +5,7 @@ import socket
 import numpy as np
 import pytest
 
-from support.tasks import kill_one, two_tasks
+from support.tasks import forwarding, free_port, kill_one, two_tasks
 from support.tf_programs import (
     REPLICATED,
     REPLICATED_INPUTS,
@@ -23,13 +23,16 @@ def job(tmp_path_factory):
     return exported(REPLICATED, folder), folder / "in.npz"
 
 
-def test_each_task_gets_the_results_and_variables_of_all_replicas(job, tmp_path):
-    with two_tasks(*job, tmp_path, [["--steps", "3"]] * 2) as tasks:
+def test_each_task_gets_the_results_and_variables_of_all_replicas_through_nat(job, tmp_path):
+    inner = free_port()
+    flags = [["--steps", "3", "--listen", f"127.0.0.1:{inner}"]] * 2
+    with forwarding(inner) as (outer, passed), two_tasks(*job, tmp_path, flags, outer) as tasks:
         for i, task in enumerate(tasks):
             output, messages = task.communicate(timeout=200)
             assert task.returncode == 0 and "warning" not in messages, messages
             assert output.startswith("out0: 4 of float32")
             assert_same(dict(np.load(tmp_path / f"{i}.npz")), replicated_results(3))
+    assert len(passed) == 1  # Task 0 does not go round by the outside.
 
 
 @pytest.mark.parametrize("victim", [0, 1])
@@ -54,6 +57,8 @@ def test_a_bad_place_in_a_job_is_refused():
         taken = f"127.0.0.1:{server.getsockname()[1]}"
         for task, message in (
             (Task("127.0.0.1", 0, 2), "must be like HOST:PORT"),
+            (Task(taken, 1, 2, listen=":4500"), "to listen at must be like HOST:PORT"),
+            (Task("127.0.0.1:1", 0, 2, listen=taken), f"cannot listen at {taken}: Address already"),
             (Task(taken, 2, 2), "must be from 0 to 1; it is 2"),
             (Task(taken, 0, 2), "cannot listen at .*: Address already in use"),
         ):
