@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
+from xdsl.dialects.builtin import DenseResourceAttr
 from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -20,7 +21,7 @@ class TypedConstant(Operation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         attributes, value = parser.parse_optional_attr_dict(), parser.parse_attribute()
-        if not isinstance(value, ELEMENTS):
+        if not isinstance(value, (*ELEMENTS, DenseResourceAttr)):
             parser.raise_error("expected a dense literal")
         return cls.create(
             result_types=[value.type], properties={"value": value}, attributes=attributes

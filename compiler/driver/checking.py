@@ -71,12 +71,16 @@ def check(
             }
         )
     if is_xla:
+        from xtac.compiler.driver.stablehlo_compilation import Refused
         from xtac.compiler.driver.xla_compilation import lower, refuse_model_options
 
         refuse_model_options(
             target, input_ranges=input_ranges, precision=precision, inputs=inputs or None
         )
-        return lower(registry, model, target, selection=selection).coverage
+        try:
+            return lower(registry, model, target, selection=selection).coverage
+        except Refused as refused:
+            return refused.coverage
     module = model if isinstance(model, ModuleOp) else modules.load(model, registry)
     if input_ranges:
         module = clone_op(module) if module is model else module

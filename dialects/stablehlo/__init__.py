@@ -1,12 +1,15 @@
-"""The `stablehlo` dialect, as far as a .tflite file holds it or legalization makes it."""
+"""StableHLO, and the dialects that JAX mixes with it.
 
-from xdsl.ir import Dialect
+The ops that a .tflite file holds or legalization makes are declared. The rest are carried along,
+and `effects` knows which of them only compute.
+"""
 
+from xtac.dialects.open import OpenDialect
 from xtac.dialects.stablehlo import attributes, ops, xla_ops
 from xtac.dialects.stablehlo.ops import CompositeOp
 from xtac.dialects.tfl.op import ops_of_dialect
 
-StableHLO = Dialect(
+StableHLO = OpenDialect(
     "stablehlo",
     ops_of_dialect("stablehlo"),
     [
@@ -14,11 +17,14 @@ StableHLO = Dialect(
         attributes.ComparisonTypeAttr,
         attributes.ConvDimensions,
         attributes.DotDimensions,
+        attributes.FftTypeAttr,
         attributes.GatherDimensions,
         attributes.PrecisionAttr,
         attributes.RngAlgorithmAttr,
         attributes.ScatterDimensions,
+        attributes.TokenType,
     ],
 )
+CHLO, MHLO, SDY = OpenDialect("chlo"), OpenDialect("mhlo"), OpenDialect("sdy")
 
-__all__ = ["CompositeOp", "StableHLO", "ops", "xla_ops"]
+__all__ = ["CHLO", "MHLO", "SDY", "CompositeOp", "StableHLO", "ops", "xla_ops"]

@@ -1,10 +1,10 @@
-"""StableHLO's enumerations and dimension numbers."""
+"""StableHLO's enumerations, dimension numbers and token."""
 
 from __future__ import annotations
 
 from typing import ClassVar, TypeAlias
 
-from xdsl.ir import Data
+from xdsl.ir import Data, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -15,6 +15,11 @@ Fields: TypeAlias = tuple[tuple[str, int | tuple[int, ...]], ...]
 
 
 @irdl_attr_definition
+class TokenType(ParametrizedAttribute, TypeAttribute):
+    name = "stablehlo.token"
+
+
+@irdl_attr_definition
 class ComparisonDirectionAttr(KeywordAttr):
     name = "stablehlo.comparison_direction"
 
@@ -22,6 +27,11 @@ class ComparisonDirectionAttr(KeywordAttr):
 @irdl_attr_definition
 class ComparisonTypeAttr(KeywordAttr):
     name = "stablehlo.comparison_type"
+
+
+@irdl_attr_definition
+class FftTypeAttr(KeywordAttr):
+    name = "stablehlo.fft_type"
 
 
 @irdl_attr_definition
@@ -50,8 +60,8 @@ class DimensionNumbers(Data[Fields]):
 
         entries = []
         with parser.in_angle_brackets():
-            if cls.keyword:
-                parser.parse_keyword(cls.keyword)
+            if cls.keyword and not parser.parse_optional_keyword(cls.keyword):
+                return _layouts(parser)
             while name := parser.parse_optional_identifier():
                 entries.append(entry(name))
                 parser.parse_optional_punctuation(",")
@@ -81,3 +91,25 @@ class DotDimensions(DimensionNumbers):
 class ConvDimensions(DimensionNumbers):
     name = "stablehlo.conv"
     keyword: ClassVar[str] = "raw"
+
+
+def _layouts(parser: AttrParser) -> Fields:
+    """Read a convolution's axes in their short form: `[b, 0, f]x[0, i, o]->[b, 0, f]`."""
+
+    def axis() -> str | int:
+        return parser.parse_optional_identifier() or parser.parse_integer()
+
+    def layout(tensor: str, **letters: str) -> Fields:
+        start = parser.pos
+        axes = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, axis)
+        spatial = range(len(axes) - 2)
+        if set(axes) != {*letters, *spatial}:
+            parser.raise_error(f"expected {' and '.join(letters)}, and numbers from 0", start)
+        named = [(f"{tensor}_{name}_dimension", axes.index(x)) for x, name in letters.items()]
+        return (*named, (f"{tensor}_spatial_dimensions", tuple(map(axes.index, spatial))))
+
+    fields = layout("input", b="batch", f="feature")
+    parser.parse_keyword("x")
+    fields += layout("kernel", i="input_feature", o="output_feature")
+    parser.parse_punctuation("->")
+    return fields + layout("output", b="batch", f="feature")

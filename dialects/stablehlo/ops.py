@@ -5,18 +5,20 @@ from __future__ import annotations
 from functools import partial
 from typing import Self
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import MemRefType, StringAttr, TupleType
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from xtac.dialects.semantics import Unknown, ranked_shape, shape_rules
 from xtac.dialects.stablehlo import attributes as a
-from xtac.dialects.stablehlo.options import Grouped, flags, long, longs, pairs, precisions
+from xtac.dialects.stablehlo.options import Grouped, config, flags, long, longs, pairs, precisions
 from xtac.dialects.tensors import DYNAMIC, Shape
 from xtac.dialects.tfl import options as o
 from xtac.dialects.tfl.control import Opaque, RegionOp, Terminator
 from xtac.dialects.tfl.op import LiteOp, Operand, Operands, Result, Results
 from xtac.dialects.tfl.reductions import window_positions
+
+_ANY_VALUE = (*LiteOp.value_types, a.TokenType, TupleType, MemRefType)
 
 
 class HloOp(LiteOp):
@@ -38,6 +40,7 @@ class Binary(OneResult):
 
 class ReturnOp(Terminator, op="return", builtin=""):
     dialect = "stablehlo"
+    value_types = _ANY_VALUE
 
 
 class HloRegionOp(RegionOp):
@@ -242,11 +245,13 @@ class SortOp(Computation, op="sort", table="StablehloSort"):
 
 
 class WhileOp(Computation, op="while", table="StablehloWhile"):
+    value_types = _ANY_VALUE
     cond_subgraph_index = o.region()
     body_subgraph_index = o.region()
 
 
 class CaseOp(HloRegionOp, op="case", table="StablehloCase"):
+    value_types = _ANY_VALUE
     captures = True
     index = Operand()
     branch_subgraph_indices = o.region("[i")
@@ -254,9 +259,10 @@ class CaseOp(HloRegionOp, op="case", table="StablehloCase"):
 
 class CustomCallOp(Opaque, op="custom_call", table="StablehloCustomCall"):
     dialect = "stablehlo"
+    value_types = _ANY_VALUE
     call_target_name = o.text()
     has_side_effect = o.boolean().optional()
-    backend_config = o.text().optional()
+    backend_config = config()
     api_version = o.integer().optional()
     called_computations = o.many(o.function()).optional()
     custom_attributes = o.raw_bytes().extra()
@@ -269,6 +275,7 @@ class CompositeOp(Opaque, op="composite", table="StableHLOComposite"):
     """
 
     dialect = "stablehlo"
+    value_types = _ANY_VALUE
     property_names = frozenset({"composite_attributes"})
     composite_name = o.text().spelled("name").stored_as("name")
     decomposition = o.function().stored_as("decomposition_subgraph_index")

@@ -5,7 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import DenseArrayBase, DenseIntOrFPElementsAttr, IntegerType, i1, i64
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    DenseIntOrFPElementsAttr,
+    DictionaryAttr,
+    IntegerType,
+    StringAttr,
+    i1,
+    i64,
+)
 from xdsl.ir import Attribute, Operation
 
 from xtac.dialects.elements import from_array, to_array
@@ -50,6 +58,16 @@ def pairs() -> o.Option[tuple[int, ...]]:
 
 def precisions() -> o.Option[tuple[str, ...]]:
     return o.many(o.choice("DEFAULT", "HIGH", "HIGHEST", spelling=PrecisionAttr, wire="I")).extra()
+
+
+def config() -> o.Option[str]:
+    """A custom call's settings. Only XLA reads a dictionary, so its text stands in for one."""
+
+    def decode(attribute: Attribute) -> str:
+        is_typed = isinstance(attribute, DictionaryAttr)
+        return str(attribute) if is_typed else o.expect(attribute, StringAttr).data
+
+    return o.Option("string", "a string or a dictionary", StringAttr, decode, "").optional()
 
 
 class Grouped(o.Option[Any]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from xtac.dialects.stablehlo.attributes import FftTypeAttr
 from xtac.dialects.stablehlo.ops import Binary, Computation, OneResult, Unary
 from xtac.dialects.stablehlo.options import long, longs, pairs
 from xtac.dialects.tfl import options as o
@@ -38,6 +39,11 @@ class ConstantOp(OneResult, TypedConstant, op="constant", builtin=""):
 
 class ReverseOp(Unary, op="reverse", builtin=""):
     dimensions = longs()
+
+
+class FftOp(Unary, op="fft", builtin=""):
+    fft_type = o.choice("FFT", "IFFT", "RFFT", "IRFFT", spelling=FftTypeAttr)
+    fft_length = longs()
 
 
 class SelectAndScatterOp(Computation, op="select_and_scatter", builtin=""):

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriteWalker
 from xdsl.traits import HasCanonicalizationPatternsTrait
 
-from xtac.dialects.effects import is_dead
+from xtac.dialects.stablehlo.effects import only_computes
 from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.framework.rule import Use
 from xtac.passes.rewrites.engine.greedy import apply_greedily
@@ -20,7 +20,8 @@ def remove_dead_ops(root: Operation) -> int:
     """Remove the pure ops whose results nothing uses, and return their number."""
     removed = 0
     for op in reversed(list(root.walk())):
-        if op is not root and op.parent and is_dead(op):
+        is_unused = all(result.first_use is None for result in op.results)
+        if op is not root and op.parent and is_unused and only_computes(op):
             op.parent.erase_op(op)
             removed += 1
     return removed

@@ -70,7 +70,8 @@ class Inline(Pass):
 
         def is_allowed(call: Operation) -> bool:
             marked = call, functions[str(callee_of(call))]
-            return not any("no_inline" in op.attributes for op in marked)
+            is_for_xla = "mhlo.frontend_attributes" in call.attributes  # They would be lost.
+            return not is_for_xla and not any("no_inline" in op.attributes for op in marked)
 
         if count := inline_calls(module, is_allowed):
             ctx.count("inlined", count)

@@ -24,9 +24,19 @@ from xtac.dialects.elements import (
 )
 from xtac.dialects.float_text import format_float
 from xtac.dialects.limits import MOST_EXPANSION
-from xtac.dialects.tensors import KINDS, Array, Shape, TensorFacts, bits, numpy_dtype, type_facts
+from xtac.dialects.tensors import (
+    KINDS,
+    XLA_KINDS,
+    Array,
+    Shape,
+    TensorFacts,
+    bits,
+    numpy_dtype,
+    type_facts,
+)
 
 LITERAL = re.compile(rf'<((?:[^>"]++|{STRING})*+)>')
+_HELD = frozenset({*KINDS, *XLA_KINDS})
 _MOST_LISTED = 100  # MLIR writes longer constants in hexadecimal.
 _PART = re.compile(rf'{STRING}|[\[\](),]|[^\s\[\](),"]+')
 _FLAT_LIST = re.compile(r"\[[\w.+-]++(?:, [\w.+-]++)*+\]", re.ASCII)
@@ -39,13 +49,13 @@ INT48 = IntegerType(48)
 
 def is_supported(type: Attribute) -> bool:
     found = type_facts(type)
-    return found.is_static and found.kind in KINDS and not found.quantization
+    return found.is_static and found.kind in _HELD and not found.quantization
 
 
 def parse_dense(literal: str, type: Attribute) -> Elements:
     """Return the attribute for the text between the angle brackets. Raises `ValueError`."""
     found, literal = type_facts(type), literal.strip()
-    if found.kind != "string" and not bits(found.kind):
+    if found.kind in ("resource", "variant"):
         raise ValueError(f"a dense literal cannot hold {found.element}")
     if found.kind != "string" and literal.startswith('"'):
         if not literal.startswith('"0x'):
@@ -89,7 +99,7 @@ def from_raw(data: bytes, type: Attribute) -> Elements:
         data = data * found.size if any(data) else bytes(width * found.size)
     if len(data) != width * found.size:
         raise ValueError(f"{type} needs {width * found.size} bytes; the literal has {len(data)}")
-    if bits(found.kind) < 8:  # MLIR gives each a byte, and does not extend its sign.
+    if 0 < bits(found.kind) < 8:  # MLIR gives each a byte, and does not extend its sign.
         spare = 8 - bits(found.kind)
         data = ((np.frombuffer(data, numpy_dtype(found.kind)) << spare) >> spare).tobytes()
     return dense(type, data)
@@ -198,9 +208,8 @@ def format_dense(elements: Elements) -> str | None:
     if found.kind != "string" and not _is_listable(array):
         return _hex(array)
     if array.size > _MOST_LISTED and found.kind not in ("string", "bool"):
-        return _hex(
-            array.view(np.uint8) & (1 << bits(found.kind)) - 1 if bits(found.kind) < 8 else array
-        )
+        width = bits(found.kind)
+        return _hex(array.view(np.uint8) & (1 << width) - 1 if 0 < width < 8 else array)
     rows = _words(array.ravel(), found)
     for length in reversed(array.shape):
         rows = [f"[{', '.join(rows[i : i + length])}]" for i in range(0, len(rows), length)]

@@ -1,4 +1,4 @@
-"""xDSL's parser, extended to the MLIR text that LiteRT and TensorFlow write."""
+"""xDSL's parser, extended to the MLIR text that LiteRT, TensorFlow and JAX write."""
 
 from __future__ import annotations
 
@@ -37,6 +37,11 @@ _PROPERTIES = re.compile(f"<{_DICTIONARY}>")
 _LONGEST_REMEMBERED = 1000
 
 _RESULTS = re.compile(r"%[^=\n]*+=\s*+")
+_FOR_JAXLIB = re.compile(r"(?:stablehlo\.(?!(?:constant|composite)\b)|chlo\.|mhlo\.|sdy\.)\w")
+_NEWER_PROPERTIES = {
+    "func.func": ["no_inline"],
+    "func.call": ["no_inline", "arg_attrs", "res_attrs"],
+}
 _OF_STRINGS = re.compile(rf'(?:[^\n"!%]++|{STRING})*+!tf_type\.string>')
 _OP_START = re.compile(r"%[\w$.:-]++ ?=")
 _ALIAS_DEFINITION = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=", re.MULTILINE)
@@ -51,7 +56,17 @@ def parse_mlir(ctx: Context, text: str, file: str = "<text>", first_line: int = 
     """Return the module in `text`, not yet verified. Raises `CompileError`."""
     if len(text) > MOST_OPS and sum(1 for _ in _OP_START.finditer(text)) > MOST_OPS:
         raise CompileError(f"it has more ops than the limit of {MOST_OPS}", Place(file))
-    return MlirParser(ctx, text, file, first_line).parse_file()
+    try:
+        return MlirParser(ctx, text, file, first_line).parse_file()
+    except _CustomSyntax as found:
+        first_use = found.args[0]
+    from xtac.compiler.formats.mlir.custom_syntax import translated
+
+    return _TranslationParser(ctx, translated(text, first_line, first_use), file).parse_file()
+
+
+class _CustomSyntax(Exception):
+    """The place of an op that only jaxlib can read."""
 
 
 class _Scopes(dict[str, tuple[SSAValue, ...]]):
@@ -130,9 +145,14 @@ class MlirParser(Parser):
     def parse_operation(self) -> Operation:
         results = _RESULTS.match(self._text, self.pos)
         start = results.end() if results else self.pos
+        if _FOR_JAXLIB.match(self._text, start):
+            raise _CustomSyntax(self._place(start))
         op = super().parse_operation()
         if type(op.location) is builtin.UnknownLoc:
             op.location = self._location_at(start)
+        for name in _NEWER_PROPERTIES.get(op.name, ()):  # xDSL's ops do not declare them.
+            if name in op.properties:
+                op.attributes[name] = op.properties.pop(name)
         return op
 
     def _location_at(self, position: int) -> LocationAttr:
@@ -389,3 +409,15 @@ class MlirParser(Parser):
         self._resolving.add(name)
         position = self._alias_positions[name]
         self.attribute_aliases[name] = self._elsewhere(position, self.parse_attribute)
+
+
+class _TranslationParser(MlirParser):
+    """Reads what jaxlib made of a file. The user never sees that text, so no place is in it."""
+
+    def _place(self, position: int) -> Place:
+        from xtac.compiler.formats.mlir.custom_syntax import place_in_source
+
+        return place_in_source(self._text, position, self._file.data)
+
+    def _location_at(self, position: int) -> LocationAttr:
+        return Place(self._file.data).location()

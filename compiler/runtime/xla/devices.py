@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cache, cached_property
 from importlib import import_module
@@ -19,6 +20,8 @@ from xtac.passes.framework.diagnostics import CompileError, install_hint
 # either then takes half as long again.
 _YNN = "xla_cpu_experimental_ynn_fusion_type"
 _FOR_YNN = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+_PARTITIONS = re.compile(r"mhlo\.num_partitions = (\d+)")
+_KERNEL_CALL = re.compile(r'call_target_name = "(?:lapack_|cpu_|tridiagonal_)')
 
 
 @cache
@@ -34,6 +37,27 @@ def jax_module(name: str) -> Any:
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
+
+
+def partitions_of(text: str) -> int:
+    """Return the number of devices over which XLA is to split a module."""
+    found = _PARTITIONS.search(text)
+    return int(found[1]) if found else 1
+
+
+def load_kernels(text: str) -> None:
+    """Give XLA the CPU kernels of jaxlib, if a module calls one. They crash unless initialized."""
+    if _KERNEL_CALL.search(text):
+        _register_kernels()
+
+
+@cache
+def _register_kernels() -> None:
+    jax_module("jaxlib.cpu._lapack").initialize()
+    register = jax_module("jaxlib.xla_client").register_custom_call_target
+    for library in ("jaxlib.lapack", "jaxlib.cpu_sparse"):
+        for name, kernel, version in jax_module(library).registrations()["cpu"]:
+            register(name, kernel, "cpu", version)
 
 
 class DeviceTensor(Tensor):
@@ -93,11 +117,14 @@ class Devices:
 
     def compile(self, text: str, replicas: int) -> Executable:
         """Raises `RuntimeError` if XLA refuses. Other threads may run meanwhile."""
-        devices, options = self.for_replicas(replicas), self._xla.CompileOptions()
-        options.num_replicas = replicas
+        partitions, options = partitions_of(text), self._xla.CompileOptions()
+        devices = self.for_replicas(replicas * partitions)
+        options.num_replicas, options.num_partitions = replicas, partitions
         options.device_assignment = self._xla.DeviceAssignment.create(
-            np.array([[d.id] for d in devices])
+            np.reshape([d.id for d in devices], (replicas, partitions))
         )
+        options.executable_build_options.use_spmd_partitioning = partitions > 1
+        options.executable_build_options.use_shardy_partitioner = "sdy." in text
         if self._client.platform == "cpu" and _YNN not in os.environ.get("XLA_FLAGS", ""):
             options.env_option_overrides = [(_YNN, _FOR_YNN)]
         return Executable(self, self._client.compile_and_load(text, devices, options), devices)
@@ -138,6 +165,10 @@ class Executable:
         return jax_module("jaxlib.xla_client").ArrayImpl(
             buffers[0].aval, self._sharding, list(buffers), True, True
         )
+
+    def on_whole(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """For a module of one replica, each of whose partitions takes and gives whole tensors."""
+        return self([arguments] * len(self._local))[0]
 
     def __call__(self, arguments: Sequence[Sequence[Tensor]]) -> list[list[Tensor]]:
         """Takes and gives a row for each replica of this task."""

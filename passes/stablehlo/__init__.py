@@ -1,0 +1,1 @@
+"""Whole programs in StableHLO, as JAX prints them."""
