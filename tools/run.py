@@ -29,6 +29,8 @@ def _as_task(flags: Namespace, console: Console) -> Iterator[Task | None]:
     if not all(given):
         if any(given):
             raise CompileError("--coordinator, --task and --tasks go together")
+        if flags.listen is not None:
+            raise CompileError("--listen needs --coordinator, --task and --tasks")
         yield None
         return
     from xtac.compiler.runtime.request import Task
@@ -36,7 +38,9 @@ def _as_task(flags: Namespace, console: Console) -> Iterator[Task | None]:
     results = os.dup(1)
     os.dup2(2, 1)  # The collectives' library announces itself on standard output.
     try:
-        yield Task(flags.coordinator, flags.task, flags.tasks, flags.task_timeout)
+        yield Task(
+            flags.coordinator, flags.task, flags.tasks, flags.task_timeout, flags.listen or ""
+        )
     except CompileError as error:
         console.show(error.diagnostic)
         os._exit(1)  # An orderly exit would wait for a collective that can never end.

@@ -111,7 +111,9 @@ def _add_step_flags(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--save-state", metavar="OUT.npz", help="gets what the variables then hold")
     group.add_argument("--tasks", type=_count, metavar="N", help="N processes share the replicas")
     group.add_argument("--task", type=int, metavar="I", help="which of those this is, from 0")
-    group.add_argument("--coordinator", metavar="HOST:PORT", help="where task 0 listens")
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="where the others reach task 0")
+    text = "where task 0 listens, if not at --coordinator, as behind NAT"
+    group.add_argument("--listen", metavar="HOST:PORT", help=text)
     text = "a task that is silent for so long is dead (10)"
     group.add_argument("--task-timeout", type=_count, default=10, metavar="SECONDS", help=text)
 

@@ -30,6 +30,7 @@ from xtac.passes.framework.urls import local_path
 from xtac.passes.functions.inline import check_inlined_size
 from xtac.passes.legalize.place import is_marked
 from xtac.passes.legalize.signature import entry_of
+from xtac.passes.stablehlo.refusals import is_stablehlo
 
 _LOWERING = (
     "tf-clustering,tfrt-lower-cluster-to-runtime-ops-tpu,tfrt-lower-cluster-to-runtime-ops-non-tpu"
@@ -77,6 +78,11 @@ def lower(
     if any(op_name(op).startswith("tfl.") for op in module.walk()):
         raise CompileError(f"{chosen.name} takes a TensorFlow program; this is a LiteRT model")
     parts = take_apart(module, selection.signature)
+    shapes = [f"{name}={'x'.join(map(str, s))}" for name, s in (input_shapes or {}).items()]
+    if is_stablehlo(module):
+        from xtac.compiler.driver.stablehlo_compilation import lower_stablehlo
+
+        return Lowered(module, parts, *lower_stablehlo(registry, module, chosen, shapes), ())
     if is_imported:
         if must_run:
             _refuse_unknown_ops(module, parts.initializer)
@@ -91,8 +97,7 @@ def lower(
     if not any(map(is_marked, module.walk())):  # The program did not ask, so the host may keep it.
         steps = f"fallback({steps})"
     steps = f"tf-executor-to-functional-conversion,{steps}"
-    if input_shapes:
-        shapes = [f"{name}={'x'.join(map(str, s))}" for name, s in input_shapes.items()]
+    if shapes:
         steps = f"tfl-infer-shapes{{input-shapes={format_value(shapes)}}},{steps}"
     manager = PassManager.parse(steps, registry)
     manager.verify_each = False

@@ -23,8 +23,11 @@ if TYPE_CHECKING:
     from xtac.passes.framework.rule import Rule
 
 DIALECTS = {
+    "chlo": "dialects.stablehlo:CHLO",
+    "mhlo": "dialects.stablehlo:MHLO",
     "quant": "dialects.quant:Quant",
     "quantfork": "dialects.tfl:QuantFork",
+    "sdy": "dialects.stablehlo:SDY",
     "stablehlo": "dialects.stablehlo:StableHLO",
     "tf": "dialects.tf:TF",
     "tf_device": "dialects.tf_device:TfDevice",
@@ -41,6 +44,7 @@ PASSES = {
     "canonicalize": "cleanup.canonicalize",
     "cse": "cleanup.cse",
     "inline": "functions.inline",
+    "stablehlo-wrap-as-cluster": "stablehlo.wrapping",
     "symbol-dce": "functions.symbol_dce",
     "test-inject-error": "framework.inject_error",
     "tf-legalize-to-stablehlo": "legalize.to_stablehlo",

@@ -19,6 +19,7 @@ from xtac.compiler.runtime.xla.values import laid_out, read_values, write_values
 from xtac.dialects.attributes import attribute_of
 from xtac.dialects.open import op_name
 from xtac.passes.legalize.signature import Signature
+from xtac.passes.stablehlo.refusals import PARTITIONS
 
 NAMES = r"manifest\.json|values\.bin|(host|init|cluster_\d+)\.mlir"
 
@@ -33,6 +34,7 @@ _FOLDER = FolderFormat(manifest.FORMAT, manifest.VERSION, manifest.NAME, NAMES, 
 
 def most_replicas(module: ModuleOp) -> int:
     names = {"tf_device.replicate": "n", "tf.TPUReplicateMetadata": "num_replicas"}
+    names["func.call"] = PARTITIONS
     counts = (attribute_of(op, names[op_name(op)]) for op in module.walk() if op_name(op) in names)
     return max((count for count in counts if isinstance(count, int)), default=1)
 

@@ -16,7 +16,7 @@ from xtac.dialects.tf.kernels.collectives import current_replica
 from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee, Evaluator
 from xtac.passes.framework.context import PassContext
-from xtac.passes.legalize.signature import held, read_callee
+from xtac.passes.legalize.signature import CLUSTER, held, read_callee
 
 if TYPE_CHECKING:
     from xtac.compiler.runtime.xla.clusters import Clusters, Version
@@ -42,6 +42,11 @@ class Host(Evaluator):
     def each_replica(self, count: int, work: Callable[[Evaluator], Values]) -> Sequence[Values]:
         # A copy has a scope of its own, under the current one.
         return Team(count, self._job).run(lambda: work(copy.copy(self)))
+
+    def compute(self, op: Operation, name: str, inputs: Values) -> Values:
+        if name == "func.call" and CLUSTER in op.attributes and self._clusters:
+            return self._clusters.call(op, inputs)
+        return super().compute(op, name, inputs)
 
     def _callee(self, program: str | Callee) -> Callee:
         if isinstance(program, str) and program not in self._callees:
