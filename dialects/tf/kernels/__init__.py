@@ -2,9 +2,11 @@
 
 from xtac.dialects.tf.kernels import (
     collectives,
+    colours,
     elementwise,
     fourier,
     host,
+    images,
     indexing,
     linear,
     lists,
@@ -21,10 +23,12 @@ from xtac.dialects.tf.kernels.definition import definitions
 
 __all__ = [
     "collectives",
+    "colours",
     "definitions",
     "elementwise",
     "fourier",
     "host",
+    "images",
     "indexing",
     "linear",
     "lists",

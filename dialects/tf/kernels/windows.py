@@ -1,4 +1,4 @@
-"""Convolutions, pooling and resizing, with their gradients."""
+"""Convolutions and pooling, with their gradients."""
 
 from __future__ import annotations
 
@@ -9,22 +9,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xtac.dialects.protos import Schema
-from xtac.dialects.tensors import Array
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines
 from xtac.dialects.tf.kernels.sums import (
     Window,
     convolution,
-    dot_general,
     neutral,
     reduce_window,
     scatter_to_maxima,
 )
 from xtac.dialects.tf.kernels.tensor import (
-    FLOAT32,
     DType,
     Tensor,
-    constant,
     convert,
     full,
     where,
@@ -277,39 +273,3 @@ _pooling(
 _pooling("MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad", _at_maxima)
 _pooling("AvgPool AvgPool3D", _average)
 _pooling("AvgPoolGrad AvgPool3DGrad", _average_gradient)
-
-
-def _resampling(old: int, new: int, nearest: bool, corners: bool, centres: bool) -> Array:
-    """Return the matrix, old by new, that resizes one axis."""
-    scale = np.float32((old - 1) / (new - 1) if corners and new > 1 else old / new)
-    places = (np.arange(new, dtype=np.float32) + np.float32(centres / 2)) * scale
-    rows = np.arange(old)[:, None]
-    if nearest:
-        return np.asarray(rows == np.minimum(np.floor(places + corners / 2), old - 1), float)
-    return np.asarray(np.maximum(1 - abs(rows - np.clip(places - centres / 2, 0, old - 1)), 0))
-
-
-def _resizing(name: str, *, nearest: bool, gradient: bool) -> None:
-    @defines(name)
-    def resize(
-        x: Tensor,
-        other: Tensor,
-        *,
-        dtype: DType,
-        align_corners: bool = False,
-        half_pixel_centers: bool = False,
-    ) -> Tensor:
-        x = x if x.dtype.kind == "f" and x.dtype.itemsize > 4 else convert(x, FLOAT32)
-        for axis, n in enumerate(other.shape[1:3] if other.rank > 1 else other.ints(), 1):
-            old, new = (n, x.shape[axis]) if gradient else (x.shape[axis], n)
-            weights = constant(
-                _resampling(old, new, nearest, align_corners, half_pixel_centers), x.dtype
-            )
-            x = m.move_axis(dot_general(x, weights, ([axis], [int(gradient)])), 3, axis)
-        return convert(x, dtype)
-
-
-_resizing("ResizeBilinear", nearest=False, gradient=False)
-_resizing("ResizeBilinearGrad", nearest=False, gradient=True)
-_resizing("ResizeNearestNeighbor", nearest=True, gradient=False)
-_resizing("ResizeNearestNeighborGrad", nearest=True, gradient=True)
