@@ -12,8 +12,10 @@ _ZERO = {
         All Any ApproximateEqual ArgMax ArgMin AsString BitwiseAnd BitwiseOr BitwiseXor
         BroadcastArgs BroadcastGradientArgs Bucketize ConcatOffset Equal Greater GreaterEqual Invert
         InvertPermutation IsFinite IsInf IsNan LeftShift Less LessEqual LogicalAnd LogicalNot
-        LogicalOr Multinomial NotEqual RandomUniformInt Rank RightShift RngReadAndSkip Shape ShapeN
-        Size StatelessRandomGetKeyCounter StringFormat StringJoin StringLength StringLower
+        LogicalOr Multinomial NotEqual RandomUniformInt Rank RightShift Shape ShapeN
+        Size StatelessMultinomial StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg
+        StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2 StatelessRandomUniformInt
+        StatelessRandomUniformIntV2 StringFormat StringJoin StringLength StringLower
         StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringUpper Where
         XlaReplicaId""",
     "its results do not depend on the values of a float operand": """
@@ -29,7 +31,8 @@ _REFUSED = {
     "it reinterprets bits": "Bitcast",
     "it is there to forbid that": "PreventGradient",
     "the shape of its result depends on the data": "Range Unique",
-    "its derivative needs a special function that has no kernel": "Digamma Erfinv Lgamma",
+    "its derivative needs a special function that has no kernel": """
+        Digamma Lgamma RandomGamma StatelessRandomGammaV2 StatelessRandomGammaV3""",
     "matrix factorisations are not differentiated": "Cholesky MatrixInverse MatrixTriangularSolve",
     "tensor lists are not differentiated": """
         TensorListFromTensor TensorListGetItem TensorListSetItem TensorListStack""",
@@ -43,8 +46,8 @@ _REFUSED = {
     "it is XLA's form of another op; differentiate the program that has that op": """
         XlaConvV2 XlaDotV2 XlaDynamicSlice XlaDynamicUpdateSlice""",
     "no rule is built in for this rare op; a plugin may add one": """
-        Angle Concat Conv3D Cumprod Diag DiagPart DynamicStitch LinSpace TensorScatterMax
-        TensorScatterMin TensorStridedSliceUpdate UnsortedSegmentProd""",
+        Angle Concat Conv3D Cumprod Diag DiagPart DynamicStitch Erfinv LinSpace
+        TensorScatterMax TensorScatterMin TensorStridedSliceUpdate UnsortedSegmentProd""",
 }
 
 _COPIES = (variables.IdentityOp, variables.IdentityNOp, variables.CastOp)

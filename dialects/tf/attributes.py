@@ -18,6 +18,10 @@ COMPILE_DEVICE_TYPE = "_xla_compile_device_type"
 OUTSIDE_COMPILATION = "_xla_outside_compilation"
 """Says that an op within a cluster runs on the host."""
 SOFT_PLACEMENT = "allow_soft_placement"
+DRAWS_COMPILED = "xtac.draws_compiled"
+"""Says whether a stateless random op gives the numbers that it does under `jit_compile`."""
+DRAW_SITE = "xtac.draw_site"
+"""Tells apart the streams of stateful random ops that have the same seeds."""
 
 TRUE = builtin.BoolAttr.from_bool(True)
 FALSE = builtin.BoolAttr.from_bool(False)

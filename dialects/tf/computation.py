@@ -13,6 +13,16 @@ class StatefulOp(TfOp):
     effect = Effect.STATE
 
 
+class StatelessDraw(PureOp):
+    """A random op whose seed is an operand."""
+
+
+class StatefulDraw(StatefulOp):
+    """A random op whose seeds are attributes."""
+
+    result_count = 1
+
+
 class ConstOp(PureOp):
     name = "tf.Const"
     operand_count = 0
@@ -61,8 +71,7 @@ _FIXED = {
         MatMul MatrixTriangularSolve Max Maximum Mean Min Minimum MirrorPad Mod Mul MulNoNan
         NotEqual Pad Pow Prod RealDiv ReciprocalGrad Relu6Grad ReluGrad Reshape ResizeBilinear
         ResizeNearestNeighbor ReverseSequence ReverseV2 RightShift RsqrtGrad SeluGrad SigmoidGrad
-        SoftplusGrad SoftsignGrad SqrtGrad SquaredDifference StatelessRandomNormal
-        StatelessRandomUniform StatelessTruncatedNormal Sub Sum TanhGrad TensorListFromTensor
+        SoftplusGrad SoftsignGrad SqrtGrad SquaredDifference Sub Sum TanhGrad TensorListFromTensor
         TensorListReserve TensorListStack Tile Transpose TruncateDiv TruncateMod Xdivy XlaDotV2
         Xlog1py Xlogy""",
     3: """BatchToSpaceND ClipByValue Conv2DBackpropFilter Conv2DBackpropInput
@@ -71,21 +80,29 @@ _FIXED = {
         SpaceToBatchND TensorListGetItem TensorListSetItem TensorScatterAdd TensorScatterMax
         TensorScatterMin TensorScatterSub TensorScatterUpdate UnsortedSegmentMax UnsortedSegmentMin
         UnsortedSegmentProd UnsortedSegmentSum XlaDynamicSlice XlaDynamicUpdateSlice""",
-    4: """OneHot StatelessRandomNormalV2 StatelessRandomUniformV2 StatelessTruncatedNormalV2
-        StridedSlice""",
+    4: "OneHot StridedSlice",
     5: "StridedSliceGrad TensorStridedSliceUpdate",
     7: "XlaConvV2",
 }
 _OTHER_PURE = """AddN BroadcastGradientArgs Concat ConcatOffset ConcatV2 DynamicStitch Einsum
     FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2
-    FusedBatchNormV3 Pack ShapeN Split SplitV StatelessRandomGetKeyCounter StringFormat StringJoin
-    TopKV2 Unique Unpack"""
+    FusedBatchNormV3 Pack ShapeN Split SplitV StringFormat StringJoin TopKV2 Unique Unpack"""
 _CROSS_ENTROPIES = "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits"
 
 # Replicas must meet at collectives in the same order, so those count as having state.
-_STATEFUL = """AllToAll Assert CheckNumerics CollectivePermute CrossReplicaSum Multinomial PrintV2
-    RandomShuffle RandomStandardNormal RandomUniform RandomUniformInt RngReadAndSkip Timestamp
-    TruncatedNormal XlaAllReduce XlaReplicaId"""
+_STATEFUL = """AllToAll Assert CheckNumerics CollectivePermute CrossReplicaSum PrintV2
+    Timestamp XlaAllReduce XlaReplicaId"""
+_STATEFUL_DRAWS = """Multinomial RandomGamma RandomShuffle RandomStandardNormal RandomUniform
+    RandomUniformInt TruncatedNormal"""
+_STATELESS_DRAWS = {
+    2: """StatelessRandomNormal StatelessRandomUniform StatelessRandomUniformFullInt
+        StatelessTruncatedNormal""",
+    3: "StatelessMultinomial StatelessRandomGammaV2",
+    4: """StatelessRandomNormalV2 StatelessRandomUniformFullIntV2 StatelessRandomUniformInt
+        StatelessRandomUniformV2 StatelessTruncatedNormalV2""",
+    5: "StatelessRandomGammaV3",
+    6: "StatelessRandomUniformIntV2",
+}
 
 OPS: tuple[type[TfOp], ...] = (
     ConstOp,
@@ -93,9 +110,12 @@ OPS: tuple[type[TfOp], ...] = (
     ShapeOp,
     *(
         op
-        for count, names in _FIXED.items()
-        for op in family(PureOp, names, operand_count=count, result_count=1)
+        for base, table in ((PureOp, _FIXED), (StatelessDraw, _STATELESS_DRAWS))
+        for count, names in table.items()
+        for op in family(base, names, operand_count=count, result_count=1)
     ),
+    *family(StatelessDraw, "StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg"),
+    *family(StatefulDraw, _STATEFUL_DRAWS),
     *family(PureOp, _OTHER_PURE),
     *family(CrossEntropy, _CROSS_ENTROPIES),
     *family(StatefulOp, _STATEFUL),

@@ -91,6 +91,12 @@ class DestroyResourceOp(VariableOp):
     result_count = 0
 
 
+class RngReadAndSkipOp(VariableOp):
+    name = "tf.RngReadAndSkip"
+    operand_count = 3
+    result_count = 1
+
+
 class IdentityOp(TfOp):
     name = "tf.Identity"
     traits = PURE
@@ -144,6 +150,7 @@ OPS: tuple[type[TfOp], ...] = (
     ResourceGatherNdOp,
     AssignVariableOp,
     DestroyResourceOp,
+    RngReadAndSkipOp,
     IdentityOp,
     IdentityNOp,
     CastOp,

@@ -15,6 +15,7 @@ from xtac.compiler.runtime.xla.replicas import Team, TeamMember
 from xtac.dialects.tf.kernels.collectives import current_replica
 from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee, Evaluator
+from xtac.passes.cluster.draws import PinRandomNumbers, needs_pins
 from xtac.passes.framework.context import PassContext
 from xtac.passes.legalize.signature import CLUSTER, held, read_callee
 
@@ -34,6 +35,8 @@ class Host(Evaluator):
         clusters: Clusters | None = None,
         job: Job | None = None,
     ) -> None:
+        if clusters is None and needs_pins(module):
+            PinRandomNumbers().run(ctx, module := module.clone())
         super().__init__(module)
         self._context, self._counts, self._clusters, self._job = ctx, counts, clusters, job
         self._callees: dict[str, Callee] = {}

@@ -14,6 +14,7 @@ from xtac.dialects.attributes import plain
 from xtac.dialects.constants import constant_array
 from xtac.dialects.semantics import Unknown, kernels, shape_rules
 from xtac.dialects.tensors import Shape, Value, bits, facts, held_type, numpy_dtype, type_facts
+from xtac.dialects.tf.attributes import DRAW_SITE, DRAWS_COMPILED, flag, integer
 from xtac.dialects.tf.kernels.store import Variable, storing
 from xtac.dialects.tf.kernels.tensor import DType, Emitter, Tensor, constant, emitting
 
@@ -27,11 +28,13 @@ def _dtype(kind: str) -> DType | None:
     return None if kind in ("resource", "variant") else numpy_dtype(kind)
 
 
-# TensorFlow has these as attributes. In MLIR they follow from the results' types.
+# The keywords that are no attributes of the op: they follow from its types, or from a pass's notes.
 _DERIVED: dict[str, Callable[[Operation], Any]] = {
     "dtype": lambda op: _dtype(facts(op.results[-1]).kind),
     "result_count": lambda op: len(op.results),
     "result_type": lambda op: facts(op.results[0]),
+    "is_compiled": lambda op: flag(op, DRAWS_COMPILED),
+    "site": lambda op: integer(op, DRAW_SITE, 0),
 }
 
 

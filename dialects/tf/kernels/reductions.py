@@ -40,14 +40,17 @@ def _reduction(name: str, combine: str) -> None:
         return reduce(combine, x, axes.ints(), keep=keep_dims)
 
 
+def place_of(combine: str, x: Tensor, axis: int) -> Tensor:
+    """Return where the first "maximum" or "minimum" is."""
+    x = convert(x, INT32) if x.dtype.kind == "b" else x
+    is_best = x.equals(reduce(combine, x, [axis], keep=True)) | x.differs(x)
+    return reduce("minimum", where(is_best, iota(x.shape, axis), x.shape[axis]), [axis])
+
+
 def _arg_reduction(name: str, combine: str) -> None:
     @defines(name)
     def first_place(x: Tensor, dimension: Tensor, *, dtype: DType) -> Tensor:
-        axis = x.axis(dimension.item())
-        x = convert(x, INT32) if x.dtype.kind == "b" else x
-        is_best = x.equals(reduce(combine, x, [axis], keep=True)) | x.differs(x)
-        places = where(is_best, iota(x.shape, axis), x.shape[axis])
-        return convert(reduce("minimum", places, [axis]), dtype)
+        return convert(place_of(combine, x, x.axis(dimension.item())), dtype)
 
 
 def _scan(name: str, combine: str) -> None:

@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from xtac.dialects.tf.kernels.definition import defines
-from xtac.dialects.tf.kernels.elementwise import absolute, exp, floor, log, minimum, sign
+from xtac.dialects.tf.kernels.elementwise import (
+    absolute,
+    exp,
+    floor,
+    log,
+    log1p,
+    minimum,
+    sign,
+    sqrt,
+)
 from xtac.dialects.tf.kernels.tensor import Tensor, constant, convert, unary, where, widened
 
 _ERFC_ENDS_AT = 26.0  # Beyond it, erfc is below the smallest double.
@@ -58,6 +67,22 @@ def erf(x: Tensor) -> Tensor:
     far = sign(z) * (1 - _erfc_of_positive(absolute(z)))
     return convert(where(square < 1 / 16, z * series, far), x.dtype)
 
+
+@defines("Erfinv")
+def erfinv(given: Tensor) -> Tensor:
+    """Winitzki's estimate is right to three digits, and each of Halley's steps triples those."""
+    y = absolute(widened(given))
+    logs, a = -log1p(-y) - log1p(y), 0.147
+    middle = 2 / (math.pi * a) - logs / 2
+    x = sqrt(sqrt(middle * middle + logs / a) - middle)
+    x = where(y < 0.05, y * (math.sqrt(math.pi) / 2), x)  # There the estimate cancels.
+    for _ in range(y.dtype.itemsize // 4):
+        excess = where(y < 0.5, erf(x) - y, (1 - y) - _erfc_of_positive(x))
+        x = x - excess / (2 / math.sqrt(math.pi) * exp(-x * x) + x * excess)
+    return sign(given) * convert(where(y.equals(1), math.inf, x), given.dtype)
+
+
+defines("Ndtri")(lambda p: erfinv(2 * p - 1) * math.sqrt(2))
 
 _SHIFT = 8  # From here on, Stirling's series is exact to a double's digits.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)

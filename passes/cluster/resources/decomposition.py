@@ -160,3 +160,25 @@ def _scatter_nd(op: Operation, var: Variable, indices: Quantity, updates: Quanti
 def _slice_assign(op: Operation, var: Variable, *rest: Quantity) -> None:
     masks = {name: IntegerAttr(integer(op, name, 0), i64) for name in _MASKS}
     var.update("TensorStridedSliceUpdate", *(quantity.value for quantity in rest), **masks)
+
+
+@_decomposes("RngReadAndSkip")
+def _skip(op: Operation, state: Variable, algorithm: Quantity, draws: Quantity) -> Value:
+    """A draw takes 256 steps of the counter, which has one word for ThreeFry, and else two."""
+    new, old = state.new, state.value
+
+    def make(name: str, kind: str, *operands: Value) -> Value:
+        return new.value(name, operands, tensor_type(kind, None))
+
+    def words(count: Value, *parts: Value) -> Value:
+        joined = make("ConcatV2", "int64", *parts, new.constant([0], "int64"), axis)
+        return make("Slice", "int64", joined, new.constant([0], "int32"), count)
+
+    axis, size = new.constant(0, "int32"), make("Shape", "int32", old)
+    steps = make("Mul", "int64", make("Cast", "int64", draws.value), new.constant([256], "int64"))
+    low = words(new.constant([1], "int32"), old)
+    moved = (make("Cast", "uint64", x) for x in (make("AddV2", "int64", low, steps), low))
+    is_long = make("NotEqual", "bool", algorithm.value, algorithm.number(2).value)
+    carry = make("LogicalAnd", "bool", make("Less", "bool", *moved), is_long)
+    state.update("AddV2", words(size, steps, make("Cast", "int64", carry)))
+    return new.cast(words(new.constant([3], "int32"), old), op.results[0].type)
