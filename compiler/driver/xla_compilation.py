@@ -96,7 +96,7 @@ def lower(
     steps = f"tf-place-for-xla{options},{_LOWERING},tf-legalize-to-stablehlo{options}"
     if not any(map(is_marked, module.walk())):  # The program did not ask, so the host may keep it.
         steps = f"fallback({steps})"
-    steps = f"tf-executor-to-functional-conversion,{steps}"
+    steps = f"tf-executor-to-functional-conversion,tf-pin-random-numbers,{steps}"
     if shapes:
         steps = f"tfl-infer-shapes{{input-shapes={format_value(shapes)}}},{steps}"
     manager = PassManager.parse(steps, registry)

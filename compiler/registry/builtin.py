@@ -48,6 +48,7 @@ PASSES = {
     "symbol-dce": "functions.symbol_dce",
     "test-inject-error": "framework.inject_error",
     "tf-legalize-to-stablehlo": "legalize.to_stablehlo",
+    "tf-pin-random-numbers": "cluster.draws",
     "tf-place-for-xla": "legalize.place",
     "tf-canonicalize-compile-and-replicate-attributes": "cluster.marks",
     "tf-device-cluster-formation": "cluster.formation.device_formation",
@@ -104,7 +105,8 @@ PASSES = {
 
 PIPELINES = {
     "tf-clustering": (
-        "tf-executor-to-functional-conversion,tf-canonicalize-compile-and-replicate-attributes,"
+        "tf-executor-to-functional-conversion,tf-pin-random-numbers,"
+        "tf-canonicalize-compile-and-replicate-attributes,"
         "tf-tpu-cluster-formation,tf-xla-cluster-formation,tf-verify-clustering,"
         "tf-device-cluster-inlining,symbol-dce,tf-device-decompose-resource-ops-in-cluster,"
         "tf-extract-outside-compilation,tf-resource-op-lifting,tf-tpu-resource-partition,"
