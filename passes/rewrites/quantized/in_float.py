@@ -18,12 +18,14 @@ from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.fixed_point import clamp_limits
 from xtac.dialects.tfl.numerics import activation_bounds, scale_and_zero, stored_limits
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
-from xtac.passes.rewrites.reasoning.integer_layers import BYTES, WIDTHS, has_one_scale
+from xtac.passes.rewrites.quantized.island_values import Island
+from xtac.passes.rewrites.reasoning.integer_layers import BYTES, WIDTHS, has_one_scale, require_int8
 from xtac.passes.rewrites.reasoning.roundings import (
     MOST_NARROWED,
     MOST_STEPS,
     Bounds,
     Loops,
+    overflows,
     quantized,
 )
 from xtac.passes.rewrites.reasoning.shapes import outer_and_last_axes
@@ -147,6 +149,19 @@ def choice_in_float(op: tfl.Elementwise, b: Builder) -> Value | Declined:
     new = _through_float(op, b)
     _require_same_clamp(op)
     return new
+
+
+@rewrite(tfl.GeluOp, tfl.ExpOp, tfl.LogOp, kind=Kind.EXACT)
+def table_in_float(op: tfl.Unary, b: Builder) -> Value | Declined:
+    """f(q) = quantize(f(dequantize(q))), exactly, where LiteRT fills a table from that formula"""
+    require_int8(op)
+    real = _float_twin(op, b)
+    reals = Island.of(b, real, op.input, loops=Loops.BOTH).reals
+    if overflows(reals, op.output).any():
+        return Declined("the table is not defined for all of the operand's values")
+    if not quantized(reals, op.output, Loops.BOTH).is_certain:
+        return Declined("some results lie halfway between two steps")
+    return b.quantize(real, facts(op.output).element)
 
 
 @rewrite(tfl.AveragePool2DOp, kind=Kind.EXACT)

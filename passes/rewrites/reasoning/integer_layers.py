@@ -34,6 +34,11 @@ def has_one_scale(value: Value, *kinds: str) -> bool:
     return is_plain and found.kind in kinds
 
 
+def require_int8(op: tfl.LiteOp) -> None:
+    if not all(has_one_scale(x, "int8") for x in (*op.operands, *op.results)):
+        raise Unknown("it is not quantized to int8")
+
+
 def require_whole_numbers(b: Builder) -> None:
     """A GPU computes quantized ops in floats, and float16 has too few digits for their sums."""
     if b.precision is not Precision.FP32:

@@ -1,0 +1,195 @@
+"""The cures for int8 ops that keep every bit, on every value that the operands can hold."""
+
+import numpy as np
+import pytest
+
+from support.graphs import build, noise, quantized, run, tensor
+from support.rules import apply_rule
+from xtac.dialects import tfl
+from xtac.dialects.precision import Precision
+from xtac.passes.rewrites.quantized import fitted_floats, in_float, restated
+
+I8 = quantized(0.0231, -3)
+EVERY = np.resize(np.arange(-128, 128, dtype=np.int8), 256 + 7)
+"""The last seven go through the kernels' scalar loops."""
+TRIES = 16
+
+
+def some_type(rng, low=0.004, high=0.2, zero_point=None):
+    scale = np.exp(rng.uniform(np.log(low), np.log(high)))
+    return quantized(scale, int(rng.integers(-128, 128)) if zero_point is None else zero_point)
+
+
+def one(kind, *types, to=None, constant=None, **options):
+    def body(b, *xs):
+        rest = [b.constant(*constant)] if constant else []
+        y = b.op(kind, *xs, *rest, element=to, **options)
+        return b.concatenation([y, y], 0)  # An output needs an op of its own.
+
+    return build(body, *types)
+
+
+def every(of):
+    return tensor(EVERY.size, of=of)
+
+
+def curve(*kinds, lowest=None):
+    def make(rng):
+        of = some_type(rng, 0.004, 0.06, lowest)
+        return one(kinds[rng.integers(len(kinds))], every(of), to=some_type(rng, 0.01)), [EVERY]
+
+    return make
+
+
+def squared_difference(rng):
+    x = some_type(rng)
+    y = x if rng.random() < 0.3 else some_type(rng, x.data.scales[0] / 40, x.data.scales[0] * 2)
+    to = quantized(x.data.scales[0] ** 2 * rng.uniform(30, 300), -128)
+    types = tensor(EVERY.size, 1, of=x), every(y)
+    return one(tfl.SquaredDifferenceOp, *types, to=to), [EVERY[:, None], EVERY]
+
+
+def prelu(rng):
+    slopes = noise((5,), "int8", rng.integers(99)), some_type(rng, 0.001, 0.004)
+    x, to = tensor(EVERY.size, 5, of=some_type(rng, 0.02, 0.1)), some_type(rng, 0.02, 0.1)
+    return one(tfl.PReluOp, x, to=to, constant=slopes), [np.tile(EVERY[:, None], 5)]
+
+
+def fine_constant(keeps_type):
+    def make(rng):
+        of = some_type(rng)
+        constant = noise((3, 1), "int8", rng.integers(99)), some_type(rng, 1e-9, 3e-6)
+        kind, to = (tfl.AddOp, tfl.SubOp)[rng.integers(2)], of if keeps_type else some_type(rng)
+        x = tensor(3, EVERY.size, of=of)
+        return one(kind, x, to=to, constant=constant), [np.tile(EVERY, (3, 1))]
+
+    return make
+
+
+def product(rng):
+    adj_x, adj_y = map(bool, rng.integers(2, size=2))
+    left, right = (2, 3, *(5, 9)[:: 1 - 2 * adj_x]), (3, *(9, 7)[:: 1 - 2 * adj_y])
+    zero_point = int(rng.choice([-128, 127, 1, -37]))
+    types = tensor(*left, of=some_type(rng, 0.01, 0.03))
+    types = types, tensor(*right, of=some_type(rng, 0.01, 0.03, zero_point))
+    module = one(tfl.BatchMatMulOp, *types, to=some_type(rng, 0.1, 0.4), adj_x=adj_x, adj_y=adj_y)
+    return module, [noise(shape, "int8", rng.integers(99)) for shape in (left, right)]
+
+
+def idle(rng):
+    return one(tfl.QuantizeOp, every(some_type(rng))), [EVERY]
+
+
+@pytest.mark.parametrize(
+    ("rule", "make"),
+    [
+        (fitted_floats.inverse_root_in_float, curve(tfl.RsqrtOp, lowest=-128)),
+        (fitted_floats.hard_swish_in_float, curve(tfl.HardSwishOp)),
+        (fitted_floats.squared_difference_in_float, squared_difference),
+        (in_float.table_in_float, curve(tfl.GeluOp, tfl.ExpOp)),
+        (restated.clamp_is_arithmetic, curve(tfl.ReluOp, tfl.Relu6Op, tfl.Relu1Op)),
+        (restated.quantized_prelu_is_two_parts, prelu),
+        (restated.drop_fine_constant, fine_constant(keeps_type=True)),
+        (restated.fine_constant_is_coarser, fine_constant(keeps_type=False)),
+        (restated.zero_point_joins_product, product),
+        (restated.drop_idle_requantize, idle),
+    ],
+    ids=lambda x: getattr(x, "name", ""),
+)
+def test_a_rule_keeps_every_bit(rule, make):
+    applied = 0
+    for seed in range(TRIES):
+        module, inputs = make(np.random.default_rng(seed))
+        (before,) = run(module, inputs)
+        if apply_rule(rule, module) is None:
+            applied += 1
+            assert np.array_equal(before, run(module, inputs)[0]), f"seed {seed}"
+    assert applied >= TRIES * 3 / 4
+
+
+def matrices(x=I8, y=I8, to=I8, depth=4):
+    return one(tfl.BatchMatMulOp, tensor(2, depth, of=x), tensor(depth, 3, of=y), to=to)
+
+
+def plus(scale, stored=127, of=I8, to=I8):
+    return one(tfl.AddOp, every(of), to=to, constant=(stored, quantized(scale)))
+
+
+POSITIVE, HALF = quantized(0.02, -128), "some results lie halfway between two steps"
+
+
+@pytest.mark.parametrize(
+    ("rule", "module", "reason"),
+    [
+        (
+            fitted_floats.inverse_root_in_float,
+            one(tfl.RsqrtOp, every(I8)),
+            "the operand can be negative, for which LiteRT stops the model",
+        ),
+        (
+            fitted_floats.inverse_root_in_float,
+            one(tfl.RsqrtOp, every(POSITIVE), to=quantized(1e-7)),
+            "the result's scale is far from that of the roots",
+        ),
+        (
+            fitted_floats.hard_swish_in_float,
+            one(tfl.HardSwishOp, every("float32")),
+            "it is not quantized to int8",
+        ),
+        (
+            fitted_floats.squared_difference_in_float,
+            one(tfl.SquaredDifferenceOp, every(I8), every(I8), to=quantized(1e-8)),
+            "LiteRT does not run it with so fine a scale for its result",
+        ),
+        (
+            in_float.table_in_float,
+            one(tfl.LogOp, every(POSITIVE)),
+            "the table is not defined for all of the operand's values",
+        ),
+        (in_float.table_in_float, one(tfl.GeluOp, every(quantized(1)), to=quantized(2)), HALF),
+        (
+            restated.clamp_is_arithmetic,
+            one(tfl.ReluOp, every(I8), to=quantized(1e-5)),
+            "the result is much finer than the operand",
+        ),
+        (
+            restated.quantized_prelu_is_two_parts,
+            one(tfl.PReluOp, every(I8), every(I8)),
+            "the slope is not constant",
+        ),
+        (restated.drop_fine_constant, plus(0.001), "the constant is not far finer than the result"),
+        (
+            restated.drop_fine_constant,
+            plus(1e-6, to=POSITIVE),
+            "the result has another quantization or size",
+        ),
+        (restated.fine_constant_is_coarser, plus(1e-5, 1, quantized(1), quantized(2)), HALF),
+        (
+            restated.zero_point_joins_product,
+            matrices(y=quantized(0.1)),
+            "the right operand is constant, or has no zero point",
+        ),
+        (
+            restated.zero_point_joins_product,
+            matrices(to=quantized(1e-5)),
+            "the result is finer than the sums",
+        ),
+        (
+            restated.zero_point_joins_product,
+            matrices(depth=-1),
+            "the length of the sums is not static",
+        ),
+        (
+            restated.drop_idle_requantize,
+            one(tfl.QuantizeOp, every(I8), to=POSITIVE),
+            "the quantization changes",
+        ),
+    ],
+)
+def test_declines(rule, module, reason):
+    assert apply_rule(rule, module) == reason
+
+
+def test_float16_has_too_few_digits():
+    reason = apply_rule(restated.zero_point_joins_product, matrices(), precision=Precision.FP16)
+    assert reason == "the device would do this integer arithmetic in float16"
