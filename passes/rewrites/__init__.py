@@ -63,6 +63,8 @@ _FAMILIES = (
     "speed.reductions",
     "speed.filters",
     "speed.winograd",
+    "quantized.restated",
+    "quantized.fitted_floats",
     "quantized.in_float",
     "quantized.wide_layers",
     "resorts.weights",

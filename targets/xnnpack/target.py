@@ -23,6 +23,7 @@ from xtac.targets.partitioning import Partition, partitions_of
 from xtac.targets.placed import Placed
 from xtac.targets.profiles import Profile, ProfiledTarget, microseconds
 from xtac.targets.target import Answer, Resizing, Verdict
+from xtac.targets.xnnpack.tables import table_work
 from xtac.targets.xnnpack.tensors import is_unpacking
 from xtac.targets.xnnpack.work import (
     CACHE_BYTES,
@@ -71,6 +72,8 @@ class Xnnpack(ProfiledTarget):
 
     def op_cost(self, op: Operation) -> float:
         rates = self.profile.device
+        if table := table_work(op, lambda near: self.verdict(near).answer is Answer.TAKES):
+            return microseconds(table, rates)
         return microseconds(device_work(op), rates) + microseconds(clamp_work(op), rates)
 
     def host_cost(self, op: Operation) -> float:

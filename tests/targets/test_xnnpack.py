@@ -144,3 +144,20 @@ def test_the_activation_of_arithmetic_is_a_pass_of_its_own():
 def test_activations_that_fit_no_cache_cost_more():
     small, large = (place(lambda b, x: b.op(tfl.ExpOp, x), tensor(n << 18)) for n in (1, 32))
     assert large.cost > 1.5 * 32 * small.cost
+
+
+def test_a_run_of_elementwise_ops_between_bytes_costs_one_lookup():
+    def cost(*kinds, is_shared=False):
+        def body(b, q):
+            y = x = b.dequantize(q)
+            for kind in kinds:
+                y = b.op(kind, y)
+            return [b.quantize(y, quantized()), *[x] * is_shared]
+
+        return place(body, tensor(9000, of=quantized())).cost
+
+    lookup = place(lambda b, q: b.op(tfl.TanhOp, q), tensor(9000, of=quantized())).cost
+    assert cost(tfl.GeluOp, tfl.ExpOp) == pytest.approx(lookup)
+    assert cost(tfl.GeluOp, is_shared=True) > 2 * lookup
+    assert cost(*[tfl.GeluOp] * 9) > 9 * lookup
+    assert cost(tfl.GeluOp, tfl.SignOp) > 2 * lookup

@@ -10,10 +10,10 @@ import numpy as np
 from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown, kernels
 from xtac.dialects.tensors import Array, facts
+from xtac.dialects.tfl.fixed_functions import byte_table
 from xtac.dialects.tfl.numerics import half_away, lookup_table, scale_and_zero, stored_limits
-from xtac.passes.legalize.tosa import fixed_functions
 from xtac.passes.legalize.tosa.emitter import Emitter, Tensor
-from xtac.passes.legalize.tosa.integers import looked_up, offset_of, scale_of, zero_of
+from xtac.passes.legalize.tosa.integers import looked_up, offset_of, scale_of
 from xtac.passes.legalize.tosa.lowering import in_bits, lowers
 
 _SIGMOID_STEPS = 24
@@ -50,15 +50,7 @@ def interpolated_table(op: tfl.Unary, t: Emitter) -> Tensor:
 
 @lowers(tfl.HardSwishOp, tfl.RsqrtOp, when=in_bits(8))
 def fixed_point_table(op: tfl.Unary, t: Emitter) -> Tensor:
-    steps = np.arange(-128, 128) - zero_of(op.input)
-    given, made = scale_of(op.input), scale_of(op.output)
-    if isinstance(op, tfl.HardSwishOp):
-        results = fixed_functions.hard_swish(steps, given, made)
-    else:
-        factor = 1 / float(np.sqrt(np.float32(given)) * np.float32(made))
-        results = np.where(steps > 0, fixed_functions.inverse_root(steps.clip(1), factor), 255)
-    table = (results + zero_of(op.output)).clip(-128, 127)
-    return looked_up(t.of(op.input), table.astype(np.int8))
+    return looked_up(t.of(op.input), (byte_table(op) - offset_of(op.output)).astype(np.int8))
 
 
 def _sigmoid_table() -> Array:

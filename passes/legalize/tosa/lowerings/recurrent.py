@@ -12,9 +12,9 @@ from xtac.dialects import tfl
 from xtac.dialects.quant import Uniform
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, dims, facts, is_absent, type_facts
+from xtac.dialects.tfl.fixed_functions import gate_logistic, gate_tanh
 from xtac.dialects.tfl.numerics import multiplier_and_shift
 from xtac.passes.legalize.tosa.emitter import Emitter, Tensor
-from xtac.passes.legalize.tosa.fixed_functions import gate_logistic, gate_tanh
 from xtac.passes.legalize.tosa.integers import (
     multiplied,
     saturated,

@@ -9,9 +9,9 @@ import numpy as np
 from xtac.dialects import tfl
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, bits
+from xtac.dialects.tfl.fixed_functions import exp_of_negative, in_q, knots
 from xtac.dialects.tfl.numerics import multiplier_and_shift, rescale
 from xtac.passes.legalize.tosa.emitter import Emitter, Tensor
-from xtac.passes.legalize.tosa.fixed_functions import exp_of_negative, in_q, knots
 from xtac.passes.legalize.tosa.floats import quotient
 from xtac.passes.legalize.tosa.integers import (
     held_kind,
