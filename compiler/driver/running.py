@@ -76,7 +76,7 @@ def run(
         registry = registry or default_registry()
         request = Request(path, given, signature, registry, contents, steps, task, report, dump)
         keep = partial(write_arrays, save_state) if save_state else None
-        request = replace(request, state=named(state), keep_state=keep)
+        request = replace(request, state=named(state, may_be_empty=True), keep_state=keep)
         chosen: Runner = loader(runner)()
         return chosen(request)
     except CompileError as error:

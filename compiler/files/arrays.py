@@ -23,7 +23,7 @@ _DAMAGE = (
 )
 
 
-def read_arrays(path: PathLike) -> dict[str, Array]:
+def read_arrays(path: PathLike, *, may_be_empty: bool = False) -> dict[str, Array]:
     """Return the arrays of an .npz file, or that of an .npy file as `arr_0`."""
     contents, place = bytes(read_file(path)), Place(display_name(path))
     is_npy = contents.startswith(np.lib.format.MAGIC_PREFIX)
@@ -32,13 +32,16 @@ def read_arrays(path: PathLike) -> dict[str, Array]:
         message = f"expected an .npz or .npy file; this is {what if contents else 'empty'}; {_HOW}"
         raise CompileError(message, place)
     try:
-        return {"arr_0": _array(io.BytesIO(contents))} if is_npy else _members(contents)
+        found = {"arr_0": _array(io.BytesIO(contents))} if is_npy else _members(contents)
     except CompileError as error:
         raise CompileError(error.diagnostic.message, place) from None
     except _DAMAGE as error:
         cause = str(error) or type(error).__name__
         message = f"this {'.npy' if is_npy else '.npz'} file is cut off or damaged: {cause}"
         raise CompileError(message, place) from None
+    if not found and not may_be_empty:
+        raise CompileError("this .npz file has no arrays", place)
+    return found
 
 
 def _members(contents: bytes) -> dict[str, Array]:
@@ -49,8 +52,6 @@ def _members(contents: bytes) -> dict[str, Array]:
             if not name.endswith(".npy"):
                 raise CompileError(f"this zip file has '{name}', which is no array; {_HOW}")
             found[name.removesuffix(".npy")] = _array(stream)
-    if not found:
-        raise CompileError("this .npz file has no arrays")
     return found
 
 

@@ -88,14 +88,14 @@ class Binding:
         return joined
 
 
-def named(inputs: Inputs | None) -> dict[str, Any]:
+def named(inputs: Inputs | None, *, may_be_empty: bool = False) -> dict[str, Any]:
     """Return the arrays by name. Those that have none are `arr_<i>`, as `numpy.savez` has it."""
     if inputs is None or isinstance(inputs, Mapping):
         return dict(inputs or {})
     if isinstance(inputs, str | os.PathLike):
         from xtac.compiler.files.arrays import read_arrays
 
-        return read_arrays(inputs)
+        return read_arrays(inputs, may_be_empty=may_be_empty)
     arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
     return {f"arr_{i}": array for i, array in enumerate(arrays)}
 

@@ -32,6 +32,7 @@ from xtac.compiler.formats.tensorflow.graphs import (
     reading,
 )
 from xtac.compiler.formats.tensorflow.messages import checked_kind, elements_of
+from xtac.compiler.formats.tensorflow.tf1 import modernized
 from xtac.dialects.open import op_name
 from xtac.dialects.symbols import referenced_symbols
 from xtac.dialects.tensors import Shape, Value, element_type, tensor_type
@@ -89,6 +90,7 @@ class ModuleBuilder:
         return module
 
     def _function(self, name: str, graph: Graph, visibility: str | None) -> FuncOp:
+        graph = modernized(graph, self._library)
         block = Block(arg_types=[self.types(graph.nodes[x])[0] for x in graph.arguments])
         values: dict[Edge, Value] = dict(zip(map(Edge, graph.arguments), block.args, strict=True))
         for node in in_order(graph.reached()):

@@ -52,10 +52,6 @@ def cut(
     returned = [moved.get(edge, edge) for edge in results]
     graph = Graph(arguments | rewired, list(arguments), returned, list(effects))
     graph.nodes = arguments | graph.reached()
-    for node in graph.nodes.values():
-        if node.op == "HashTableV2" or node.op.startswith("MutableHashTable"):
-            name = node.attributes.get("shared_name") or node.name.encode()
-            node.attributes = node.attributes | {"shared_name": name}
     return graph
 
 

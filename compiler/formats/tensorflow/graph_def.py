@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr, UnitAttr
 
 from xtac.compiler.formats.tensorflow import Selection
 from xtac.compiler.formats.tensorflow.building import ModuleBuilder
@@ -13,13 +13,14 @@ from xtac.compiler.formats.tensorflow.entries import PLACEHOLDERS, cut, parsed, 
 from xtac.compiler.formats.tensorflow.graphs import (
     VARIABLES,
     Edge,
+    Graph,
     Library,
     Node,
     edge_named,
     reached,
 )
 from xtac.dialects.notes import ENTRY_FUNCTION
-from xtac.dialects.tf_saved_model import named
+from xtac.dialects.tf_saved_model import INITIALIZER, named
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError, Place
 
@@ -43,6 +44,18 @@ def import_graph_def(ctx: PassContext, contents: memoryview, selection: Selectio
     usual = _placeholders(nodes, [*(edge.node for edge in results), *effects], not wanted)
     names = list(dict.fromkeys(selection.input_nodes)) or [*map(str, usual)]
     graph = cut(nodes, [_edge(nodes, name, "input", usual) for name in names], results, effects)
+    builder = ModuleBuilder(ctx, library)
+    main = builder.entry("main", _frozen(graph), [*map(named, names)], [*map(named, keys)])
+    if fillers := [x.name for x in _table_fillers(nodes) if x.inputs[0].node in graph.nodes]:
+        first = builder.entry("initialize", _frozen(cut(nodes, [], [], fillers)), [], [])
+        first.attributes[INITIALIZER] = UnitAttr()
+    ends = {"inputs": names, "outputs": [*map(str, results)]}
+    joined = {side: StringAttr(",".join(listed)) for side, listed in ends.items()}
+    main.attributes[ENTRY_FUNCTION] = DictionaryAttr(joined)
+    return builder.module()
+
+
+def _frozen(graph: Graph) -> Graph:
     if missing := unfed(graph):
         message = "the outputs need this placeholder; name it with --input-node too"
         raise CompileError(message, Place(op=missing[0]))
@@ -52,19 +65,24 @@ def import_graph_def(ctx: PassContext, contents: memoryview, selection: Selectio
             "SavedModel, or name outputs that do not need it with --output-node",
             Place(op=variables[0]),
         )
-    builder = ModuleBuilder(ctx, library)
-    main = builder.entry("main", graph, [*map(named, names)], [*map(named, keys)])
-    ends = {"inputs": names, "outputs": [*map(str, results)]}
-    joined = {side: StringAttr(",".join(listed)) for side, listed in ends.items()}
-    main.attributes[ENTRY_FUNCTION] = DictionaryAttr(joined)
-    return builder.module()
+    return graph
+
+
+def _table_fillers(nodes: Mapping[str, Node]) -> Iterator[Node]:
+    """Yield the nodes that give the constant tables their entries."""
+    for node in nodes.values():
+        is_filler = node.op.startswith(("InitializeTable", "LookupTableImport"))
+        if is_filler and node.inputs and nodes[node.inputs[0].node].op == "HashTableV2":
+            yield node
 
 
 def _edge(nodes: Mapping[str, Node], name: str, side: str, usual: Sequence[Edge]) -> Edge:
     edge = edge_named(name)
     if edge.node in nodes and edge.port < max(len(nodes[edge.node].kinds), side == "output"):
         return edge
-    listed = ", ".join(f"'{x}'" for x in usual[:_MOST_LISTED]) + ", ..." * (len(usual) > 8)
+    listed = ", ".join(f"'{x}'" for x in usual[:_MOST_LISTED]) + ", ..." * (
+        len(usual) > _MOST_LISTED
+    )
     raise CompileError(
         f"the graph has no tensor '{name}'; its {side}s seem to be {listed or 'none'}"
     )

@@ -19,7 +19,9 @@ from xtac.compiler.formats.tensorflow.results import Result, described_results, 
 from xtac.dialects.tf_type import ShapeAttr
 from xtac.passes.framework.diagnostics import CompileError, Place
 
-VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
+REFERENCES = ("Variable", "VariableV2")
+VARIABLES = ("VarHandleOp", *REFERENCES)
+TABLES = ("HashTableV2", "MutableHashTableOfTensorsV2", "MutableHashTableV2")
 _CALLS_WITH_STATE = ("Case", "If", "StatefulPartitionedCall", "While")
 
 
@@ -59,6 +61,9 @@ class Graph:
     effects: list[str] = field(default_factory=list)
     """The nodes that have to run, though no result may need them."""
     attributes: dict[str, Any] = field(default_factory=dict)
+
+    def kind(self, edge: Edge) -> str:
+        return self.nodes[edge.node].kinds[edge.port]
 
     def reached(self) -> dict[str, Node]:
         return reached(self.nodes, [*(edge.node for edge in self.results), *self.effects])
@@ -155,7 +160,7 @@ class Library:
             shapes = [ShapeAttr(shape_of(x.shape)) for x in given.handle_data]
             node.attributes["_handle_shapes"] = shapes
             arguments.append(node)
-        body = _Body(self._op_defs, definition.node_def, arguments)
+        body = _Body(self._op_defs, definition.node_def, arguments, f"{signature.name}/")
         returned = {entry.key: entry.value for entry in definition.ret}
         results = [body.edge(returned[result.name]) for result in signature.output_arg]
         effects = [body.nodes[entry.value].name for entry in definition.control_ret]
@@ -170,8 +175,14 @@ def _has_effect(node: Node) -> bool:
 
 class _Body:
     def __init__(
-        self, op_defs: Mapping[str, Any], node_defs: Any, arguments: Sequence[Node] = ()
+        self,
+        op_defs: Mapping[str, Any],
+        node_defs: Any,
+        arguments: Sequence[Node] = (),
+        scope: str = "",
     ) -> None:
+        """A variable or a table that has no name gets that of its node, after `scope`."""
+        self._scope = scope
         self.nodes = {node.name: node for node in arguments}
         self._ports: dict[str, dict[str, int]] = {}
         """Where each named list of a node's results starts."""
@@ -200,6 +211,10 @@ class _Body:
             for one in op_def.attr:
                 if one.HasField("default_value"):
                     attributes.setdefault(one.name, attribute_value(one.default_value))
+        if message.op in (*VARIABLES, *TABLES):
+            parts = attributes.pop("container", b""), attributes.get("shared_name")
+            own = f"{self._scope}{message.name}".encode()
+            attributes["shared_name"] = b"/".join(filter(None, (parts[0], parts[1] or own)))
         node = Node(message.name, message.op, [], [], attributes, [], str(message.device))
         ports = self._ports[node.name] = {}
         for result in [Result("", "float32")] if results is None else results:

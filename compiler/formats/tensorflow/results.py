@@ -34,10 +34,12 @@ _RESULTS = {
         StringToHashBucketFast StringToHashBucketStrong Where""",
     "float32": """AdjustContrast CropAndResize FakeQuantWithMinMaxArgs
         FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel
-        ResizeArea ResizeBicubic ResizeBilinear TensorArrayScatterV3 TensorArrayWriteV3""",
+        ResizeArea ResizeBicubic ResizeBilinear TensorArrayScatterV3 TensorArraySplitV3
+        TensorArrayWriteV3""",
     "float64": "Timestamp",
     "string": """AsString ReadFile ReduceJoin RegexReplace ShardedFilename StaticRegexReplace
-        StringFormat StringJoin StringLower StringStrip StringUpper Substr TPUCompilationResult""",
+        StringFormat StringJoin StringLower StringStrip StringUpper Substr TPUCompilationResult
+        UnicodeEncode""",
     "resource": "HashTableV2 MutableHashTableOfTensorsV2 MutableHashTableV2 VarHandleOp",
     "variant": """EmptyTensorList OptionalFromValue OptionalNone TensorListConcatLists
         TensorListFromTensor TensorListPushBack TensorListReserve TensorListResize TensorListScatter
@@ -89,6 +91,9 @@ _RESULTS = {
     "output_handle:variant tensor:element_dtype": "TensorListPopBack",
     "output_key:uint64 output:dtype=uint64": "XlaRngBitGenerator",
     "r0:T=int32 r1:T=int32": "BroadcastGradientArgs",
+    "ngrams:string ngrams_splits:Tsplits=int64": "StringNGrams",
+    "row_splits:Tsplits=int64 char_values:int32": "UnicodeDecode",
+    "value:dtype lengths:int64": "TensorArrayConcatV3",
     "tensor:element_dtype lengths:int64": "TensorListConcat TensorListConcatV2",
     "values:T indices:index_type=int32": "TopKV2",
     "x_backprop:T scale_backprop:T offset_backprop:T reserve_space_3:T reserve_space_4:T": (

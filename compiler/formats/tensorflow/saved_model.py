@@ -6,6 +6,7 @@ TensorFlow 1 and 2 both write a graph in which the signatures name tensors. That
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from xtac.compiler.formats.tensorflow.building import ModuleBuilder, held_by
 from xtac.compiler.formats.tensorflow.checkpoint import Checkpoint
 from xtac.compiler.formats.tensorflow.entries import cut, parsed, unfed
 from xtac.compiler.formats.tensorflow.graphs import (
+    TABLES,
     VARIABLES,
     Edge,
     Graph,
@@ -121,7 +123,7 @@ class _Model:
                 for asset in meta.asset_file_def or packed
             }
         for name, asset in self._assets.items():
-            value = from_array(np.array(os.fsencode(f"assets/{asset}"), object), "string")
+            value = from_array(np.array(os.fsencode(_path_of(asset)), object), "string")
             self._library.nodes[name] = Node(name, "Const", [], ["string"], {"value": value})
         self._initialized: set[str] = set()
 
@@ -162,10 +164,10 @@ class _Model:
     def _variables(self, node: Node) -> Iterator[tuple[str, Node, Saved | None]]:
         """Yield the variable that `node` is, or the two that hold it if it is a saved table."""
         saved, given = self._saved.get(node.name, ()), node.attributes
-        name = os.fsdecode(given.get("shared_name") or node.name)
+        name = os.fsdecode(given.get("shared_name", ""))
         if node.op in VARIABLES:
             yield name, node, next(iter(saved), None)
-        elif node.op.startswith("MutableHashTable"):
+        elif node.op in TABLES:
             for part, kind, one in zip(TABLE_PARTS, ("key", "value"), saved, strict=False):
                 held = {"dtype": given[f"{kind}_dtype"], "shape": ShapeAttr(None)}
                 yield name + part, Node(name + part, "VarHandleOp", [], ["resource"], held), one
@@ -216,7 +218,7 @@ class _Model:
             raise CompileError(
                 f"the SavedModel is partial: it lacks this file; {advice}", Place(path)
             )
-        data, key = read_file(path), f"{FILE_PREFIX}assets/{name}"
+        data, key = read_file(path), FILE_PREFIX + _path_of(name)
         type = tensor_type("uint8", [len(data)])
         self._globals[key] = GlobalTensorOp.of(key, type, dense(type, data), is_mutable=False)
 
@@ -228,6 +230,11 @@ class _Model:
                     if saved and name not in self._globals:
                         self._globals[name] = GlobalTensorOp.of(name, None, None, is_mutable=True)
         return self._builder.module([self._globals[name] for name in sorted(self._globals)])
+
+
+def _path_of(asset: str) -> str:
+    """Return what the program calls the file."""
+    return posixpath.normpath(f"assets/{asset}")
 
 
 def _check_fits(name: str, type: Attribute, value: Elements) -> None:

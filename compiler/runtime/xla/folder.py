@@ -59,6 +59,7 @@ def write_folder(
         {name: places[name] for name in parts.constants},
         parts.unused,
         parts.initializer is not None,
+        parts.signature,
     )
     texts = {manifest.HOST: host, manifest.INIT: parts.initializer}
     texts |= {f"{name}.mlir": op for name, op in clusters.items()}
@@ -80,4 +81,5 @@ def read_parts(folder: Path, index: manifest.Manifest, registry: DialectRegistry
         {name: tensors[name] for name in index.constants},
         index.unused,
         modules.load(folder / manifest.INIT, registry) if index.has_initializer else None,
+        index.signature,
     )

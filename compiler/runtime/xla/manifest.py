@@ -34,6 +34,7 @@ class Manifest:
     constants: dict[str, Stored] = field(default_factory=dict)
     unused: tuple[str, ...] = ()
     has_initializer: bool = False
+    signature: str | None = None
 
     @property
     def places(self) -> dict[str, Stored]:
@@ -54,6 +55,7 @@ class Manifest:
             "init": INIT if self.has_initializer else None,
             "values": VALUES if self.places else None,
             "replicas": self.replicas,
+            "signature": self.signature,
             "inputs": self.inputs,
             "outputs": self.outputs,
             "clusters": clusters,
@@ -136,6 +138,7 @@ def _with_values(manifest: Manifest, record: Any) -> Manifest:
         constants={name: _stored(x) for name, x in constants.items()},
         unused=_names(record, "unused"),
         has_initializer=record.get("init") is not None,
+        signature=None if record.get("signature") is None else _field(record, "signature", str),
     )
 
 

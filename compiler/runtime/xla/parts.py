@@ -38,6 +38,7 @@ class Parts:
     unused: tuple[str, ...] = ()
     """The variables of the model that only other signatures use."""
     initializer: ModuleOp | None = None
+    signature: str | None = None
 
 
 def take_apart(module: ModuleOp, signature: str | None) -> Parts:
@@ -61,7 +62,7 @@ def take_apart(module: ModuleOp, signature: str | None) -> Parts:
     if signature is None and (is_plain or not exported):
         main = entry_of(module)
     else:
-        main = exported[chosen_signature(exported, signature)]
+        main = exported[signature := chosen_signature(exported, signature)]
     first = next((function for function in functions if INITIALIZER in function.attributes), None)
     used = {name for f in (main, first) if f for name in bound_inputs(f).values()}
     initializer = first and _only(clone_op(module), first.sym_name.data)
@@ -74,6 +75,7 @@ def take_apart(module: ModuleOp, signature: str | None) -> Parts:
         {op.symbol: op.value for op in tensors if not op.is_mutable and op.value is not None},
         tuple(op.symbol for op in tensors if op.is_mutable and op.symbol not in used),
         initializer,
+        signature,
     )
 
 

@@ -107,10 +107,14 @@ class Program:
                 module = modules.load_selected(read, registry, Selection(signature, is_one=True))
             parts = take_apart(module, signature)
             return Host(registry.context(), module, self.counts, None, self._job), parts
-        if signature is not None:
-            raise CompileError("a folder has the one signature that it was compiled for")
         folder = Path(path)
         described = manifest.read_manifest(folder / manifest.NAME)
+        if signature not in (None, described.signature):
+            raise CompileError(
+                f"this folder was not compiled for the signature '{signature}'; "
+                "leave --signature out, or compile the SavedModel with it",
+                Place(path),
+            )
         target = registry.targets.get(described.target)
         if not isinstance(target, XlaTarget):
             message = f"expected a target such as xla-cpu; it is '{described.target}'"
@@ -195,11 +199,11 @@ class Program:
         return self._state.values()
 
     def restore(self, state: Inputs) -> None:
-        """Give variables the values in what `variables` returned, or in an .npz file of that."""
-        self._state.restore(named(state))
+        """Give variables the values in what `variables` returned, or in what `save` wrote."""
+        self._state.restore(named(state, may_be_empty=True))
 
     def save(self, path: PathLike) -> None:
-        """Write `variables` as an .npz file, whole or not at all."""
+        """Write `variables`, with the random streams, as an .npz file, whole or not at all."""
         check_ending(path, [".npz"])
         write_arrays(path, self._state.for_file())
 

@@ -20,6 +20,9 @@ from xtac.dialects.tf.kernels.tensor import Tensor, constant
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.legalize.signature import entry_of
 
+_MADE = "made:"
+"""Starts the key of what the program itself made: a table, or the position of a random stream."""
+
 
 class State:
     def __init__(self, interface: Interface, parts: Parts) -> None:
@@ -36,6 +39,8 @@ class State:
         self._arguments_of = {
             x.name: interface.main.args[i] for i, x in interface.variables.items()
         }
+        self._start: Store = self._others()
+        """What the program gets anew whenever it is loaded, and a state need not have."""
         self._carried: dict[str, Array] = {}
         """What a restored state has for other signatures."""
 
@@ -49,6 +54,15 @@ class State:
         function = entry_of(initializer)
         with storing(self.store):
             Evaluator(initializer).call(function, self._arguments(Interface(function, self._parts)))
+        self._start = self._others()
+
+    def _others(self) -> Store:
+        """A variable that has no name of its own lives for one call."""
+        return {
+            variable: tensor
+            for variable, tensor in self.store.items()
+            if variable.name not in self._names and not variable.name.startswith("#")
+        }
 
     def _tensors(self) -> dict[str, Tensor]:
         return {name: self.store[x] for name in self._names if (x := Variable(name)) in self.store}
@@ -57,25 +71,27 @@ class State:
         return {name: arrays.given(x) for name, x in self._tensors().items()} | self._carried
 
     def for_file(self) -> dict[str, Array]:
-        for name, tensor in self._tensors().items():
+        made = {_MADE + v.name: x for v, x in self._others().items() if x is not self._start.get(v)}
+        tensors = self._tensors() | made
+        for name, tensor in tensors.items():
             if tensor.dtype.kind == "O" and any(x.endswith(b"\0") for x in tensor.known().flat):
                 raise CompileError(
                     f"'{name}' has a string that ends in a zero byte, which an .npz file would lose"
                 )
-        return {name: np.asarray(x) for name, x in self.values().items()}
+        return {name: np.asarray(arrays.given(x)) for name, x in tensors.items()} | self._carried
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Set all that `state` has, or nothing. Raises `CompileError`."""
-        for name in sorted(state.keys() - {*self._names, *self._parts.unused}):
+        own = {key: key.removeprefix(_MADE) for key in state if key.startswith(_MADE)}
+        own |= {key: key for key in state if key in self._names}
+        for name in sorted(state.keys() - {*own, *self._parts.unused}):
             raise CompileError(
                 f"the state has '{name}', which is no variable of this program; "
                 "give one that --save-state wrote for this model"
             )
-        own = {Variable(k): self._fitted(k, x) for k, x in state.items() if k in self._names}
-        self._carried |= {
-            k: np.array(as_array(k, x)) for k, x in state.items() if k not in self._names
-        }
-        self.store = self.store | own
+        new = {Variable(name): self._fitted(name, state[key]) for key, name in own.items()}
+        self._carried |= {k: np.array(as_array(k, x)) for k, x in state.items() if k not in own}
+        self.store = self.store | new
 
     def _fitted(self, name: str, value: Any) -> Tensor:
         wanted = Parameter((name,), "resource", None)

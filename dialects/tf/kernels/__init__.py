@@ -16,6 +16,8 @@ from xtac.dialects.tf.kernels import (
     shapes,
     special,
     strings,
+    tables,
+    tokens,
     variables,
     windows,
 )
@@ -38,6 +40,8 @@ __all__ = [
     "shapes",
     "special",
     "strings",
+    "tables",
+    "tokens",
     "variables",
     "windows",
 ]

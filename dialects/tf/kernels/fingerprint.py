@@ -1,4 +1,4 @@
-"""FarmHash's 64-bit fingerprint, by which TensorFlow sorts strings into buckets."""
+"""The hashes by which TensorFlow sorts strings into buckets: FarmHash's, and SipHash-2-4."""
 
 from __future__ import annotations
 
@@ -85,3 +85,23 @@ def _long(data: bytes) -> int:
 
 def fingerprint(data: bytes) -> int:
     return _tiny(data) if len(data) <= 16 else _short(data) if len(data) <= 64 else _long(data)
+
+
+def _sip_round(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
+    a, c = a + b & _MASK, c + d & _MASK
+    a, b, d = _turn(a, 32), _turn(b, 51) ^ a, _turn(d, 48) ^ c
+    a, c = a + d & _MASK, c + b & _MASK
+    return a, _turn(b, 47) ^ c, _turn(c, 32), _turn(d, 43) ^ a
+
+
+def sip_hash(data: bytes, *key: int) -> int:
+    seeds = (int.from_bytes(word) for word in b"somepseu dorandom lygenera tedbytes".split())
+    a, b, c, d = (seed ^ part & _MASK for seed, part in zip(seeds, key * 2, strict=True))
+    padded = data + bytes(7 - len(data) % 8) + bytes([len(data) % 256])
+    for word in (_word(padded, at) for at in range(0, len(padded), 8)):
+        a, b, c, d = _sip_round(*_sip_round(a, b, c, d ^ word))
+        a ^= word
+    c ^= 0xFF
+    for _ in range(4):
+        a, b, c, d = _sip_round(a, b, c, d)
+    return a ^ b ^ c ^ d

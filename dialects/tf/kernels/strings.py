@@ -11,7 +11,7 @@ import numpy as np
 
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines
-from xtac.dialects.tf.kernels.fingerprint import fingerprint
+from xtac.dialects.tf.kernels.fingerprint import fingerprint, sip_hash
 from xtac.dialects.tf.kernels.tensor import DType, Tensor, apply
 
 STRING = np.dtype(object)
@@ -31,7 +31,7 @@ def _each(function: Callable[..., Any], xs: Sequence[Tensor], dtype: DType = STR
     return apply("host", compute, xs, shape, dtype)
 
 
-def _encoded(text: str | bytes) -> bytes:
+def encoded(text: str | bytes) -> bytes:
     return text.encode("utf-8", "surrogateescape") if isinstance(text, str) else text
 
 
@@ -79,9 +79,14 @@ def hash_bucket(x: Tensor, *, num_buckets: int, dtype: DType) -> Tensor:
     return _each(lambda text: fingerprint(text) % num_buckets, [x], dtype)
 
 
+@_on_strings("StringToHashBucketStrong")
+def keyed_bucket(x: Tensor, *, num_buckets: int, key: Sequence[int], dtype: DType) -> Tensor:
+    return _each(lambda text: sip_hash(text, *key) % num_buckets, [x], dtype)
+
+
 @_on_strings("StringJoin")
 def join(*xs: Tensor, separator: str = "") -> Tensor:
-    return _each(lambda *parts: _encoded(separator).join(parts), xs)
+    return _each(lambda *parts: encoded(separator).join(parts), xs)
 
 
 @_on_strings("ReduceJoin")
@@ -92,7 +97,7 @@ def reduce_join(x: Tensor, axes: Tensor, *, keep_dims: bool = False, separator: 
 
     def compute(a: Any) -> Any:
         rows = a.reshape(int(np.prod(shape)), -1)
-        return np.array([_encoded(separator).join(row) for row in rows], STRING).reshape(shape)
+        return np.array([encoded(separator).join(row) for row in rows], STRING).reshape(shape)
 
     return apply("host", compute, [m.transpose(x, kept + gone)], shape)
 
@@ -106,26 +111,26 @@ def length(x: Tensor, *, dtype: DType, unit: str = "BYTE") -> Tensor:
 def substring(x: Tensor, start: Tensor, size: Tensor, *, unit: str = "BYTE") -> Tensor:
     def cut(data: bytes, at: int, n: int) -> bytes:
         text = data if unit == "BYTE" else data.decode("utf-8", "surrogateescape")
-        return _encoded(text[at:][: n if n >= 0 else None])
+        return encoded(text[at:][: n if n >= 0 else None])
 
     return _each(cut, [x, start, size])
 
 
 @_on_strings("StaticRegexReplace")
 def regex_replace(x: Tensor, *, pattern: str, rewrite: str, replace_global: bool = True) -> Tensor:
-    compiled, count = re.compile(_encoded(pattern)), int(not replace_global)
-    return _each(lambda text: compiled.sub(_encoded(rewrite), text, count), [x])
+    compiled, count = re.compile(encoded(pattern)), int(not replace_global)
+    return _each(lambda text: compiled.sub(encoded(rewrite), text, count), [x])
 
 
 @_on_strings("StaticRegexFullMatch")
 def regex_match(x: Tensor, *, pattern: str, dtype: DType) -> Tensor:
-    return _each(lambda text: re.fullmatch(_encoded(pattern), text) is not None, [x], dtype)
+    return _each(lambda text: re.fullmatch(encoded(pattern), text) is not None, [x], dtype)
 
 
 def _cased(name: str, method: str) -> None:
     @_on_strings(name)
     def cased(x: Tensor, *, encoding: str = "") -> Tensor:
-        return _each(lambda s: _encoded(getattr(s.decode() if encoding else s, method)()), [x])
+        return _each(lambda s: encoded(getattr(s.decode() if encoding else s, method)()), [x])
 
 
 _cased("StringLower", "lower")
@@ -155,6 +160,6 @@ def format_string(
 
     def compute(*arrays: Any) -> Any:
         parts = (summary(array, summarize) + text for array, text in zip(arrays, rest, strict=True))
-        return np.array(_encoded(first + "".join(parts)), STRING)
+        return np.array(encoded(first + "".join(parts)), STRING)
 
     return apply("host", compute, xs, (), STRING)
