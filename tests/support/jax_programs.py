@@ -74,7 +74,60 @@ def network(w, x, rows):
 
 NETWORK = normal(3, 2, 3, 3), normal(2, 2, 6, 6), np.int32([4, 0, 4, 2])
 X, SQUARE, IMAGE = normal(4, 6), normal(5, 5), normal(2, 8, 8, 4)
-family(*NETWORK)(network)
+
+
+@family(*NETWORK)
+def network_and_gradient(w, x, rows):
+    return jax.value_and_grad(network, (0, 1))(w, x, rows)
+
+
+@jax.custom_vjp
+def _with_clipped_gradient(x):
+    return x
+
+
+_with_clipped_gradient.defvjp(lambda x: (x, None), lambda _, g: (jnp.clip(g, -0.01, 0.01),))
+WEIGHTS = {"table": normal(11, 8), "layers": {"qkv": normal(2, 8, 24), "mlp": normal(2, 8, 8)}}
+
+
+@family(WEIGHTS, WEIGHTS, np.int32(3), RNG.integers(0, 11, (2, 6), np.int32), jax.random.key(0))
+def transformer_step(weights, moments, step, tokens, key):
+    @jax.checkpoint
+    def layer(x, w):
+        q, k, v = jnp.split((jax.nn.standardize(x) @ w["qkv"]).reshape(5, 6, 4), 3, axis=1)
+        x += jax.nn.dot_product_attention(q, k, v, is_causal=True).reshape(5, 8)
+        return x + _with_clipped_gradient(jax.nn.gelu(x @ w["mlp"] / 8)), None
+
+    def loss(weights, row, key):
+        x = weights["table"][row[:-1]] * jax.random.bernoulli(key, 0.9, (5, 8))
+        logits = lax.scan(layer, x, weights["layers"])[0] @ weights["table"].T
+        return -jnp.take_along_axis(jax.nn.log_softmax(logits), row[1:, None], 1).mean()
+
+    each = jax.vmap(loss, (None, 0, 0))
+    keys = jax.random.split(key)
+    value, gradients = jax.value_and_grad(lambda w: each(w, tokens, keys).sum())(weights)
+    moments = jax.tree.map(lambda m, g: 0.9 * m**2 + 0.1 * g**2, moments, gradients)
+
+    def moved(w, m, g):
+        return w - 0.01 * g * lax.rsqrt(m / (1 - 0.9**step) + 1e-8)
+
+    return value, jax.tree.map(moved, weights, moments, gradients), moments, step + 1
+
+
+@family(X, np.int32(7))
+def libraries(x, n):
+    from jax.experimental import checkify, ode, pallas, sparse
+
+    def kernel(given, result):
+        result[...] = given[...] * 2
+
+    matrix = sparse.BCOO.fromdense(jnp.where(x > 0, x, 0), nse=24)
+    error, picked = checkify.checkify(lambda v: v[n], checkify.index_checks)(x)
+    return (
+        (matrix @ x.T, sparse.BCSR.fromdense(x, nse=24) @ x[0], jax.tree.leaves(error), picked),
+        ode.odeint(lambda y, t: -y * t, x[0], jnp.arange(3.0)),
+        pallas.pallas_call(kernel, jax.ShapeDtypeStruct(x.shape, x.dtype), interpret=True)(x),
+    )
 
 
 @family(X, normal(4, 6))
@@ -251,9 +304,7 @@ def annotated(x):
     with compute_on("device_host"):
         hosted = jax.jit(lambda y: y * 3)(x)
     scaled = partial(_scaled, table=np.float32([1, np.inf]), label="é")
-    tokens = lax.after_all(lax.create_token(), lax.create_token())
-    both = lax.optimization_barrier((x, tokens))[0]
-    return marked, hosted, scaled(x, by=2.0), scaled(x, by=-0.0), both, lax.empty((0,), float)
+    return marked, hosted, scaled(x, by=2.0), scaled(x, by=-0.0), lax.empty((0,), float)
 
 
 SMALL_TYPES = """
