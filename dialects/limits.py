@@ -12,3 +12,5 @@ MOST_EXPANSION = 1 << 30
 """The bytes that may be made from less: by unpacking, by repeating one value, or by rewriting."""
 MOST_GROWTH = 16 << 20
 """The bytes by which rewriting one op may grow the model."""
+MOST_REPLICAS = 4096
+"""The devices that one XLA program runs on."""

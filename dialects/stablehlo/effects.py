@@ -5,6 +5,8 @@ from __future__ import annotations
 from xdsl.dialects.builtin import DenseResourceAttr, TensorType, TupleType
 from xdsl.ir import Operation
 
+from xtac.dialects.constants import is_mutable
+from xtac.dialects.construction import operands_of
 from xtac.dialects.effects import is_pure
 from xtac.dialects.open import op_name
 from xtac.dialects.stablehlo.ops import CustomCallOp
@@ -31,6 +33,8 @@ def only_computes(op: Operation) -> bool:
         return not op.has_side_effect and all(isinstance(t, TensorType | TupleType) for t in types)
     name = op_name(op)
     if name not in _COMPUTING and not name.startswith("chlo."):
+        return False
+    if any(map(is_mutable, operands_of(op) + op.results)):
         return False
     inner = (x for region in op.regions for block in region.blocks for x in block.ops)
     return all(op_name(x) == "stablehlo.return" or only_computes(x) for x in inner)

@@ -166,8 +166,19 @@ class Executable:
             buffers[0].aval, self._sharding, list(buffers), True, True
         )
 
+    @cached_property
+    def _splits_tensors(self) -> bool:
+        read, loaded = jax_module("jaxlib.xla_client").HloSharding.from_proto, self._loaded
+        shardings = (
+            *(loaded.get_parameter_shardings() or ()),
+            *(loaded.get_output_shardings() or ()),
+        )
+        return not all(read(sharding).is_replicated() for sharding in shardings)
+
     def on_whole(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         """For a module of one replica, each of whose partitions takes and gives whole tensors."""
+        if len(self._placement) > 1 and self._splits_tensors:  # jaxlib would crash, or give a part.
+            raise RuntimeError("it splits an argument or a result over its devices")
         return self([arguments] * len(self._local))[0]
 
     def __call__(self, arguments: Sequence[Sequence[Tensor]]) -> list[list[Tensor]]:
