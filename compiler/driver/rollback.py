@@ -32,6 +32,8 @@ from xtac.passes.tac.attributes import AppliedRewrite
 from xtac.passes.tac.fit_to_target import FitToTarget
 
 _MOST_ROLLBACKS = 6
+_MOST_INEXACT_ROLLBACKS = 3
+"""Where one inexact rule moves the outputs too far, the others tend to. The rest may still hold."""
 
 
 class Build(Protocol):
@@ -132,10 +134,14 @@ class Rollback:
         guilty = guilty_rewrite(fitted, candidate.rewrites, differs)
         if guilty is None:
             raise CompileError(f"even with no rewrite, the result is not the same: {detail}")
-        pipeline = without(candidate.pipeline, guilty)
+        pipeline, rules = without(candidate.pipeline, guilty), candidate.ctx.rewrites
         what = f"the rewrite {guilty.rule}" + " everywhere" * (guilty.rule in pipeline.skip)
         if len(self._notices) >= _MOST_ROLLBACKS or pipeline == candidate.pipeline:
             pipeline, what = replace(pipeline, stop_after="0.0"), "every rewrite"
+        elif len(self._notices) >= _MOST_INEXACT_ROLLBACKS and rules[guilty.rule].inexact:
+            inexact = (name for name, rule in rules.items() if rule.inexact)
+            pipeline = replace(pipeline, skip=(*pipeline.skip, *inexact))
+            what = "every inexact rewrite"
         self._warn(f"rolled back {what}: with it, {detail}", guilty.op)
         return pipeline
 

@@ -22,6 +22,7 @@ from xtac.dialects.tfl.numerics import (
     stored_limits,
 )
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
+from xtac.passes.rewrites.quantized.island_values import every_stored
 from xtac.passes.rewrites.reasoning.integer_layers import (
     WIDTHS,
     element,
@@ -29,6 +30,7 @@ from xtac.passes.rewrites.reasoning.integer_layers import (
     require_int8,
     require_whole_numbers,
 )
+from xtac.passes.rewrites.reasoning.lengths import length_sources
 from xtac.passes.rewrites.reasoning.roundings import MOST_NARROWED, Bounds, integer_results
 from xtac.passes.rewrites.reasoning.shapes import is_weights, known_shape
 
@@ -37,7 +39,7 @@ _FINEST = 512
 """A constant is held in parts of the result's step: at most so many."""
 
 
-def _every_stored(x: Value) -> Array:
+def _all_bytes(x: Value) -> Array:
     first, last = stored_limits(x)
     return np.arange(first, last + 1)[:, None]
 
@@ -46,7 +48,7 @@ def _results(value: Value, x: Value, constants: ArrayLike) -> Bounds:
     """Return what the op of `value` gives: a row for each `x`, a column for each other operand."""
     op = value.owner
     assert isinstance(op, tfl.Arithmetic)
-    stored = (_every_stored(x) if y is x else np.asarray(constants) for y in op.operands)
+    stored = (_all_bytes(x) if y is x else np.asarray(constants) for y in op.operands)
     return integer_results(op, [*map(Bounds.of, stored)])
 
 
@@ -95,7 +97,7 @@ def clamp_is_arithmetic(op: tfl.Unary, b: Builder) -> Value | Declined:
     require_int8(op)
     x, result, ends = op.input, op.output, activation_bounds(op)
     (scale, zero_point), step = scale_and_zero(x), scale_and_zero(result)[0]
-    wanted = _rescaled(_every_stored(x) - zero_point, scale / step, result).clip(*ends)
+    wanted = _rescaled(_all_bytes(x) - zero_point, scale / step, result).clip(*ends)
     activation = "NONE" if ends == stored_limits(result) else _CLAMPS[type(op)]
     for kind, stored, unit in ((tfl.AddOp, 0, scale), (tfl.MulOp, 1, 1)):
         other, made = b.constant(stored, element(unit)), facts(result).element
@@ -116,7 +118,7 @@ def quantized_prelu_is_two_parts(op: tfl.PReluOp, b: Builder) -> Value | Decline
     # With this zero point, all that is positive saturates to 0.
     below = b.op(tfl.AddOp, x, b.constant(0, element(scale)), element=element(scale, 127))
     sloped, slopes = b.op(tfl.MulOp, below, op.rhs, element=made), np.unique(slopes).astype(int)
-    products = (_every_stored(below) - 127) * (slopes - flat)
+    products = (_all_bytes(below) - 127) * (slopes - flat)
     wanted = _rescaled(products, float(np.float32(scale * unit)) / step, op.output).clip(-128, 127)
     if _results(sloped, below, slopes).distances(Bounds.of(wanted)).any():
         return Declined("MUL would round some values the other way")
@@ -145,7 +147,7 @@ def drop_fine_constant(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
     is_broadcast = shape != (1,) * (len(shape) - len(given)) + given
     if is_broadcast or facts(x).element != facts(op.output).element:
         return Declined("the result has another quantization or size")
-    if _results(op.output, x, np.unique(stored)).distances(Bounds.of(_every_stored(x))).any():
+    if _results(op.output, x, np.unique(stored)).distances(Bounds.of(_all_bytes(x))).any():
         return Declined("it changes some values")
     return b.reshape(x, shape)
 
@@ -163,4 +165,24 @@ def fine_constant_is_coarser(op: tfl.Arithmetic, b: Builder) -> Value | Declined
     (new,) = b.like(op, *(coarse if y is c else x for y in op.operands))
     if _results(new, x, rounded).distances(_results(op.output, x, values)).any():
         return Declined("some results lie halfway between two steps")
+    return new
+
+
+@rewrite(tfl.AddOp, tfl.SubOp, use=Use.SPEED, kind=Kind.EXACT)
+def fine_operand_is_zero(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
+    """q + r = q + 0, for a computed r so far below a step that it changes no result
+
+    Keras corrects a variance by the squared mean of the deviations, which is such a one.
+    """
+    require_int8(op)
+    r, x = sorted(op.operands, key=scale_and_zero)
+    is_fine = scale_and_zero(r)[0] * _FINEST * 2 <= scale_and_zero(op.output)[0]
+    if r is x or not is_fine or any(map(is_weights, op.operands)):
+        return Declined("neither of two computed operands is far finer than the result")
+    if known_shape(x) != known_shape(op.output) or {*length_sources(r)} - {*length_sources(x)}:
+        return Declined("the finer operand may decide the shape")
+    zero = b.constant(0, element(scale_and_zero(x)[0]))
+    (new,) = b.like(op, *(zero if y is r else x for y in op.operands))
+    if _results(new, x, 0).distances(_results(op.output, x, every_stored(b, r))).any():
+        return Declined("it changes some values")
     return new

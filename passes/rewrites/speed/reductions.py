@@ -1,13 +1,15 @@
-"""Rules that reduce in two steps, so that the first has long rows to work on."""
+"""Rules that give a reduction long rows to work on."""
 
 from __future__ import annotations
 
 from xtac.dialects import tfl
+from xtac.dialects.constants import known_int
 from xtac.dialects.precision import Precision
 from xtac.dialects.semantics import ranked_shape
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
+from xtac.passes.rewrites.reasoning.integer_layers import BYTES, has_one_scale
 from xtac.passes.rewrites.reasoning.magnification import could_magnify, magnifier
 from xtac.passes.rewrites.reasoning.shapes import length_of, outer_and_last_axes
 
@@ -35,6 +37,18 @@ def reduce_outer_axes_first(op: tfl.Reduction, b: Builder) -> Value | Declined:
 def sum_outer_axes_first(op: tfl.Reduction, b: Builder) -> Value | Declined:
     """sum(x, outer + last) = sum(sum(x, outer), last), nearly, whatever reads it"""
     return _in_two_steps(op, b)
+
+
+@rewrite(tfl.ArgReduction, use=Use.SPEED, kind=Kind.EXACT, any_shape=True)
+def search_along_rows(op: tfl.ArgReduction, b: Builder) -> Value | Declined:
+    """arg_max(q, axis) = arg_max(q with that axis last, -1), and so for arg_min"""
+    if not has_one_scale(op.input, *BYTES):  # Among floats, each kernel treats NaN its own way.
+        return Declined("the operand is not quantized to 8 bits")
+    last = len(ranked_shape(op.input)) - 1
+    if (axis := tfl.axis_index(known_int(op.dim), last + 1)) == last:
+        return Declined("it searches the last axis already")
+    perm = [*range(axis), *range(axis + 1, last + 1), axis]
+    return b.like(op, b.op(tfl.TransposeOp, op.input, b.ints(perm)), b.ints(last))[0]
 
 
 def _in_two_steps(op: tfl.Reduction, b: Builder) -> Value | Declined:

@@ -129,3 +129,21 @@ def test_a_refusal_gives_the_rule_the_value_and_what_was_tried(fit):
     (finding,) = cause.findings
     assert (cause.rule, finding.op, finding.actual) == ("the op is linear", "SIN", "it is not")
     assert finding.tried == ("own-decline: there is no formula",)
+
+
+def test_inexact_rules_that_keep_failing_do_not_cost_the_other_rewrites(fit, registry):
+    for number in range(4):
+
+        def far_off(op, b):
+            """sin(x) = tanh(x), which it is not"""
+            return b.op(tfl.TanhOp, op.input)
+
+        far_off.__name__ = f"own_far_off_{number}"
+        registry.add_rewrite(rewrite(tfl.SinOp, inexact=True)(far_off))
+
+    def body(b, x):
+        return [b.op(kind, x) for kind in (tfl.SquareOp, tfl.SinOp, tfl.SinOp)]
+
+    done, _, _ = fit(body, tensor(40), allow_inexact=True)
+    assert "rolled back every inexact rewrite" in done.diagnostics[-1].message
+    assert [step.rule for step in done.rewrites] == ["own-square"]

@@ -66,6 +66,13 @@ def fine_constant(keeps_type):
     return make
 
 
+def fine_operand(rng):
+    types = [tensor(EVERY.size, EVERY.size, of=some_type(rng)), every(some_type(rng, 1e-10, 1e-8))]
+    inputs, order = [np.tile(EVERY[:, None], EVERY.size), EVERY], int(rng.choice([1, -1]))
+    options = {"to": some_type(rng), "fused_activation_function": "RELU"}
+    return one(tfl.SubOp, *types[::order], **options), inputs[::order]
+
+
 def product(rng):
     adj_x, adj_y = map(bool, rng.integers(2, size=2))
     left, right = (2, 3, *(5, 9)[:: 1 - 2 * adj_x]), (3, *(9, 7)[:: 1 - 2 * adj_y])
@@ -91,6 +98,7 @@ def idle(rng):
         (restated.quantized_prelu_is_two_parts, prelu),
         (restated.drop_fine_constant, fine_constant(keeps_type=True)),
         (restated.fine_constant_is_coarser, fine_constant(keeps_type=False)),
+        (restated.fine_operand_is_zero, fine_operand),
         (restated.zero_point_joins_product, product),
         (restated.drop_idle_requantize, idle),
     ],
@@ -162,6 +170,16 @@ POSITIVE, HALF = quantized(0.02, -128), "some results lie halfway between two st
             restated.drop_fine_constant,
             plus(1e-6, to=POSITIVE),
             "the result has another quantization or size",
+        ),
+        (
+            restated.fine_operand_is_zero,
+            one(tfl.AddOp, every(quantized(1)), every(quantized(1e-5)), to=quantized(2)),
+            "it changes some values",
+        ),
+        (
+            restated.fine_operand_is_zero,
+            one(tfl.AddOp, tensor(-1, of=I8), tensor(-1, of=quantized(1e-9))),
+            "the finer operand may decide the shape",
         ),
         (restated.fine_constant_is_coarser, plus(1e-5, 1, quantized(1), quantized(2)), HALF),
         (

@@ -75,3 +75,28 @@ def test_a_sum_with_an_offset_keeps_its_order_before_any_magnifier(later):
 
     reason = apply_rule(rules.reduce_outer_axes_first, build(body, tensor(64, 3, 4)))
     assert "could magnify the error" in reason
+
+
+def searched(kind, axis, of):
+    return build(
+        lambda b, x: b.op(kind, x, b.ints(axis), element="int32"), tensor(3, 70, 2, 5, of=of)
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "axis"), [(tfl.ArgMaxOp, 1), (tfl.ArgMaxOp, -4), (tfl.ArgMinOp, 1)]
+)
+@pytest.mark.parametrize("of", [quantized(), quantized(0.03, 140, signed=False)])
+def test_a_search_along_rows_finds_the_first_of_equals(kind, axis, of):
+    assert_preserves(rules.search_along_rows, searched(kind, axis, of))
+
+
+@pytest.mark.parametrize(
+    ("axis", "of", "reason"),
+    [
+        (1, "float32", "the operand is not quantized to 8 bits"),
+        (-1, quantized(), "it searches the last axis already"),
+    ],
+)
+def test_a_search_stays(axis, of, reason):
+    assert apply_rule(rules.search_along_rows, searched(tfl.ArgMaxOp, axis, of)) == reason

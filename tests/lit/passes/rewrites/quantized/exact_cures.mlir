@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=inverse-root-in-float,hard-swish-in-float,squared-difference-in-float,table-in-float,zero-point-joins-product,quantized-prelu-is-two-parts,clamp-is-arithmetic,drop-fine-constant,fine-constant-is-coarser,drop-idle-requantize' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=inverse-root-in-float,hard-swish-in-float,squared-difference-in-float,table-in-float,zero-point-joins-product,quantized-prelu-is-two-parts,clamp-is-arithmetic,drop-fine-constant,fine-constant-is-coarser,drop-idle-requantize,fine-operand-is-zero' | FileCheck %s
 
 !q = !quant.uniform<i8:f32, 0.03125:5>
 !positive = !quant.uniform<i8:f32, 0.013:-128>
@@ -67,4 +67,12 @@ func.func @fine_constants(%arg0: tensor<4x!q>) -> tensor<4x!positive> {
   %2 = "tfl.quantize"(%1) <{qtype = tensor<4x!q>}> : (tensor<4x!q>) -> tensor<4x!q>
   %3 = "tfl.add"(%2, %0) <{fused_activation_function = "NONE"}> : (tensor<4x!q>, tensor<1x!fine>) -> tensor<4x!positive>
   return %3 : tensor<4x!positive>
+}
+
+// CHECK-LABEL: @fine_operand_is_zero(
+// CHECK-NEXT:  %[[ZERO:[0-9]+]] = "tfl.pseudo_qconst"{{.*}}value = dense<0>
+// CHECK-NEXT:  tfl.sub(%[[ZERO]], %arg0)
+func.func @fine_operand_is_zero(%arg0: tensor<4x!q>, %arg1: tensor<4x!fine>) -> tensor<4x!q> {
+  %0 = "tfl.sub"(%arg1, %arg0) <{fused_activation_function = "NONE"}> : (tensor<4x!fine>, tensor<4x!q>) -> tensor<4x!q>
+  return %0 : tensor<4x!q>
 }
