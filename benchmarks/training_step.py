@@ -22,7 +22,7 @@ from xtac.compiler import Program
 
 ROOT = Path(__file__).resolve().parents[1]
 XTAC = Path(sys.executable).with_name("xtac")
-MODELS = ("mlp", "cnn", "transformer")
+MODELS = ("mlp", "cnn", "transformer", "lstm")
 SECONDS_A_TURN = 0.5
 
 

@@ -94,6 +94,35 @@ def transformer() -> Model:
     return logits, ids, labels
 
 
+def lstm() -> Model:
+    """Each layer is a loop over tensor lists, as Keras traces it."""
+    words, batch, length, width = 4000, 32, 64, 256
+    table, last = weight(words, width), dense(width, 10)
+    layers = [(dense(width, 4 * width), weight(width, 4 * width)) for _ in range(2)]
+
+    def layer(xs: Any, project: Callable[[Any], Any], recurrent: Any) -> Any:
+        inputs = tf.TensorArray(tf.float32, length).unstack(xs)
+
+        def turn(t: Any, outputs: Any, h: Any, c: Any) -> Any:
+            i, f, g, o = tf.split(project(inputs.read(t)) + h @ recurrent, 4, axis=1)
+            c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)
+            h = tf.sigmoid(o) * tf.tanh(c)
+            return t + 1, outputs.write(t, h), h, c
+
+        first = (0, tf.TensorArray(tf.float32, length), *[tf.zeros([batch, width])] * 2)
+        done = tf.while_loop(lambda t, *_: t < length, turn, first, maximum_iterations=length)
+        return done[1].stack()
+
+    def logits(ids: Any) -> Any:
+        xs = tf.gather(table, tf.transpose(ids))
+        for project, recurrent in layers:
+            xs = layer(xs, project, recurrent)
+        return last(xs[-1])
+
+    ids = random.integers(0, words, (batch, length), np.int32)
+    return logits, ids, random.integers(0, 10, batch, np.int32)
+
+
 def adam_step(logits: Callable[[Any], Any]) -> Any:
     moments = [[tf.Variable(tf.zeros_like(w)) for _ in range(2)] for w in weights]
     count = tf.Variable(0.0)
@@ -114,7 +143,7 @@ def adam_step(logits: Callable[[Any], Any]) -> Any:
 
 
 def main(model: str, mode: str, stem: str) -> None:
-    logits, *batch = {"mlp": mlp, "cnn": cnn, "transformer": transformer}[model]()
+    logits, *batch = {"mlp": mlp, "cnn": cnn, "transformer": transformer, "lstm": lstm}[model]()
     step, inputs = adam_step(logits), [tf.constant(array) for array in batch]
     if mode == "trace":
         sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
