@@ -89,8 +89,9 @@ class Search:
         anywhere = (rule for rule in rules if rule.use not in cures)
         self._anywhere = Shortlist(anywhere, target.precision, target.rewrite_limits)
         self._input = list(verdicts)
-        is_strict = not any(rule.inexact for rule in rules)
-        self._delicate = rounding_layers.before_rounding_layers(self._input if is_strict else ())
+        self._inexact = {rule.name for rule in rules if rule.inexact}
+        strict = () if self._inexact else self._input
+        self._delicate = rounding_layers.before_rounding_layers(strict)
         """The sites at which speed is not worth another last bit."""
         self._ledger = Ledger(target, function, verdicts, self._editor)
         self._judged, self._is_troubled = self._ledger.entries, self._ledger.is_troubled
@@ -328,6 +329,7 @@ class Search:
             self._editor.undo(mark)
 
         best: tuple[_Gain, Rule] | None = None
+        highest: tuple[int, ...] = ()
         reasons: dict[str, str] = {}
         for rule in rules:
             if (rule, form) in chain:
@@ -335,8 +337,8 @@ class Search:
             gain = self._gain(rule, op, (*chain, (rule, form)), lenient)
             if isinstance(gain, Declined):
                 reasons[rule.name] = gain.reason
-            elif best is None or gain > best[0]:
-                best = gain, rule
+            elif (rank := self._rank(gain, judged.weight, first)) > highest:
+                best, highest = (gain, rule), rank
                 # Nothing is lighter than a constant.
                 if rule is rules[-1] or self.rewrites[first].change.is_folding:
                     break
@@ -348,6 +350,16 @@ class Search:
         elif troubled and not best:
             self.tried.setdefault(op, {}).update(reasons)
             self._dead_ends[likeness] = len(chain)
+
+    def _rank(self, gain: _Gain, weight: int, first: int) -> tuple[int, ...]:
+        """Order the outcomes for an op of this weight. Of two that cost the same, the shorter wins.
+
+        What an inexact one still costs counts twice, so that no accuracy is lost for a small gain.
+        """
+        used = self.rewrites[first:]
+        is_inexact = any(rewrite.rule in self._inexact for rewrite in used)
+        left = max(weight - gain[0] + gain[1] // 1000, 0)
+        return gain[0] - is_inexact * left, gain[1], -len(used)
 
     def _gain(self, rule: Rule, op: Operation, chain: Chain, lenient: bool) -> _Gain | Declined:
         """Attempt `rule`, and leave it to the caller to undo that."""

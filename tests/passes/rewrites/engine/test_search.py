@@ -211,3 +211,18 @@ def test_constants_grow_only_so_far(monkeypatch):
     assert [*search.tried.values()] == [
         {"with-a-table": "the model's constants have grown as far as they may"}
     ]
+
+
+def test_of_two_chains_that_cost_the_same_the_shorter_wins():
+    rules = swap(tfl.SinOp, tfl.CosOp), swap(tfl.CosOp, tfl.ExpOp), swap(tfl.SinOp, tfl.ExpOp)
+    search, _ = searched(in_a_row(tfl.SinOp), target_without(tfl.SinOp, tfl.CosOp), *rules)
+    assert [rewrite.rule for rewrite in search.rewrites] == ["sin-to-exp"]
+
+
+@pytest.mark.parametrize(("cost", "chosen"), [(0.6, "exp"), (0.4, "tanh")])
+def test_an_inexact_rule_has_to_halve_what_an_exact_one_costs(cost, chosen):
+    target, module = target_without(tfl.SinOp), in_a_row(tfl.SinOp)
+    target.op_cost = lambda op: cost if isinstance(op, tfl.TanhOp) else 1
+    inexact = rewrite(tfl.SinOp, inexact=True)(swap(tfl.SinOp, tfl.TanhOp).function)
+    searched(module, target, inexact, swap(tfl.SinOp, tfl.ExpOp))
+    assert op_names(module) == [chosen]
