@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from xdsl.ir import Operation, OpResult
 
@@ -34,8 +34,8 @@ _TAKE_BRICKS = (
     *(tfl.FullyConnectedOp, tfl.SliceOp, tfl.StridedSliceOp, tfl.SplitOp, tfl.SplitVOp),
     tfl.ArgMaxOp,
 )
-_MOST_READERS = 64
-"""Looking at more for each op would take quadratic time."""
+_MOST_NEAR = 64
+"""Looking at more readers or pieces for each op would take quadratic time."""
 
 
 def is_reshape(op: object) -> bool:
@@ -53,9 +53,23 @@ class Layout:
         self,
         is_on_host: Callable[[Operation], bool],
         is_live: Callable[[Operation], bool] = lambda op: op.parent is not None,
+        most: int | None = None,
     ) -> None:
-        self._is_on_host, self._is_live = is_on_host, is_live
-        self.is_inner, self.is_bricked = cache(self._is_inner), cache(self._is_bricked)
+        """It looks at no more than the `most` uses of a tensor, or pieces of an op."""
+        self._is_on_host, self._is_live, self._most = is_on_host, is_live, most
+        self.is_inner, self._takes_bricks = cache(self._is_inner), cache(self._all_take_bricks)
+
+    @staticmethod
+    def around(op: Operation, is_refused: Callable[[Operation], bool]) -> Layout:
+        """Return the layout if `op` is on the NPU, estimated where it has very many neighbours."""
+
+        @cache
+        def is_on_host(other: Operation) -> bool:
+            if len(operands_of(other)) + len(other.results) > _MOST_NEAR:
+                return not isinstance(other, (*JOINS, *SLICES))
+            return is_refused(other)
+
+        return Layout(lambda other: other is not op and is_on_host(other), most=_MOST_NEAR + 1)
 
     def is_on_npu(self, op: object) -> bool:
         if not isinstance(op, tfl.LiteOp) or is_tensor_source(op):
@@ -65,7 +79,7 @@ class Layout:
     def readers(self, value: Value, most: int | None = None) -> list[Operation]:
         """Return the ops that read it, less the function's end, or only so many of them."""
         found: dict[Operation, None] = {}
-        for use in value.uses:
+        for use in islice(value.uses, self._most):
             if len(found) == most:
                 break
             if use.operation.next_op and self._is_live(use.operation):
@@ -74,7 +88,7 @@ class Layout:
 
     def leaves_the_npu(self, value: Value) -> bool:
         """Say whether the host or the caller reads it."""
-        is_output = any(use.operation.next_op is None for use in value.uses)
+        is_output = any(use.operation.next_op is None for use in islice(value.uses, self._most))
         return is_output or any(map(self._is_on_host, self.readers(value)))
 
     def _is_inner(self, value: Value) -> bool:
@@ -147,17 +161,18 @@ class Layout:
             else:
                 return value
 
-    def _is_bricked(self, value: Value) -> bool:
+    def is_bricked(self, value: Value) -> bool:
         """Bricks take the same rows and channels in the writer and in every reader."""
         value = self.home(value)
         while isinstance(value.owner, tfl.Reshaping) and self.is_inner(value):
             value = value.owner.input
-        if not isinstance(value, OpResult):
-            return False
-        wanted, pending = self._view(value.op, value), [value]
+        return isinstance(value, OpResult) and self._takes_bricks(value)
+
+    def _all_take_bricks(self, value: OpResult) -> bool:
+        wanted, pending = self._view(value.op, value), list[Value]([value])
         for x in pending:
-            readers = self.readers(x, _MOST_READERS + 1)
-            if wanted is None or len(readers) > _MOST_READERS or not self.is_inner(x):
+            readers = self.readers(x, _MOST_NEAR + 1)
+            if wanted is None or len(readers) > _MOST_NEAR or not self.is_inner(x):
                 return False
             pending += [op.output for op in readers if isinstance(op, tfl.Reshaping)]
             others = (op for op in readers if not isinstance(op, tfl.Reshaping))
@@ -190,14 +205,13 @@ class Layout:
         if isinstance(op, tfl.ResizeBilinearOp) and op.half_pixel_centers and is_written:
             return None
         if isinstance(op, tfl.ConcatenationOp) and is_written:
-            return shape[2:] if _starts_at_bricks(op.values, x) else None
+            return shape[2:] if self._starts_at_bricks(op.values, x) else None
         if isinstance(op, SLICES) and not is_written:
             begin = constant_ints(op.begin) if hasattr(op, "begin") else None
-            is_aligned = not begin[-1] % BRICK if begin else _starts_at_bricks(op.results, x)
+            is_aligned = not begin[-1] % BRICK if begin else self._starts_at_bricks(op.results, x)
             return shape[2:] if is_aligned else None
         return shape[2:]
 
-
-def _starts_at_bricks(pieces: Iterable[Value], whole: Value) -> bool:
-    depths = [nhwc(piece)[3] for piece in pieces]
-    return depths[0] == nhwc(whole)[3] or not any(n % BRICK for n in accumulate(depths[:-1]))
+    def _starts_at_bricks(self, pieces: Iterable[Value], whole: Value) -> bool:
+        depths = [nhwc(piece)[3] for piece in islice(pieces, self._most)]
+        return depths[0] == nhwc(whole)[3] or not any(n % BRICK for n in accumulate(depths[:-1]))

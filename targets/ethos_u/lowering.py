@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +101,7 @@ def _compressed(weights: Value | None, count: int, padded: int) -> int:
 
 def cycles_of(op: Operation, npu: Npu, judge: Callable[[Operation], Verdict]) -> float:
     """Return what `op` takes on the NPU, between the neighbours that it has."""
-    layout = Layout(cache(lambda x: x is not op and judge(x).answer is Answer.REFUSES))
+    layout = Layout.around(op, lambda other: judge(other).answer is Answer.REFUSES)
     steps = Lowering(npu, layout).steps(op)
     return sum(timing(step.job, npu).cycles * step.times for step in steps)
 

@@ -112,7 +112,7 @@ class Schedule:
                     self._writer[result] = _Node(op, True, reads, copies=(op, result))
             return None
         elif isinstance(op, JOINS):
-            direct = [x for x in op.values if self.layout.is_written_in_place(x)]
+            direct = dict.fromkeys(filter(self.layout.is_written_in_place, op.values))
             copies = [
                 _Node(None, True, [source], copies=(op, x))
                 for x in op.values
