@@ -31,6 +31,7 @@ _FOLDERS: dict[str, str] = {
 }
 _MODEL = "compiler.runtime.litert_running:run_model"
 _MODEL_ON_NUMPY = "compiler.runtime.numpy_running:run_model"
+_FROM_JAX = rb"\bmodule @\w+ attributes \{[^}]*mhlo\.num_partitions"
 
 
 def run(
@@ -61,6 +62,7 @@ def run(
     check_ending(save_state or "", [".npz"])
     given = named(inputs)
     path, runner = _runner_for(local_path(os.fspath(program)))
+    contents = None
     try:
         contents = modules.read_source(path, tensorflow=True) if runner == _MODEL else None
         if contents is not None and _is_tensorflow(Source(path, contents)):
@@ -80,6 +82,9 @@ def run(
         chosen: Runner = loader(runner)()
         return chosen(request)
     except CompileError as error:
+        if contents is not None and is_text(contents) and re.search(_FROM_JAX, contents):
+            advice = "for XLA to run it, compile it with -t xla-cpu, and run the folder"
+            error = CompileError(f"{error.diagnostic.message}; {advice}", error.diagnostic.place)
         raise error.in_file(display_name(path)) from None
 
 

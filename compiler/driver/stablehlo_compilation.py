@@ -62,7 +62,8 @@ def _coverage(module: ModuleOp, target: XlaTarget) -> Coverage:
     findings: dict[str, list[Finding]] = {}
     for refusal in refusals(module, target.platform):
         op, place = refusal.op, Place.of(refusal.op)
-        name = f"{place.file}:{place.line}" if place.line else place.op
+        where = "line " if place.file == Place.of(module).file else f"{place.file}:"
+        name = f"{where}{place.line}" if place.line else place.op
         found = Finding(op_name(op), places[op], name, refusal.actual, ())
         findings.setdefault(refusal.rule, []).append(found)
     causes = tuple(Cause("refuses", rule, tuple(x), 0, True) for rule, x in findings.items())

@@ -19,6 +19,7 @@ from xdsl.ir import Attribute, Operation
 from xtac.dialects.elements import from_array, to_array
 from xtac.dialects.stablehlo.attributes import DimensionNumbers, PrecisionAttr
 from xtac.dialects.tfl import options as o
+from xtac.dialects.tfl.op import LiteOp
 
 
 def long() -> o.Option[int]:
@@ -85,3 +86,10 @@ class Grouped(o.Option[Any]):
         fields = dict(held.data) if isinstance(held, DimensionNumbers) else {}
         fields[self.field] = value if isinstance(value, int) else tuple(value)
         op.properties[self.name] = self.encode(tuple(fields.items()))
+
+
+def unstored_axes(op: LiteOp) -> list[str]:
+    """Return the dimension numbers of `op` that are newer than the .tflite format."""
+    groups = (x for x in op.properties.values() if isinstance(x, DimensionNumbers))
+    known = op.declaration.options
+    return [name for group in groups for name, axes in group.data if axes and name not in known]

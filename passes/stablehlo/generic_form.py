@@ -33,8 +33,10 @@ def specialized(text: str, types: Sequence[str]) -> str:
     try:
         return _child("fixing symbolic shapes", text, "refine", *types)
     except CompileError as error:
-        found = _REFINEMENT.match(error.diagnostic.message)
-        raise CompileError(found[1] if found else error.diagnostic.message) from None
+        found = has_jaxlib() and _REFINEMENT.match(error.diagnostic.message)
+        if not found:
+            raise
+        raise CompileError(f"the program does not take {', '.join(types)}: {found[1]}") from None
 
 
 def _child(purpose: str, text: str, *arguments: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import replace
 
 from xtac.compiler.formats.mlir.lexer import STRING, quote
@@ -28,9 +29,23 @@ def translated(text: str, first_line: int, first_use: Place) -> str:
                 generic_form(_without_locations(text, None))
             except CompileError as again:
                 place = again.diagnostic.place
-        place = replace(place, file=first_use.file) if place.file == TEXT else first_use
-        raise CompileError(error.diagnostic.message, place) from None
+        if place.file != TEXT:
+            raise CompileError(error.diagnostic.message, first_use) from None
+        raise _located(
+            error.diagnostic.message, text, replace(place, file=first_use.file)
+        ) from None
     return _IN_TEXT.sub(lambda found: found[1] or quote(first_use.file), generic)
+
+
+def _located(message: str, text: str, place: Place) -> CompileError:
+    """jaxlib counts a line's bytes, and does not say which character it did not expect."""
+    line = "".join(text.split("\n", place.line)[place.line - 1 : place.line])
+    before = line.encode(errors="surrogateescape")[: place.column - 1]
+    column = len(before.decode(errors="surrogateescape"))
+    if message == "unexpected character" and line[column:]:
+        name = unicodedata.name(line[column], "a control character").lower()
+        message += f" U+{ord(line[column]):04X} ({name})"
+    return CompileError(message, replace(place, column=column + 1))
 
 
 def place_in_source(generic: str, position: int, file: str) -> Place:

@@ -230,6 +230,8 @@ class MlirParser(Parser):
         hint = f"; did you mean '{close[0]}'?" if close else ""
         if dialect is None and "." in name:
             hint = "; load its dialect, or pass --allow-unregistered-dialect"
+        if name == "HloModule":
+            hint = "; this is HLO, and xtac reads StableHLO, as `lower(...).as_text()` prints it"
         start = self._text.rfind(name, 0, self.pos)
         self.raise_error(f"unknown op '{name}'{hint}", start - (self._text[start - 1] == '"'))
 
