@@ -25,6 +25,7 @@ from xtac.dialects.construction import operands_of, ops_in
 from xtac.dialects.elements import ELEMENTS, Bytes, expanded, to_array, to_buffer
 from xtac.dialects.limits import MOST_NESTING
 from xtac.dialects.notes import interface_notes, location_names, note_fields, notes
+from xtac.dialects.stablehlo.options import unstored_axes
 from xtac.dialects.tensors import Value, facts, is_absent, tensor_type
 from xtac.dialects.tfl.op import INPUT_COUNT
 from xtac.dialects.tfl.options import Meaning, Presence
@@ -343,6 +344,8 @@ class SubgraphExporter:
     def _options(self, op: tfl.LiteOp, subgraphs: list[int]) -> tuple[str, tuple[Any, ...] | None]:
         """Return the name and the fields of the options table, which are None if it has none."""
         declared = op.declaration
+        if op.dialect == "stablehlo" and (lost := unstored_axes(op)):
+            raise ValueError(f"the format has no field for {lost[0]}")
         fields: list[Any] = []
         all_implied = True
         for option in declared.options.values():

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from xtac.compiler.runtime.xla.values import Stored
+from xtac.dialects.limits import MOST_REPLICAS
 from xtac.dialects.tensors import KINDS, check_size
 from xtac.passes.framework.diagnostics import CompileError, Place
 from xtac.passes.legalize.signature import Parameter, Signature
@@ -84,7 +85,7 @@ def _integers(record: Any, key: str) -> tuple[int, ...]:
     return numbers
 
 
-def _replicas(record: Any, most: int = 4096) -> int:
+def _replicas(record: Any, most: int = MOST_REPLICAS) -> int:
     count = _field(record, "replicas", int)
     if not 0 < count <= most:
         raise ValueError(f"expected 'replicas' to be from 1 to {most}; it is {count}")
