@@ -160,4 +160,5 @@ class ProfiledTarget(Target):
                 self.costs, per_partition=profile.per_partition, measured=True
             ),
             host_costs=dataclasses.replace(self.host_costs, measured=True),
+            cost_spread=1.0,
         )

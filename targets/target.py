@@ -84,6 +84,8 @@ class Target:
     """How much working memory a model needs, for a device on which that is scarce."""
     bounds_cures = False
     """Whether a cure is left out if it slows the model, or raises its `memory` by over a tenth."""
+    cost_spread = 1.0
+    """By what factor its machines differ in the time of products, against that of other ops."""
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
@@ -26,6 +26,8 @@ STATE_IT = "; --input-range can rule that out"
 
 Outcome: TypeAlias = Value | Sequence[Value] | Declined
 """The values that replace an op's results, or the reason why there are none."""
+Replacements: TypeAlias = Mapping[Value, Value]
+"""What replaces what, from a rule that gains only if it replaces later ops too."""
 
 
 class Use(Enum):
@@ -63,11 +65,13 @@ class Kind(Enum):
 class Rule:
     name: str
     ops: tuple[type[Operation], ...]
-    function: Callable[[Any, Builder], Outcome]
+    function: Callable[[Any, Builder], Outcome | Replacements]
     use: Use = Use.CURE
     kind: Kind = Kind.ROUNDING
     any_shape: bool = False
     """Whether what it makes stays right when a static input is resized, and so needs no guard."""
+    early: bool = False
+    """Whether it is also tried before any cure, which would break up the ops that it matches."""
 
     @property
     def inexact(self) -> bool:
@@ -78,7 +82,9 @@ class Rule:
         return " ".join((inspect.getdoc(self.function) or "").partition("\n\n")[0].split())
 
     def __call__(self, op: Operation, builder: Builder) -> Outcome:
-        return self.function(op, builder)
+        """Return the op's results, for use in another rule."""
+        outcome = self.function(op, builder)
+        return Declined("it replaces other ops") if isinstance(outcome, Mapping) else outcome
 
 
 def rewrite(
@@ -87,7 +93,8 @@ def rewrite(
     kind: Kind = Kind.ROUNDING,
     inexact: bool = False,
     any_shape: bool = False,
-) -> Callable[[Callable[[Any, Builder], Outcome]], Rule]:
+    early: bool = False,
+) -> Callable[[Callable[[Any, Builder], Outcome | Replacements]], Rule]:
     """Make a rule for these ops or op families, named after the function.
 
     The function builds the replacement and returns it; it changes no existing op. Whatever it
@@ -95,7 +102,7 @@ def rewrite(
     `inexact` gives the rule the kind `INEXACT`.
     """
     kind = Kind.INEXACT if inexact else kind
-    return lambda f: Rule(f.__name__.replace("_", "-"), ops, f, use, kind, any_shape)
+    return lambda f: Rule(f.__name__.replace("_", "-"), ops, f, use, kind, any_shape, early)
 
 
 class RuleIndex:

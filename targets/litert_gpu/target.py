@@ -34,7 +34,9 @@ _COSTS = Costs(
 # These suit the CPU's kernels, or do what the accelerator does for itself when it loads a model.
 _OF_NO_USE = """*winograd-* large-filter-is-sum-of-bands stride-is-space-to-depth
     stride-folds-into-channels repeat-small-operand *-outer-axes-first pad-whole-rows
-    sum-in-float concatenation-in-groups fuse-activation pad-folds-into-convolution"""
+    sum-in-float concatenation-in-groups fuse-activation pad-folds-into-convolution
+    *-into-readers normalisation-centres-once narrow-layers-are-one enlarging-joins-convolution
+    moves-are-one-transpose"""
 
 
 class LiteRTGpu(Target):

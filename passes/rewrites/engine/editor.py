@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -33,7 +33,7 @@ from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.blame import blame
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import Diagnostic, Place
-from xtac.passes.framework.rule import Declined, Rule, Use
+from xtac.passes.framework.rule import Declined, Replacements, Rule, Use
 from xtac.passes.rewrites.engine.damage import damage, surplus
 from xtac.passes.rewrites.reasoning.shapes import before_widening
 
@@ -98,11 +98,14 @@ class Editor:
                 return outcome
             # Most rules decline most ops, so the obstacles are only looked for afterwards.
             declined = outcome if isinstance(outcome, Declined) else _obstacle(op)
-            if not declined and not isinstance(outcome, Declined):
+            if not declined and isinstance(outcome, Mapping):
+                declined = self._replace_several(outcome, change)
+            elif not declined and not isinstance(outcome, Declined | Mapping):
                 values = [outcome] if isinstance(outcome, SSAValue) else outcome
                 if rule.use in (Use.CURE, Use.RESORT, Use.FIRST):
                     values = _with_own_buffers(builder, op, values, rule.use is Use.FIRST)
-                declined = self._replace(op, values, change, rule.use is Use.FIRST)
+                pairs = [*zip(op.results, values, strict=True)]
+                declined = self._replace([op], pairs, change, rule.use is Use.FIRST)
         except Unknown as unknown:
             declined = Declined(str(unknown))
         except Exception as error:  # A rule is optional, so a fault in one only costs its benefit.
@@ -130,14 +133,25 @@ class Editor:
         self._change.created.append(op)
         self.on_undo(partial(_discard, op))
 
+    def _replace_several(self, values: Replacements, change: Change) -> Declined | None:
+        pairs = [(old, new) for old, new in values.items() if isinstance(old, OpResult)]
+        ops = [*dict.fromkeys(old.op for old, _ in pairs)]
+        if any(x not in values for op in ops for x in op.results) or len(pairs) < len(values):
+            raise ValueError("it replaces only some of an op's results, or an argument")
+        obstacle = next(filter(None, map(_obstacle, ops)), None)
+        return obstacle or self._replace(ops, pairs, change, refines=False)
+
     def _replace(
-        self, op: Operation, values: Sequence[Value], change: Change, refines: bool
+        self,
+        ops: Sequence[Operation],
+        pairs: Sequence[tuple[OpResult, Value]],
+        change: Change,
+        refines: bool,
     ) -> Declined | None:
         """With `refines`, the new values keep what their types know of their shapes."""
         created = set(change.created)
-        pairs = [(x, y) for x, y in zip(op.results, values, strict=True) if x.uses or not refines]
-        change.read += values
-        for old, new in pairs:
+        change.read += [new for _, new in pairs]
+        for old, new in [(x, y) for x, y in pairs if x.uses or not refines]:
             if new is old:
                 return Declined("it would change nothing")
             is_new, type = new.owner in created, old.type
@@ -160,7 +174,7 @@ class Editor:
                 change.readers.append(reader)
         for made in change.created:
             made.verify_()
-        self._erase_from([*change.created, op], op, change)
+        self._erase_from([*change.created, *ops], {*ops}, change)
         change.created = [made for made in change.created if made.parent]
         change.erased = [gone for gone in change.erased if gone not in created]
         if growth := _held_bytes(change.created) - _held_bytes(change.erased):
@@ -189,12 +203,12 @@ class Editor:
                 outputs[use.index] = _most_precise(outputs[use.index], type)
                 function.function_type = FunctionType.from_lists(stated.inputs.data, outputs)
 
-    def _erase_from(self, pending: list[Operation], root: Operation, change: Change) -> None:
-        """Erase `root`, and each of `pending` that is dead, and then what only they used."""
+    def _erase_from(self, pending: list[Operation], roots: set[Operation], change: Change) -> None:
+        """Erase `roots`, and each of `pending` that is dead, and then what only they used."""
         while pending:
             op = pending.pop()
             block, following = op.parent, op.next_op
-            if block is None or following is None or not (op is root or is_dead(op)):
+            if block is None or following is None or not (op in roots or is_dead(op)):
                 continue
             operands = operands_of(op)
             inner = [(nested, operands_of(nested)) for r in op.regions for nested in r.walk()]

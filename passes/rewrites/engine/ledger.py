@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.construction import ops_in
+from xtac.dialects.tfl.op import Among
 from xtac.passes.rewrites.engine.editor import Editor
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
@@ -28,6 +29,7 @@ _UNPORTABLE_PENALTY = 1e5
 # A rule that moves one op of a group to another rank or type puts these around it. The target may
 # refuse them, but they vanish once the neighbours move too, so they do not count against the rule.
 ADAPTERS = (tfl.Reshaping, tfl.CastOp, tfl.QuantizeOp, tfl.DequantizeOp)
+_PRODUCTS = Among(tfl.Conv2DOp, tfl.TransposeConvOp, tfl.FullyConnectedOp, tfl.BatchMatMulOp)
 
 
 @dataclass(slots=True)
@@ -41,7 +43,10 @@ class Entry:
 
 
 class Ledger:
-    """`weight`, `excused` and `troubles` are sums over the entries, less those at the start."""
+    """`weight`, `excused` and `troubles` are sums over the entries, less those at the start.
+
+    `products` is the part of `weight` that belongs to dense layers and matrix products.
+    """
 
     def __init__(
         self,
@@ -53,7 +58,7 @@ class Ledger:
         self._target, self._function, self._editor = target, function, editor
         self._original = set(verdicts)
         self.entries = {op: self._weigh(op, verdicts[op], i) for i, op in enumerate(verdicts)}
-        self.weight = self.excused = self.troubles = 0
+        self.weight = self.excused = self.troubles = self.products = 0
         self._taken: tuple[object, dict[Operation, Verdict]] = None, {}
         """The ops that were last found to be taken, and the editor's state, in which that holds."""
 
@@ -108,6 +113,9 @@ class Ledger:
     def _restore(self, op: Operation, entry: Entry | None, weight: int, excused: int) -> None:
         self.weight, self.excused = weight, excused
         self.troubles -= self.is_troubled(op)
+        if _PRODUCTS[type(op)]:
+            old = self.entries.get(op)
+            self.products += (entry.weight if entry else 0) - (old.weight if old else 0)
         if entry:
             self.entries[op] = entry
         else:

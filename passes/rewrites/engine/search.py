@@ -43,6 +43,8 @@ _LONGEST_PARAMETER = 16
 _FREE_GROWTH = 64 << 20
 _MOST_GROWTH_FACTOR = 4
 """Constants may grow to this many times their bytes, as int8 does to float32, plus the above."""
+_GROWTH_FOR_SPEED, _FREE_GROWTH_FOR_SPEED = 0.4, 48_000
+"""A file may grow by half and by 64 kB, and the new ops need their share of that."""
 _LEAST_SPEED_UP = 0.1
 """The share of a taken op's cost that a rule must save: less may be the cost model's error."""
 
@@ -86,7 +88,8 @@ class Search:
         rules = [rule for rule in rules if rule.use is not Use.RESORT]
         self._all = RuleIndex(rules)
         cures = (Use.CURE, Use.SPEED) if target.only_cures else (Use.CURE,)
-        anywhere = (rule for rule in rules if rule.use not in cures)
+        anywhere = [rule for rule in rules if rule.use not in cures]
+        self._early = RuleIndex(rule for rule in anywhere if rule.early)
         self._anywhere = Shortlist(anywhere, target.precision, target.rewrite_limits)
         self._input = list(verdicts)
         self._inexact = {rule.name for rule in rules if rule.inexact}
@@ -102,6 +105,7 @@ class Search:
         self._budget = _ATTEMPTS_PER_OP * (len(verdicts) + 100)
         stored = _constant_bytes(ops_in(function.body.block))
         self._room = _FREE_GROWTH + (_MOST_GROWTH_FACTOR - 1) * stored
+        self._room_after_speed = self._room - _GROWTH_FOR_SPEED * stored - _FREE_GROWTH_FOR_SPEED
         self.rewrites: list[Rewrite] = []
         self.tried: _Tried = {}
         """For each op that is still in trouble, why each rule did not help."""
@@ -111,6 +115,7 @@ class Search:
             self._run()
 
     def _run(self) -> None:
+        self._before_cures()
         idle = self._cure_groups()
         # Readers first, or a rule would be credited with what its readers could gain without it.
         ops = [op for op in ops_in(self._function.body.block)[::-1] if op in self._judged]
@@ -123,6 +128,13 @@ class Search:
             self._mend_for_host()
         if self.rewrites:
             self._sweep(self._ledger.newly_troubled(), lenient=False)
+
+    def _before_cures(self) -> None:
+        for op in reversed(self._input):
+            for rule in self._early[op]:
+                mark = self._editor.mark()
+                if op.parent and isinstance(self._gain(rule, op, ((rule, None),), False), Declined):
+                    self._editor.undo(mark)
 
     def _mend_for_host(self) -> None:
         """A last resort comes last: it could break up an island that the device takes whole."""
@@ -180,7 +192,8 @@ class Search:
 
         The last group comes first: a rule may match ops before its own, while they are intact.
         """
-        leaders = {op: op for op in self._input if self._is_troubled(op)}
+        ops = ops_in(self._function.body.block) if self.rewrites else self._input
+        leaders = {op: op for op in ops if self._is_troubled(op)}
 
         def leader(op: Operation) -> Operation:
             while leaders[op] is not op:
@@ -221,12 +234,13 @@ class Search:
         samples = dict(zip(kinds, groups, strict=True))
         if len(groups) < _MANY_REPEATS * len(samples) or not groups:
             return {}, 0
+        mark, first = self._editor.mark(), len(self.rewrites)
         self._cure([*samples.values()])
         tried = {op: dict(reasons) for op, reasons in self.tried.items()}
-        for rewrite in self.rewrites:
+        for rewrite in self.rewrites[first:]:
             tried.setdefault(self._input[rewrite.site], {})[rewrite.rule] = _STRANDED
         gone = {op for sample in samples.values() for op in sample if not self._is_troubled(op)}
-        self._editor.undo(0)
+        self._editor.undo(mark)
         twins = [dict(zip(r, samples[k], strict=True)) for r, k in zip(groups, kinds, strict=True)]
         hoped = {op: TAKEN for pairs in twins for op, twin in pairs.items() if twin in gone}
         placed = self._ledger.placement(hoped)
@@ -368,16 +382,25 @@ class Search:
             return Declined("the search ran out of attempts")
         if self._is_barred(rule.name, judged.site):
             return Declined("it is switched off here")
-        weight, excused = self._ledger.weight, self._ledger.excused
+        weight, excused, products = self._ledger.weight, self._ledger.excused, self._ledger.products
+        room = self._room
         if declined := self._attempt(rule, op, chain, lenient):
             return declined
         gain = hoped = weight - self._ledger.weight
         least = _LEAST_GAIN
         if judged.verdict.answer is Answer.TAKES:
-            least += round(_LEAST_SPEED_UP * judged.weight) * (rule.use is Use.SPEED)
+            if rule.use is Use.SPEED:
+                if self._room < min(room, self._room_after_speed):
+                    return Declined("the file would grow by over a half")
+                least += self._doubt(judged.weight, gain, products - self._ledger.products)
         elif lenient and not isinstance(op, ADAPTERS):
             hoped += max(self._ledger.excused - excused, 0)
         return (hoped + gain // 1000, gain) if hoped >= least else Declined(self._no_gain(first))
+
+    def _doubt(self, weight: int, gain: int, in_products: int) -> int:
+        """Return what a rule must save: on another machine, the kind of work it adds costs more."""
+        added = max(-in_products, in_products - gain, 0)
+        return round(_LEAST_SPEED_UP * weight + (self._target.cost_spread - 1) * added)
 
     def _no_gain(self, first: int) -> str:
         for rewrite in self.rewrites[first:]:

@@ -9,10 +9,15 @@ from __future__ import annotations
 from math import inf
 
 from xtac.dialects import tfl
-from xtac.dialects.tensors import Value
+from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
 
 _CLAMP = (tfl.Arithmetic, tfl.Convolution, tfl.FullyConnectedOp, tfl.Pool)
+_HAND_ON = (
+    *(tfl.Movement, tfl.Resize, tfl.MaximumOp, tfl.MinimumOp),
+    *(tfl.ReluOp, tfl.LeakyReluOp, tfl.PReluOp, tfl.EluOp, tfl.GeluOp, tfl.HardSwishOp),
+)
+_MOST_TENSORS = 32
 
 
 def is_never_infinite(b: Builder, x: Value) -> bool:
@@ -21,3 +26,15 @@ def is_never_infinite(b: Builder, x: Value) -> bool:
     while isinstance(source, tfl.Reshaping | tfl.TransposeOp):
         source = source.input.owner
     return isinstance(source, _CLAMP) or b.range(x).magnitude < inf
+
+
+def is_finite_or_disputed(b: Builder, x: Value) -> bool:
+    """Say whether any infinity in `x` comes from an op on whose result the kernels disagree."""
+    values = [x]
+    for value in values:
+        op = value.owner
+        if isinstance(op, _HAND_ON) and len(values) < _MOST_TENSORS:
+            values += (y for y in op.operands if facts(y).kind == facts(x).kind)
+        elif not (isinstance(op, tfl.TransposeConvOp) or is_never_infinite(b, value)):
+            return False
+    return True

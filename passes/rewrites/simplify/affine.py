@@ -58,8 +58,8 @@ def constant_folds_into_layer(op: tfl.Arithmetic, b: Builder) -> Value | Decline
     if not scales and np.abs(c).max(initial=0) > _MOST_SHIFT * _largest_gain(weights, axis):
         return Declined("the constant would round away digits that a later op could bring out")
     if scales:
-        filter = _scaled(b, weights, c.reshape(-1, *[1] * (weights.ndim - 1 - axis)))
-    moved = _held(
+        filter = scaled(b, weights, c.reshape(-1, *[1] * (weights.ndim - 1 - axis)), axis)
+    moved = held(
         b, np.ravel(bias) * c.astype(float) if scales else np.ravel(bias) + c.astype(float)
     )
     options = {"fused_activation_function": op.fused_activation_function}
@@ -74,23 +74,22 @@ def _largest_gain(weights: Array, axis: int) -> float:
     return float(np.abs(weights).sum(others, float).max(initial=0))
 
 
-def _held(b: Builder, values: Array) -> Value:
+def held(b: Builder, values: Array) -> Value:
     if not np.abs(values).max(initial=0) <= b.precision.largest:
         raise Unknown(f"a folded constant would overflow {b.precision.value}")
     return b.constant(values, "float32")
 
 
-def _scaled(b: Builder, weights: Array, factors: Array) -> Value:
+def scaled(b: Builder, weights: Array, factors: Array, channel: int) -> Value:
     """Raises `Unknown` if a channel would lose more of its weights than rounding does."""
     with np.errstate(all="ignore"):
         sizes = np.abs(weights)
         vanish = (sizes >= b.precision.smallest) & (sizes * np.abs(factors) < b.precision.smallest)
-        channel = weights.ndim - factors.ndim
         others = tuple(axis for axis in range(weights.ndim) if axis != channel)
         lost = sizes.sum(others, where=vanish & (factors != 0))
         if (lost > b.precision.epsilon * sizes.sum(others)).any():
             raise Unknown(f"scaled weights would vanish in {b.precision.value}")
-        return _held(b, weights * factors)
+        return held(b, weights * factors)
 
 
 @rewrite(tfl.SubOp, use=Use.SPEED, inexact=True, any_shape=True)

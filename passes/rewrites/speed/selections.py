@@ -12,7 +12,7 @@ from xtac.dialects.constants import constant_array, is_mutable, known_int, known
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import DYNAMIC, Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
+from xtac.passes.framework.rule import Declined, Kind, Outcome, Replacements, Use, rewrite
 from xtac.passes.rewrites.quantized.islands import require_any_place
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape, require_same_elements
 
@@ -85,8 +85,8 @@ def split_layer_is_layers(op: tfl.SplitOp, b: Builder) -> Outcome:
 
 
 @rewrite(tfl.TransposeOp, tfl.ReshapeOp, use=Use.SPEED, kind=Kind.ROUNDING)
-def sliced_layer_is_layers(op: tfl.Rearrangement, b: Builder) -> Value | Declined:
-    """move(layer(x, w)) = concat([move(layer(x, part)) for part in split(w)]), if it is sliced"""
+def sliced_layer_is_layers(op: tfl.Rearrangement, b: Builder) -> Replacements | Declined:
+    """slices of move(layer(x, w)) = [move(layer(x, part)) for part in split(w)]"""
     readers = [use.operation for use in op.output.uses]
     slices = [reader for reader in readers if isinstance(reader, tfl.SliceOp)]
     if len(slices) < max(len(readers), 2):
@@ -96,7 +96,12 @@ def sliced_layer_is_layers(op: tfl.Rearrangement, b: Builder) -> Value | Decline
     axes = [axis for axis, n in enumerate(shape) if n != size[axis]]
     if others or len(axes) != 1 or shape[axes[0]] != len(slices) * size[axes[0]]:
         return Declined("the slices are not equal parts along one axis")
-    return b.concatenation(_in_parts(b, op.output, axes[0], len(slices)), axes[0])
+    (axis,) = axes
+    slices.sort(key=lambda reader: known_ints(reader.begin)[axis])
+    if [known_ints(x.begin)[axis] for x in slices] != [*range(0, shape[axis], size[axis])]:
+        return Declined("the slices are not equal parts along one axis")
+    parts = _in_parts(b, op.output, axis, len(slices))
+    return {reader.output: part for reader, part in zip(slices, parts, strict=True)}
 
 
 @rewrite(tfl.SliceOp, use=Use.SPEED, kind=Kind.EXACT)

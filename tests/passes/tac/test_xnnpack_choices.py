@@ -20,8 +20,8 @@ def rules(result):
 
 def test_a_rule_is_not_credited_with_the_gain_of_its_reader(tmp_path):
     def body(b, x):
-        for depth, stride in ((16, 2), (32, 1)):
-            w, bias = (b.constant(noise(s, "float32")) for s in ((32, 3, 3, depth), 32))
+        for depth, stride in ((16, 2), (128, 1)):
+            w, bias = (b.constant(noise(s, "float32")) for s in ((128, 3, 2, depth), 128))
             x = b.op(tfl.Conv2DOp, x, w, bias, stride_h=stride, stride_w=stride, padding="SAME")
         return x
 

@@ -109,8 +109,6 @@ def test_a_split_layer(sizes):
 def test_a_sliced_layer(sizes):
     module = projected(*sizes, "slices")
     assert_preserves(rules.sliced_layer_is_layers, module)
-    for _ in range(sizes[1]):
-        assert_preserves(rules.slice_of_joined_is_part, module)
     assert not {"slice", "concatenation"} & set(op_names(module))
 
 

@@ -1,0 +1,97 @@
+"""Rules that give float layers less to multiply, or a form that their kernels fill better."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from typing import TypeAlias
+
+import numpy as np
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import constant_array
+from xtac.dialects.precision import Precision
+from xtac.dialects.semantics import Unknown, ranked_shape
+from xtac.dialects.tensors import Array, Value, facts, is_absent
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.analysis.order import comes_before
+from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Replacements, Use, rewrite
+from xtac.passes.rewrites.reasoning.infinities import is_finite_or_disputed
+from xtac.passes.rewrites.reasoning.reuse import some_readers
+from xtac.passes.rewrites.reasoning.shapes import known_shape
+from xtac.passes.rewrites.simplify.affine import held
+
+Layer: TypeAlias = tfl.Conv2DOp | tfl.FullyConnectedOp
+
+
+def parameters(op: Layer | tfl.TransposeConvOp) -> tuple[Array, Array]:
+    """Return the weights and the bias of a float32 layer that reads all channels, or raise."""
+    filter = op.weights if isinstance(op, tfl.TransposeConvOp) else op.filter
+    weights, given = constant_array(filter), facts(op.input)
+    if weights is None or weights.dtype != np.float32 or given.kind != "float32":
+        raise Unknown("a layer does not have float32 weights")
+    if weights.shape[-1:] != (given.shape or ())[-1:] or not weights.size:
+        raise Unknown("a layer is grouped, or flattens its input")
+    bias = np.zeros(len(weights), np.float32) if is_absent(op.bias) else constant_array(op.bias)
+    if bias is None or not filter.has_one_use() or len(op.results) > 1:
+        raise Unknown("a layer's weights are not its own")
+    return weights, bias.ravel()
+
+
+def is_pointwise(op: Layer) -> bool:
+    if isinstance(op, tfl.FullyConnectedOp):
+        return True
+    return (*ranked_shape(op.filter)[1:3], op.stride_h, op.stride_w) == (1, 1, 1, 1)
+
+
+@rewrite(tfl.Conv2DOp, tfl.FullyConnectedOp, use=Use.SPEED, kind=Kind.CONDITIONAL, any_shape=True)
+def layers_in_a_row_are_one(op: Layer, b: Builder) -> Value | Declined:
+    """layer(layer(x, v), w) = layer(x, w v), where one is pointwise and w v is the smaller"""
+    first = b.match(op.input, type(op), fused_activation_function="NONE", sole_reader=True)
+    (v, inner), (w, outer) = parameters(first), parameters(op)
+    if is_pointwise(op):
+        wide, shape = first, (len(w), *v.shape[1:])
+    elif is_pointwise(first) and not (inner.any() and getattr(op, "padding", "") == "SAME"):
+        wide, shape = op, (*w.shape[:-1], v.shape[-1])
+    else:
+        return Declined("both read several pixels, or the second pads the first's bias")
+    if np.prod(shape) >= v.size + w.size:
+        return Declined("the one layer would have more weights")
+    if b.precision is not Precision.FP32:
+        return Declined(f"the products of two weights could vanish in {b.precision.value}")
+    if not is_finite_or_disputed(b, first.input):
+        return Declined(f"the summed weights would treat an infinity otherwise{STATE_IT}")
+    rows = w.reshape(-1, len(v)).astype(float)
+    weights = held(b, (rows @ v.reshape(len(v), -1)).reshape(shape))
+    bias = held(b, (rows @ inner).reshape(len(w), -1).sum(1) + outer)
+    options: dict[str, object] = {"fused_activation_function": op.fused_activation_function}
+    if isinstance(op, tfl.FullyConnectedOp) and isinstance(first, tfl.FullyConnectedOp):
+        options["keep_num_dims"] = op.keep_num_dims and first.keep_num_dims
+    return b.like(wide, first.input, weights, bias, **options)[0]
+
+
+@rewrite(tfl.Conv2DOp, tfl.FullyConnectedOp, use=Use.SPEED, kind=Kind.ROUNDING)
+def narrow_layers_are_one(op: Layer, b: Builder) -> Replacements | Declined:
+    """[layer(x, v), layer(x, w)] = slices of layer(x, concat(v, w)), if that fills fewer tiles"""
+    tile = b.limits.shortest_loop
+    if not op.input.has_more_than_one_use() or not ranked_shape(op.filter)[0] % tile:
+        return Declined("it fills its tiles, or nothing else reads its operand")
+    layers = [op]
+    for other in some_readers(op.input):
+        if isinstance(other, type(op)) and _is_twin(op, other) and comes_before(op, other):
+            layers += [other] * bool(ranked_shape(other.filter)[0] % tile)
+    weights, biases = zip(*map(parameters, layers), strict=True)
+    counts = [len(w) for w in weights]
+    if -(-sum(counts) // tile) >= sum(-(-count // tile) for count in counts):
+        return Declined("no later layer on the same operand would share a tile")
+    joined = (b.constant(np.concatenate(arrays)) for arrays in (weights, biases))
+    (whole,) = b.like(op, op.input, *joined)
+    *outer, _ = known_shape(whole)
+    return {
+        layer.output: b.slice(whole, [*[0] * len(outer), end - count], [*outer, count])
+        for layer, count, end in zip(layers, counts, accumulate(counts), strict=True)
+    }
+
+
+def _is_twin(op: Layer, other: Layer) -> bool:
+    is_alike = other.input is op.input and other.option_values() == op.option_values()
+    return is_alike and ranked_shape(other.filter)[1:] == ranked_shape(op.filter)[1:]

@@ -1,0 +1,131 @@
+"""Rules that do a convolution's work on an image before that is enlarged, on fewer pixels."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xtac.dialects import tfl
+from xtac.dialects.constants import is_mutable
+from xtac.dialects.semantics import ranked_shape
+from xtac.dialects.tensors import DYNAMIC, Array, Value, facts
+from xtac.dialects.tfl.builder import Builder
+from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Use, rewrite
+from xtac.passes.rewrites.decompose.formulas import activated
+from xtac.passes.rewrites.reasoning.infinities import is_finite_or_disputed
+from xtac.passes.rewrites.reasoning.moves import moves_to
+from xtac.passes.rewrites.simplify.affine import held
+from xtac.passes.rewrites.speed.layers import is_pointwise, parameters
+
+_LARGEST_FACTOR = 4
+
+
+@rewrite(tfl.Conv2DOp, use=Use.SPEED, kind=Kind.ROUNDING, any_shape=True)
+def resize_comes_last(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
+    """conv(resize(x), w) = resize(conv(x, w)), for a 1x1 filter"""
+    resize = b.match(op.input, tfl.Resize, sole_reader=True)
+    if not is_pointwise(op) or facts(resize.input).size >= facts(op.input).size:
+        return Declined("it is not a 1x1 convolution of an enlarged image")
+    if {facts(x).kind for x in (op.input, op.filter)} != {"float32"}:
+        return Declined("it is not float32")
+    if isinstance(resize, tfl.ResizeBilinearOp) and op.fused_activation_function != "NONE":
+        return Declined("the activation has to follow the interpolation")
+    (small,) = b.like(op, resize.input, op.filter, op.bias)
+    return b.like(resize, small, resize.size)[0]
+
+
+class _Enlarged(NamedTuple):
+    """Each pixel of `image` became a block of `factor` by `factor`, by copies or by `layer`."""
+
+    image: Value
+    factor: int
+    layer: tfl.TransposeConvOp | None = None
+
+
+@rewrite(tfl.Conv2DOp, use=Use.SPEED, kind=Kind.CONDITIONAL, early=True)
+def enlarging_joins_convolution(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
+    """conv(concat(enlarge(x), y), w) = interleaved conv(x, sums of w) + conv(y, the rest of w)"""
+    joined, parts = op.input.owner, [op.input]
+    if isinstance(joined, tfl.ConcatenationOp) and joined.axis in (-1, 3):
+        b.match(op.input, tfl.ConcatenationOp, fused_activation_function="NONE", sole_reader=True)
+        parts = [*joined.values]
+    index, enlarged = next(((i, e) for i, e in enumerate(map(_enlarged, parts)) if e), (0, None))
+    if enlarged is None:
+        return Declined("the operand is not enlarged by a small whole factor")
+    weights, bias = parameters(op)
+    steps = {op.stride_h, op.stride_w, op.dilation_h_factor, op.dilation_w_factor}
+    if steps != {1} or not weights.shape[1] * weights.shape[2] % 2:
+        return Declined("the filter is not odd and dense, with stride 1")
+    if ranked_shape(op.input)[:3] != ranked_shape(op.output)[:3]:
+        return Declined("it does not keep the size of the image")
+    if not is_finite_or_disputed(b, enlarged.image):
+        return Declined(f"the summed weights would treat an infinity otherwise{STATE_IT}")
+    shares = np.split(weights, np.cumsum([ranked_shape(x)[3] for x in parts])[:-1], 3)
+    share, others = shares.pop(index), [*parts[:index], *parts[index + 1 :]]
+    activation = op.fused_activation_function
+    if not others:
+        return _interleaved(b, enlarged, share, bias, activation)
+    rest = b.constant(np.concatenate(shares, 3)), b.constant(np.zeros_like(bias))
+    (plain,) = b.like(op, b.concatenation(others, 3), *rest, fused_activation_function="NONE")
+    return activated(b, b.op(tfl.AddOp, _interleaved(b, enlarged, share, bias), plain), activation)
+
+
+def _enlarged(x: Value) -> _Enlarged | None:
+    op, shape = x.owner, ranked_shape(x)
+    if not x.has_one_use() or is_mutable(x) or DYNAMIC in shape[1:]:
+        return None
+    if isinstance(op, tfl.TransposeConvOp):
+        factor, given = op.stride_h, ranked_shape(op.input)
+        is_blocks = {*ranked_shape(op.weights)[1:3], op.stride_w} == {factor}
+        is_plain = op.fused_activation_function == "NONE" and not is_mutable(op.input)
+        is_whole = shape[:3] == (given[0], given[1] * factor, given[2] * factor)
+        suits = is_blocks and is_plain and is_whole and factor <= _LARGEST_FACTOR
+        return _Enlarged(op.input, factor, op) if suits else None
+    for moves in moves_to(x):
+        batch, height, width, depth = shape
+        for factor in range(2, _LARGEST_FACTOR + 1):
+            is_smaller = facts(moves.source).size * factor**2 == facts(x).size
+            small = (batch, height // factor, width // factor, depth)
+            if is_smaller and facts(moves.source).shape == small:
+                each = np.arange(facts(moves.source).size).reshape(abs(batch), *small[1:])
+                if np.array_equal(moves.places(), each.repeat(factor, 1).repeat(factor, 2)):
+                    return _Enlarged(moves.source, factor)
+    return None
+
+
+def _interleaved(
+    b: Builder, enlarged: _Enlarged, weights: Array, bias: Array, activation: str = "NONE"
+) -> Value:
+    """Make one convolution of the small image for each place in a block, and join them."""
+    x, factor, blocks = enlarged.image, enlarged.factor, None
+    batch, height, width, depth = ranked_shape(x)
+    if enlarged.layer:
+        blocks, shift = parameters(enlarged.layer)
+        if shift.any():  # A channel of ones carries it, so the padding gets none.
+            x = b.pad(x, [(0, 0), (0, 0), (0, 0), (0, 1)])
+            x = b.op(tfl.AddOp, x, b.constant(np.arange(depth + 1) == depth, "float32"))
+            column = np.broadcast_to(shift.reshape(-1, 1, 1, 1), (*blocks.shape[:3], 1))
+            blocks = np.concatenate([blocks, column], 3)
+    count, tall, wide, _ = weights.shape
+    made: dict[object, Value] = {}
+    pixels = []
+    for row, column in np.ndindex(factor, factor):
+        # For each tap: which pixel of the small image it meets, and where in that one's block.
+        down, y = np.divmod(np.arange(tall) + row - tall // 2, factor)
+        across, z = np.divmod(np.arange(wide) + column - wide // 2, factor)
+        key = (row, column) if enlarged.layer else (*down, *across)
+        if key not in made:
+            filter = np.zeros((count, np.ptp(down) + 1, np.ptp(across) + 1, ranked_shape(x)[3]))
+            for i, j in np.ndindex(tall, wide):
+                tap = weights[:, i, j].astype(float)
+                tap = tap if blocks is None else tap @ blocks[:, y[i], z[j]]
+                filter[:, down[i] - down[0], across[j] - across[0]] += tap
+            border = [(0, 0), (-down[0], down[-1]), (-across[0], across[-1]), (0, 0)]
+            operands = b.pad(x, border), held(b, filter), b.constant(bias)
+            made[key] = b.op(
+                tfl.Conv2DOp, *operands, padding="VALID", fused_activation_function=activation
+            )
+        pixels.append(made[key])
+    rows = [b.concatenation(pixels[i : i + factor], 3) for i in range(0, len(pixels), factor)]
+    return b.reshape(b.concatenation(rows, 2), (batch, height * factor, width * factor, count))

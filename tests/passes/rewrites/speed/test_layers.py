@@ -1,0 +1,88 @@
+import pytest
+
+from support.float_layers import conv, dense, halved
+from support.graphs import build, tensor
+from support.rules import apply_rule, assert_preserves, op_names
+from xtac.dialects.precision import Precision
+from xtac.passes.rewrites.speed.layers import layers_in_a_row_are_one, narrow_layers_are_one
+
+RELU = {"fused_activation_function": "RELU"}
+
+
+def model(body, batch=2):
+    return build(lambda b, x: body(b, halved(b, x)), tensor(batch, 5, 6, 4))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda b, x: dense(b, dense(b, x, 9), 3, **RELU),
+        lambda b, x: dense(b, dense(b, x, 9), 3, keep_num_dims=False),
+        lambda b, x: dense(b, dense(b, x, 9, keep_num_dims=False), 3),
+        lambda b, x: conv(b, conv(b, x, 9, (3, 2), stride_h=2), 3, **RELU),
+        lambda b, x: conv(b, conv(b, x, 9), 3, (3, 3), padding="VALID", dilation_w_factor=2),
+        lambda b, x: conv(b, conv(b, x, 9, bias=0), 3, (3, 3)),
+    ],
+)
+def test_two_layers_in_a_row_become_one(body):
+    module = model(body)
+    assert_preserves(layers_in_a_row_are_one, module)
+    assert len(op_names(module)) == 2
+
+
+BOTH_WIDE = "both read several pixels, or the second pads the first's bias"
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (lambda b, x: dense(b, dense(b, x, 2), 8), "the one layer would have more weights"),
+        (lambda b, x: conv(b, conv(b, x, 9, (3, 3)), 3, (3, 3)), BOTH_WIDE),
+        (lambda b, x: conv(b, conv(b, x, 9), 3, (3, 3)), BOTH_WIDE),
+        (
+            lambda b, x: dense(b, dense(b, x, 9, **RELU), 3),
+            "the fused_activation_function of the FULLY_CONNECTED is RELU, not NONE",
+        ),
+    ],
+)
+def test_layers_in_a_row_stay(body, reason):
+    assert apply_rule(layers_in_a_row_are_one, model(body)) == reason
+
+
+def test_layers_in_a_row_stay_on_an_input_that_can_be_infinite():
+    module = build(lambda b, x: dense(b, dense(b, x, 9), 3), tensor(2, 4))
+    assert "would treat an infinity otherwise" in apply_rule(layers_in_a_row_are_one, module)
+
+
+def test_layers_in_a_row_stay_in_float16():
+    module = model(lambda b, x: dense(b, dense(b, x, 9), 3))
+    reason = apply_rule(layers_in_a_row_are_one, module, precision=Precision.FP16)
+    assert reason == "the products of two weights could vanish in fp16"
+
+
+@pytest.mark.parametrize(
+    ("body", "layers"),
+    [
+        (lambda b, x: [dense(b, x, 4), dense(b, x, 16), dense(b, x, 1), dense(b, x, 19)], 2),
+        (lambda b, x: [conv(b, x, n, (3, 3), **RELU) for n in (4, 2)] + [conv(b, x, 3)], 2),
+    ],
+)
+def test_narrow_layers_become_one(body, layers):
+    module = model(body, batch=-1)
+    assert_preserves(narrow_layers_are_one, module, index=0)
+    assert sum(name in ("conv_2d", "fully_connected") for name in op_names(module)) == layers
+
+
+NO_TWIN = "no later layer on the same operand would share a tile"
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (lambda b, x: dense(b, x, 4), "it fills its tiles, or nothing else reads its operand"),
+        (lambda b, x: [dense(b, x, 12), dense(b, x, 12)], NO_TWIN),
+        (lambda b, x: [dense(b, x, 4), dense(b, x, 4, **RELU)], NO_TWIN),
+    ],
+)
+def test_narrow_layers_stay(body, reason):
+    assert apply_rule(narrow_layers_are_one, model(body), index=0) == reason
