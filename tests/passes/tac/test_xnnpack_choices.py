@@ -20,12 +20,12 @@ def rules(result):
 
 def test_a_rule_is_not_credited_with_the_gain_of_its_reader(tmp_path):
     def body(b, x):
-        for depth, stride in ((16, 2), (128, 1)):
-            w, bias = (b.constant(noise(s, "float32")) for s in ((128, 3, 2, depth), 128))
+        for taps, stride in (((7, 7, 32), 2), ((3, 2, 128), 1)):
+            w, bias = (b.constant(noise(s, "float32")) for s in ((128, *taps), 128))
             x = b.op(tfl.Conv2DOp, x, w, bias, stride_h=stride, stride_w=stride, padding="SAME")
         return x
 
-    image = tensor(1, 32, 32, 16)
+    image = tensor(1, 32, 32, 32)
     assert rules(compiled(tmp_path, body, image, input_ranges={"arg0": (0, 1)})) == {
         "winograd-rows"
     }
