@@ -37,6 +37,7 @@ _WORTH_OF_A_CURE = 0.3
 """Microseconds: leaving the delegate and entering it again, and what it cannot fuse meanwhile."""
 _TOLERATED_LOSS = 0.05
 """Costs that differ by less than this share are too close to call."""
+_OTHER_LOOKUPS = ("!embedding-lookup-is-gather", "!lookup-gathers-widened-table")
 _IN_FLOAT16 = re.compile("(bf16)*fp16(bf16|fp16)*accfp16")
 """The types that a model may be computed in, and then the one that its sums may have."""
 
@@ -62,7 +63,7 @@ class Xnnpack(ProfiledTarget):
             # Both sides share memory, so nothing is transferred.
             costs=replace(HOST_COSTS, per_partition=self.profile.per_partition),
             # XNNPACK broadcasts for itself, and has neither lookup.
-            rewrites=("*", "!broadcasting-is-explicit", "!embedding-lookup-is-gather"),
+            rewrites=("*", "!broadcasting-is-explicit", *_OTHER_LOOKUPS),
         )
 
     def precision_for(self, module: ModuleOp) -> Precision:

@@ -89,6 +89,8 @@ def _work(op: Operation, *, delegated: bool) -> Work:
     except (IndexError, ValueError, ZeroDivisionError):  # The shapes are unknown, or do not fit.
         return Work((), Amounts(1, moved / 8 + multiplies(op), far_byte=far), spilled)
     name = op.declaration.builtin if isinstance(op, tfl.LiteOp) else op.name
+    if isinstance(op, tfl.DynamicUpdateSliceOp):  # Its time goes into one copy of the operand.
+        name = "RESHAPE"
     data = kind(tensors[-1 if isinstance(op, tfl.Select) else 0])
     kernels = (f"{name}{form} {data}", f"{name}{form} {_class(data)}")
     return Work((*kernels, f"{name}{form} float32"), amounts._replace(far_byte=far), spilled)
