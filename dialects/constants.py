@@ -56,9 +56,9 @@ def constant_elements(value: Value) -> Elements | None:
     if value.op.name == _UNDECLARED and op_name(value.op) not in _DENSE_CONSTANTS:
         return None
     elements = value.op.get_attr_or_prop("value")
-    if NO_DATA in value.op.attributes or is_mutable(value):
+    if NO_DATA in value.op.attributes or is_mutable(value) or not isinstance(elements, ELEMENTS):
         return None
-    return expanded(elements, value.type) if isinstance(elements, ELEMENTS) else None
+    return elements if elements.type is value._type else expanded(elements, value._type)
 
 
 def constant_array(value: Value) -> Array | None:

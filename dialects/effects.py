@@ -29,4 +29,7 @@ def is_pure(op: Operation) -> bool:
 
 
 def is_dead(op: Operation) -> bool:
-    return all(result.first_use is None for result in op.results) and is_pure(op)
+    for result in op.results:
+        if result.first_use is not None:
+            return False
+    return is_pure(op)

@@ -153,7 +153,10 @@ def _facts(type: Attribute) -> TensorFacts:
 
 
 def total_bytes(values: Iterable[Value]) -> int:
-    return sum([facts(value).byte_size for value in values])
+    total = 0
+    for value in values:  # On so few items, a loop beats `sum`.
+        total += facts(value).byte_size
+    return total
 
 
 def static_shape(value: Value) -> Shape | None:

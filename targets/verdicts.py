@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 HOST = "CPU"
 """The device that runs what no other does."""
@@ -40,7 +41,7 @@ class Verdict:
     stops_loading: bool = False
     """Whether the whole model then fails to load, wherever the op would have run."""
 
-    @property
+    @cached_property
     def wants_a_cure(self) -> bool:
         return self.answer is not Answer.TAKES or self.rule != ""
 

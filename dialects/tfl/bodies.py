@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from xdsl.dialects.builtin import UnrealizedConversionCastOp
+from xdsl.dialects.builtin import TensorType, UnrealizedConversionCastOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, Region
 
@@ -74,7 +74,7 @@ def as_loaded(ops: Sequence[Operation]) -> Iterator[bool]:
 
     Yields whether there is any.
     """
-    lacking = [op for op in ops for result in op.results if facts(result).shape is None]
+    lacking = [op for op in ops for y in op.results if type(y._type) is not TensorType]
     with ExitStack() as restore:
         for op in lacking:
             _assume(restore, op.results, inferred_shapes(op))

@@ -39,6 +39,7 @@ from xtac.dialects.tfl.range_analysis import range_of
 Element: TypeAlias = Attribute | str
 """An element type, or the name of a kind such as "float32"."""
 
+_ELEMENT = (str, Attribute)
 _MOST_PADDED_AXES = _MOST_STRIDED_AXES = 5
 # Options that the flatbuffer defaults to 0, where the neutral value is 1.
 _NEUTRAL = {"stride_h": 1, "stride_w": 1, "stride_d": 1, "depth_multiplier": 1, "beta": 1.0}
@@ -123,7 +124,7 @@ class Builder:
         element type, or one for each; `shapes` overrides the shape rule.
         """
         declared = kind.declaration
-        if unknown := options.keys() - declared.options.keys():
+        if unknown := options and options.keys() - declared.options.keys():
             raise TypeError(f"{kind.name} has no option {', '.join(sorted(unknown))}")
         absent = [self.none() for _ in declared.operands[len(operands) :]]
         op = kind.create(operands=[*operands, *absent])
@@ -155,7 +156,7 @@ class Builder:
             return []
         if element is None:
             element = "bool" if isinstance(op, tfl.Comparison) else facts(data_operand(op)).element
-        elements = [element] * len(shapes) if isinstance(element, Attribute | str) else element
+        elements = [element] * len(shapes) if isinstance(element, _ELEMENT) else element
         return [tensor_type(e, shape) for e, shape in zip(elements, shapes, strict=True)]
 
     def op(

@@ -22,6 +22,7 @@ from xtac.passes.functions.outlining import outline_region
 from xtac.passes.rewrites.control.replay import FOLDING, TOO_LARGE, counts
 from xtac.passes.rewrites.engine.editor import Change, Editor
 from xtac.passes.rewrites.engine.search import Rewrite
+from xtac.passes.rewrites.engine.shortlist import Shortlist
 from xtac.passes.rewrites.reasoning.file_size import FileSize
 from xtac.targets.target import Target
 from xtac.targets.verdicts import SKIP
@@ -46,6 +47,7 @@ class Opening:
         self._ops, self._is_barred, self._size, self._most_bytes = ops, is_barred, size, most_bytes
         self._editor = Editor(ctx, target.precision, target.rewrite_limits)
         self._first = RuleIndex(rule for rule in rules if rule.use is Use.FIRST)
+        self._promising = Shortlist(self._first.rules, target.precision, target.rewrite_limits)
         self._folding = RuleIndex(rule for rule in FOLDING if rule in rules)
         self.sites = {op: site for site, op in enumerate(ops)}
         """For each op, the position of the one that it goes back to."""
@@ -76,11 +78,17 @@ class Opening:
         if not (self.opened or any(has_gained)):  # Folding alone is for the search to weigh.
             self.keep_only(0)
 
+    def _rules_for(self, op: Operation) -> Sequence[Rule]:
+        if op.regions:  # Each is attempted, for the reason why it does not hold.
+            return self._first[op]
+        for result in op.results:
+            if not facts(result).is_static:
+                return self._promising[op]
+        return self._folding[op] if counts(op) else ()
+
     def _open(self, op: Operation) -> None:
-        site = self.sites[op]
-        is_precise = not op.regions and all(facts(x).is_static for x in op.results)
-        for rule in (self._folding[op] if counts(op) else ()) if is_precise else self._first[op]:
-            mark = self._editor.mark()
+        for rule in self._rules_for(op):
+            site, mark = self.sites[op], self._editor.mark()
             change = self._apply(rule, op)
             if isinstance(change, Declined):
                 self._editor.undo(mark)

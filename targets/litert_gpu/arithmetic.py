@@ -11,7 +11,7 @@ from xtac.targets.litert_gpu.operands import (
     runtime_count,
     shown,
 )
-from xtac.targets.litert_gpu.repeats import by_form, by_form_unless
+from xtac.targets.litert_gpu.repeats import by_form, by_form_unless, by_operands
 from xtac.targets.litert_gpu.target import TARGET
 
 
@@ -28,6 +28,7 @@ def adds_two(op: tfl.AddNOp) -> str | None:
 
 @TARGET.requires("only ADD and MUL read one tensor twice", tfl.Binary)
 @by_form_unless(lambda op: not isinstance(op, tfl.AddOp | tfl.MulOp))
+@by_operands
 def operands_differ(op: tfl.Binary) -> str | None:
     twice = op.lhs is op.rhs and not isinstance(op, tfl.AddOp | tfl.MulOp)
     return "both operands are the same tensor" if twice else None

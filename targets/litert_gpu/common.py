@@ -19,7 +19,7 @@ from xtac.targets.litert_gpu.dynamic import (
     late_size,
 )
 from xtac.targets.litert_gpu.operands import has_many_scales, is_runtime, shown
-from xtac.targets.litert_gpu.repeats import by_form, by_form_unless
+from xtac.targets.litert_gpu.repeats import by_form, by_form_unless, by_operands
 from xtac.targets.litert_gpu.target import STATIC_SIZES, TARGET
 
 _ANY = 1 << 30
@@ -85,6 +85,7 @@ def _kinds(builtin: str) -> tuple[frozenset[str], frozenset[str]]:
 
 
 @TARGET.requires("the model loads only if it has no variable tensor", stops_loading=True)
+@by_operands
 def no_tensor_is_variable(op: Operation) -> str | None:
     for value in operands_of(op) + op.results:
         is_state = type(value) is OpResult and IS_VARIABLE in value.op.attributes

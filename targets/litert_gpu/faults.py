@@ -24,7 +24,7 @@ from xtac.targets.litert_gpu.operands import (
     runtime_count,
     shown,
 )
-from xtac.targets.litert_gpu.repeats import by_form
+from xtac.targets.litert_gpu.repeats import by_form, by_operands
 from xtac.targets.litert_gpu.target import TARGET
 from xtac.targets.target import Answer
 
@@ -40,6 +40,7 @@ def _has_short_batch(value: Value) -> bool:
     "no tensor is read twice by one op",
     *(tfl.BatchMatMulOp, tfl.FullyConnectedOp, tfl.PackOp, tfl.Select, tfl.DynamicUpdateSliceOp),
 )
+@by_operands
 def reads_each_once(op: tfl.LiteOp) -> str | None:
     computed = [value for value in operands_of(op) if is_runtime(value)]
     return "one is" if len(set(computed)) < len(computed) else None
@@ -116,6 +117,7 @@ def full_slope_has_no_batch(op: tfl.PReluOp) -> str | None:
 
 
 @_or_miscomputes("no operand comes from DENSIFY")
+@by_operands
 def reads_nothing_densified(op: Operation) -> str | None:
     for value in operands_of(op):
         source: object = value.op if type(value) is OpResult else None

@@ -29,7 +29,7 @@ def is_constant(value: Value) -> bool:
     if type(value) is not OpResult:
         return False
     op = value.op
-    if not is_tensor_source(op):
+    if operands_of(op) or not is_tensor_source(op):
         return type(op) is tfl.DequantizeOp and is_half_weight(op)
     return not (IS_VARIABLE in op.attributes or NO_DATA in op.attributes or is_absent(value))
 

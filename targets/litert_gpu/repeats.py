@@ -11,11 +11,15 @@ from xtac.dialects import tfl
 from xtac.dialects.construction import operands_of
 from xtac.dialects.tfl.versions import VERSION
 from xtac.targets.litert_gpu.operands import is_constant
-from xtac.targets.target import TAKEN, Check, SupportRule, Verdict
+from xtac.targets.target import TAKEN, Answer, Check, SupportRule, Verdict
 
 _MOST_FORMS = 4096
 _Check = TypeVar("_Check", bound=Check)
 _looks_further: dict[Check, Callable[[Any], object]] = {}
+_look_nearby: set[Check] = set()
+
+TAKEN_NEARBY = Verdict(Answer.TAKES)
+"""This very one is `TAKEN` where every rule goes `by_form` or `by_operands`."""
 
 
 def by_form_unless(looks_further: Callable[[Any], object]) -> Callable[[_Check], _Check]:
@@ -33,10 +37,16 @@ def by_form(check: _Check) -> _Check:
     return by_form_unless(lambda op: False)(check)
 
 
+def by_operands(check: _Check) -> _Check:
+    """Mark a rule that reads no further than the ops of the operands, and what those widen."""
+    _look_nearby.add(check)
+    return check
+
+
 class Repeats:
     def __init__(self) -> None:
-        self._others: dict[Hashable, tuple[list[SupportRule], object]] = {}
-        """For each form that was taken: the rules to ask again, and what keeps its ids in use."""
+        self._others: dict[Hashable, tuple[list[SupportRule], Verdict, object]] = {}
+        """By taken form: the rules to ask again, how it is taken, and what keeps its ids in use."""
 
     def judge(
         self,
@@ -54,7 +64,8 @@ class Repeats:
             *map(is_constant, operands_of(op)),
         )
         if known := self._others.get(key):
-            return first_breach(op, known[0])
+            verdict = first_breach(op, known[0])
+            return known[1] if verdict is TAKEN else verdict
         verdict = first_breach(op, rules)
         if verdict is TAKEN:
             if len(self._others) >= _MOST_FORMS:
@@ -62,5 +73,6 @@ class Repeats:
             types = [value._type for value in operands_of(op) + op.results]
             held = rules, types, [*op.properties.values(), *op.attributes.values()]
             others = [rule for rule in rules if _looks_further.get(rule.check, bool)(op)]
-            self._others[key] = others, held
+            is_near = all(rule.check in _look_nearby for rule in others)
+            self._others[key] = others, TAKEN_NEARBY if is_near else TAKEN, held
         return verdict

@@ -22,12 +22,12 @@ def _many(item: type) -> Any:
     return wire(Tables(table_of(item)))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class CustomQuantization:
     custom: Bytes | None = wire("bytes")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class BlockwiseQuantization:
     scales: int = wire("i")
     zero_points: int = wire("i")
@@ -35,7 +35,7 @@ class BlockwiseQuantization:
     block_shape: Ints | None = wire("[i")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class MultiAxisQuantization:
     scales: int = wire("i")
     zero_points: int = wire("i")
@@ -46,7 +46,7 @@ class MultiAxisQuantization:
 DETAILS = (CustomQuantization, BlockwiseQuantization, MultiAxisQuantization)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class QuantizationParameters:
     min: Floats | None = wire("[f")
     max: Floats | None = wire("[f")
@@ -59,17 +59,17 @@ class QuantizationParameters:
     quantized_dimension: int = wire("i")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Int32Vector:
     values: Ints | None = wire("[i")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Uint16Vector:
     values: Ints | None = wire("[H")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Uint8Vector:
     values: Ints | None = wire("[B")
 
@@ -78,7 +78,7 @@ IndexVector = Int32Vector | Uint16Vector | Uint8Vector
 INDEX_VECTORS = (Int32Vector, Uint16Vector, Uint8Vector)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class DimensionMetadata:
     format: int = wire("b")
     dense_size: int = wire("i")
@@ -88,21 +88,21 @@ class DimensionMetadata:
     array_indices: IndexVector | None = wire(_union(*INDEX_VECTORS))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class SparsityParameters:
     traversal_order: Ints | None = wire("[i")
     block_map: Ints | None = wire("[i")
     dim_metadata: list[DimensionMetadata] | None = _many(DimensionMetadata)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class VariantSubType:
     shape: Ints | None = wire("[i")
     type: int = wire("b")
     has_rank: bool = wire("?")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Tensor:
     shape: Ints | None = wire("[i")
     type: int = wire("b")
@@ -119,7 +119,7 @@ class Tensor:
     """Not in the table: see memory_plan.py."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class OperatorCode:
     deprecated_builtin_code: int = wire("b")
     custom_code: str | None = wire("string")
@@ -132,7 +132,7 @@ class OperatorCode:
         return max(self.deprecated_builtin_code, self.builtin_code)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Operator:
     opcode_index: int = wire("I")
     inputs: Ints | None = wire("[i")
@@ -152,7 +152,7 @@ class Operator:
     """The op that it was exported from, which the file does not hold."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class SubGraph:
     tensors: list[Tensor] | None = _many(Tensor)
     inputs: Ints | None = wire("[i")
@@ -162,26 +162,26 @@ class SubGraph:
     debug_metadata_index: int = wire("i", -1)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Buffer:
     data: Bytes | None = wire("bytes")
     offset: int | Outside = wire("Q")
     size: int = wire("Q")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Metadata:
     name: str | None = wire("string")
     buffer: int = wire("I")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class TensorMap:
     name: str | None = wire("string")
     tensor_index: int = wire("I")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class SignatureDef:
     inputs: list[TensorMap] | None = _many(TensorMap)
     outputs: list[TensorMap] | None = _many(TensorMap)
@@ -190,12 +190,12 @@ class SignatureDef:
     subgraph_index: int = wire("I")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ExternalBufferGroup:
     name: str | None = wire("string")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class ExternalBuffer:
     id: int = wire("I")
     group: int = wire("I")
@@ -204,7 +204,7 @@ class ExternalBuffer:
     packing: str | None = wire("string")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Model:
     version: int = wire("I")
     operator_codes: list[OperatorCode] | None = _many(OperatorCode)

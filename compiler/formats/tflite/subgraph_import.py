@@ -85,7 +85,7 @@ class ModelFile:
                 return b""
             raise damaged(f"there is no buffer {index}")
         found = self.buffers[index]
-        return self.span(found.offset, found.size) or found.data or b""
+        return (self.span(found.offset, found.size) if found.offset else None) or found.data or b""
 
 
 class SubgraphImporter:

@@ -20,11 +20,13 @@ from xtac.passes.rewrites.control.replay import is_as_precise, repeated
 @rewrite(tfl.LiteOp, use=Use.FIRST, kind=Kind.EXACT)
 def shape_is_inferred(op: tfl.LiteOp, b: Builder) -> Outcome:
     """op(xs) = op(xs), with the shape that follows from theirs"""
-    if is_tensor_source(op) or op.regions or not is_pure(op):
+    if is_tensor_source(op) or op.regions:
         return Declined("it computes nothing, or has side effects")
     inferred, stated = inferred_shapes(op), [facts(x).shape for x in op.results]
     if all(map(eq, inferred, stated)) or not all(map(is_as_precise, inferred, stated)):
         return Declined("no more is known of its shape than the file says")
+    if not is_pure(op):
+        return Declined("it computes nothing, or has side effects")
     if any(type(use.operation) is ReturnOp for x in op.results for use in x.uses) and not is_public(
         op.parent_op() or op
     ):

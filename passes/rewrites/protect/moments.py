@@ -20,6 +20,8 @@ from xtac.passes.rewrites.reasoning.reuse import some_readers
 
 _LONGEST = 8
 _LEVEL = (tfl.AddOp, tfl.SubOp, tfl.MaximumOp, tfl.MinimumOp)
+_LINEAR = (tfl.Reshaping, tfl.ReluOp, tfl.NegOp)
+_PRODUCTS = (tfl.MulOp, tfl.DivOp)
 _SIGN_KEEPING = ("NONE", "RELU")
 
 
@@ -38,15 +40,15 @@ def _gain(op: tfl.MulOp | tfl.DivOp, constant: Value) -> float:
 
 def _scaling_operands(op: object) -> tuple[int, ...]:
     """Return the operands that have to be multiplied by a positive number to multiply `op`."""
-    if getattr(op, "fused_activation_function", "NONE") not in _SIGN_KEEPING:
-        return ()
-    if isinstance(op, tfl.Reshaping | tfl.ReluOp | tfl.NegOp):
+    if isinstance(op, _LINEAR):
         return (0,)
-    if isinstance(op, tfl.MulOp | tfl.DivOp) and is_fixed(op.rhs):
-        return (0,)
-    if isinstance(op, tfl.MulOp) and is_fixed(op.lhs):
-        return (1,)
-    return (0, 1) if isinstance(op, _LEVEL) else ()
+    indices: tuple[int, ...] = (0, 1) if isinstance(op, _LEVEL) else ()
+    if isinstance(op, _PRODUCTS) and is_fixed(op.rhs):
+        indices = (0,)
+    elif isinstance(op, tfl.MulOp) and is_fixed(op.lhs):
+        indices = (1,)
+    keeps_sign = indices and getattr(op, "fused_activation_function", "NONE") in _SIGN_KEEPING
+    return indices if keeps_sign else ()
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def terms_of(value: Value, gain: float = 1, depth: int = 0) -> Iterator[Term]:
         yield Term(value, gain)
         return
     assert isinstance(op, Operation)
-    if isinstance(op, tfl.MulOp | tfl.DivOp):
+    if isinstance(op, _PRODUCTS):
         gain *= _gain(op, op.operands[1 - indices[0]])
     for index in indices:
         yield from terms_of(op.operands[index], gain, depth + 1)

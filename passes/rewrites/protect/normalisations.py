@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import islice
 
 from xdsl.ir import Operation
 
@@ -136,8 +137,8 @@ def _root_of_scaled(
 
 def _scaled_root(b: Builder, value: Value) -> tfl.MulOp | tfl.DivOp:
     """Return the last op that `squares_are_scaled` made for `value`. Raises `Unknown`."""
-    ops = [term.value.owner for term in terms_of(value) if not is_fixed(term.value)]
-    match ops:
+    ops = (term.value.owner for term in terms_of(value) if not is_fixed(term.value))
+    match [*islice(ops, 2)]:
         case [tfl.MulOp() | tfl.DivOp() as op] if isinstance(op.lhs.owner, _Root):
             if op.fused_activation_function == "NONE" and _comes_from_a_maximum(op.rhs):
                 return op
