@@ -106,6 +106,13 @@ def is_mapped(path: PathLike) -> bool:
     return any(_is_open_as(path, mapped.descriptor) for mapped in _mappings)
 
 
+def release_pages() -> None:
+    """Let go of what has been read of mapped files. It is read again if it is needed."""
+    if sys.platform != "win32":
+        for mapped in _mappings:
+            mapped.madvise(mmap.MADV_DONTNEED)
+
+
 @contextlib.contextmanager
 def unmapped(path: PathLike) -> Iterator[None]:
     """Have `read_file` copy this file, since Windows cannot replace or remove a mapped one."""

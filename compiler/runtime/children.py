@@ -14,6 +14,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from xtac.compiler.files.local import release_pages
+from xtac.compiler.runtime.spilling import spilled
 from xtac.dialects.tensors import Array
 
 TIMEOUT = 600
@@ -21,6 +23,8 @@ TIMEOUT = 600
 
 _WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
 _LONGEST_MESSAGE = 200
+_LARGE_MODEL = 256 << 20
+"""From so many bytes on, memory matters more than the time that running side by side saves."""
 _pair: ContextVar[tuple[Child, Child] | None] = ContextVar("children", default=None)
 
 
@@ -46,13 +50,17 @@ class Outcome:
 
 
 class Child:
-    """Does one job at a time, beside this process. After a crash it starts again."""
+    """Does one job at a time, beside this process. After a crash it starts again.
+
+    A large model is in memory only once: `start` waits for its job, and then ends the child.
+    """
 
     def __init__(self, script: str = "") -> None:
         self._script = script
         self._process = self._spawn()
         self._alarm: threading.Timer | None = None
         self._is_late = False
+        self._finished: Outcome | None = None
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         line, pipe = [sys.executable, "-P", self._script or _WORKER], subprocess.PIPE
@@ -64,6 +72,18 @@ class Child:
 
     def start(self, model: str, calls: Sequence[Call], **settings: object) -> None:
         """`settings` are the further keys of the job, which the script reads."""
+        self._finished = None
+        if self._script or not os.path.isfile(model) or os.path.getsize(model) < _LARGE_MODEL:
+            listed = [(call.signature, dict(call.inputs)) for call in calls]
+            self._send({"model": model, "calls": listed, **settings})
+            return
+        release_pages()
+        in_files = [(call.signature, spilled(call.inputs)) for call in calls]  # While this waits.
+        self._send({"model": model, "calls": in_files, **settings})
+        self._finished = self.outcome()
+        self.end()
+
+    def _send(self, job: Mapping[str, object]) -> None:
         if self._alarm:  # Nobody wants the outcome of the last job.
             self.end()
         if self._process.returncode is not None:
@@ -71,13 +91,15 @@ class Child:
         self._is_late, self._alarm = False, threading.Timer(TIMEOUT, self._give_up)
         self._alarm.daemon = True
         self._alarm.start()
-        listed = [(call.signature, dict(call.inputs)) for call in calls]
         assert self._process.stdin is not None
         with suppress(OSError):  # `outcome` says how it ended.
-            pickle.dump({"model": model, "calls": listed, **settings}, self._process.stdin)
+            pickle.dump(job, self._process.stdin, pickle.HIGHEST_PROTOCOL)  # It copies no array.
             self._process.stdin.flush()
 
     def outcome(self) -> Outcome:
+        if self._finished:
+            finished, self._finished = self._finished, None
+            return finished
         assert self._process.stdout is not None and self._alarm is not None
         try:
             reply = pickle.load(self._process.stdout)
@@ -90,7 +112,7 @@ class Child:
         self._alarm.cancel()
         self._alarm = None
         if not isinstance(reply, str):
-            return Outcome(reply)
+            return Outcome([spilled(outputs) for outputs in reply])
         nodes = re.findall(r"Node number (\d+)", reply)
         first = reply.strip().partition("\n")[0].partition(" See instr")[0]
         return Outcome((), first[:_LONGEST_MESSAGE].rstrip("."), int(nodes[-1]) if nodes else None)

@@ -28,7 +28,7 @@ def _tensors(model: Any, number: int) -> Iterator[tuple[str, int]]:
         yield from ((f"{number}.{n}.{i}", op.Outputs(i)) for i in range(op.OutputsLength()))
 
 
-def _extent(array: Any) -> Any:
+def extent_of(array: Any) -> Any:
     low, high = array.min(), array.max()
     if low >= _LOWEST_HALF and high < _INFINITE:
         return np.array([low, high, low])
@@ -56,4 +56,4 @@ def invoke(loaded: tuple[Any, Any], key: str | None, inputs: dict[str, Any]) -> 
         for name, index in _tensors(model, number)
         if model.Subgraphs(number).Tensors(index).Type() == TensorType.FLOAT32
     )
-    return {name: _extent(array) for name, array in arrays if array.size}
+    return {name: extent_of(array) for name, array in arrays if array.size}

@@ -11,7 +11,7 @@ import pickle
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from queue import SimpleQueue
 from typing import Any
@@ -27,7 +27,7 @@ def plain(array: Any) -> Any:
     return array.astype({"O": np.bytes_, "V": np.float32}.get(array.dtype.kind, array.dtype))
 
 
-def invoke(interpreter: Any, signature: str | None, inputs: dict[str, Any]) -> dict[str, Any]:
+def invoke(interpreter: Any, signature: str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
     if signature is not None:
         return _invoke_signature(interpreter, signature, inputs)
     indices = _binding(interpreter).InputIndices().tolist()
@@ -45,18 +45,17 @@ def invoke(interpreter: Any, signature: str | None, inputs: dict[str, Any]) -> d
 _signatures: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 
-def _invoke_signature(interpreter: Any, key: str, inputs: dict[str, Any]) -> dict[str, Any]:
+def _invoke_signature(interpreter: Any, key: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """LiteRT's `get_signature_runner` would list all the signatures again for each."""
     binding = _binding(interpreter)
     if interpreter not in _signatures:
         _signatures[interpreter] = binding.GetSignatureDefs()
     ports, number = _signatures[interpreter][key], subgraph_of(interpreter, key)
-    given = [(index, inputs[name]) for name, index in ports["inputs"].items()]
-    for index, value in given:
-        binding.ResizeInputTensor(index, np.array(value.shape, np.int32), False, number)
+    for name, index in ports["inputs"].items():  # Large inputs are read one by one, and not kept.
+        binding.ResizeInputTensor(index, np.array(inputs[name].shape, np.int32), False, number)
     binding.AllocateTensors(number)
-    for index, value in given:
-        binding.SetTensor(index, value, number)
+    for name, index in ports["inputs"].items():
+        binding.SetTensor(index, inputs[name], number)
     binding.Invoke(number)
     return {name: binding.GetTensor(index, number) for name, index in ports["outputs"].items()}
 
@@ -132,7 +131,7 @@ def serve(run: Callable[[dict[str, Any]], list[dict[str, Any]]]) -> None:
             reply = run(jobs.get())
         except Exception as error:  # The runtime raises several kinds.
             reply = str(error) or type(error).__name__
-        pickle.dump(reply, replies)
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)  # It copies no array.
         replies.flush()
 
 

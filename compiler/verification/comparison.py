@@ -243,8 +243,8 @@ class _Responses:
 
     def __init__(self, share: float) -> None:
         self._share = share
-        self._values: dict[tuple[str | None, str], list[Array] | None] = {}
-        """None stands for enough of them."""
+        self._values: dict[tuple[str | None, str], list[Mapping[str, Array]] | None] = {}
+        """The outputs of the calls that gave them. None stands for enough of them."""
         self._rounds = 0
         self.count = 0
         """The seeded probes so far."""
@@ -256,8 +256,8 @@ class _Responses:
             for name, array in outputs.items() if not trial.probe.resize else ():
                 key = call.signature, name
                 values = self._values.setdefault(key, [])
-                if values is not None and all(self._differ(x, array) for x in values):
-                    self._values[key] = [*values, array] if len(values) + 1 < _DISTINCT else None
+                if values is not None and all(self._differ(x[name], array) for x in values):
+                    self._values[key] = [*values, outputs] if len(values) + 1 < _DISTINCT else None
 
     @property
     def are_many(self) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from xtac.compiler.formats.tflite.entries import called_entries
 from xtac.compiler.runtime.children import Call, Child, Outcome
+from xtac.compiler.verification.excerpts import stands_alone
 from xtac.compiler.verification.judge import Model
 from xtac.compiler.verification.probes import PROBES, TAME, Caller, Probe
 from xtac.compiler.verification.roles import Roles
@@ -15,11 +17,13 @@ from xtac.dialects import stablehlo, tfl
 from xtac.dialects.construction import all_ops
 from xtac.dialects.semantics import Unknown
 from xtac.dialects.symbols import functions_of
-from xtac.dialects.tensors import Array, Value
+from xtac.dialects.tensors import Array, Value, bits, facts, total_bytes
 from xtac.targets.partitioning import operators
 
 _LOOPS = (tfl.WhileOp, stablehlo.ops.WhileOp)
 _RUNNER = "xtac.compiler.runtime.extent_runner"
+_STAGED_RUNNER = "xtac.compiler.verification.staged_extents"
+_MOST_BYTES_AT_ONCE = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -70,15 +74,27 @@ def _first_to_run(
     """A model may raise on the integers of noise, and run on zeros and ones."""
     keys = called_entries(model.entries)
     may_tame = caller.has_integers(keys) and probe.sample is None
-    for tame in (None, *TAME * may_tame):
+    for runner, tame in product(_runners_for(model), (None, *TAME * may_tame)):
         try:
             calls = caller.calls(probe, keys, 1, tame)
         except Unknown as unknown:
             return (), Outcome(error=str(unknown))
-        child.start(model.path, calls, runner=_RUNNER, state=model.has_state)
+        child.start(model.path, calls, runner=runner, state=model.has_state)
         if not (outcome := child.outcome()).error or outcome.is_fatal:
             break
     return calls, outcome
+
+
+def _runners_for(model: Model) -> list[str]:
+    """LiteRT shows a tensor only if it keeps them all, which can take more than the weights."""
+    functions = {entry.function for entry in model.entries.values()}
+    ops = [op for function in functions for op in operators(function)]
+    results = [y for op in ops for y in op.results]
+    if total_bytes(results) <= _MOST_BYTES_AT_ONCE or model.has_state:
+        return [_RUNNER]
+    are_arrays = all(bits(facts(y).kind) >= 8 for y in results)
+    is_plain = all(op.results and not op.regions and stands_alone(op) for op in ops)
+    return [_STAGED_RUNNER, _RUNNER] if are_arrays and is_plain else [_RUNNER]
 
 
 def _numbered(model: Model) -> Iterator[tuple[str, Value]]:

@@ -14,6 +14,7 @@ import numpy as np
 from xtac.compiler.formats.tflite.entries import Entry, Port
 from xtac.compiler.runtime.children import Call
 from xtac.compiler.runtime.inputs import Parameter, bind_each
+from xtac.compiler.runtime.spilling import spilled
 from xtac.compiler.verification import patterns as p
 from xtac.compiler.verification.patterns import Pattern, filled, stored_limits
 from xtac.compiler.verification.roles import Roles
@@ -132,7 +133,7 @@ class Caller:
     ) -> list[Call]:
         """Call each entry in each round, with `tame` for wide integers. Raises `Unknown`."""
         return [
-            Call(key, dict(self._inputs(probe, key, turn, tame)))
+            Call(key, spilled(dict(self._inputs(probe, key, turn, tame))))
             for turn in range(rounds)
             for key in keys
         ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -99,6 +100,8 @@ class SubgraphImporter:
     ) -> None:
         self._file, self._graph, self._outputs = file, graph, outputs
         self._tensors = graph.tensors or []
+        # Not a method: in a cycle, the records would outlive the import.
+        self._linked = partial(_linked, file, self._tensors)
         self._types = TypeReader(self._linked)
         self._values: dict[int, Value] = {}
         self._none: Value | None = None
@@ -151,12 +154,6 @@ class SubgraphImporter:
                 )
         if entry:
             self.function.attributes[ENTRY_FUNCTION] = DictionaryAttr(entry)
-
-    def _linked(self, index: int) -> Linked:
-        if not 0 <= index < len(self._tensors):
-            raise damaged(f"there is no tensor {index}; the subgraph has {len(self._tensors)}")
-        tensor = self._tensors[index]
-        return tensor, self._file.buffer(tensor.buffer)
 
     def _describe(self, index: int, *, source: bool = False) -> tuple[Attribute, Notes]:
         """Return a tensor's type and notes. A `source` is to become a constant op."""
@@ -408,6 +405,13 @@ class SubgraphImporter:
             block.add_op(call)
             regions.append(Region(block))
         return regions
+
+
+def _linked(file: ModelFile, tensors: Sequence[r.Tensor], index: int) -> Linked:
+    if not 0 <= index < len(tensors):
+        raise damaged(f"there is no tensor {index}; the subgraph has {len(tensors)}")
+    tensor = tensors[index]
+    return tensor, file.buffer(tensor.buffer)
 
 
 def _is_exact(fields: tuple[Any, ...] | None) -> bool:
