@@ -41,6 +41,19 @@ class Row:
     most_megabytes: float | None = None
 
 
+@dataclass(frozen=True)
+class LanguageModel:
+    """It is compiled and verified once, which takes minutes. The goal is a ratio to its size."""
+
+    kind: str
+    target: str
+    memory_goal: float = 1.5
+
+    @property
+    def work(self) -> str:
+        return f"A language model in {self.kind} for {self.target}, verified"
+
+
 def reference(*arguments: str | Path) -> str:
     line: Command = ["bash", SHARED / "tools" / "run", *arguments]
     return subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
@@ -53,13 +66,16 @@ def resnet50() -> Path:
     return path
 
 
-def synthetic(kind: str, size: int, ending: str = "tflite") -> Path:
-    path = INPUTS / f"{kind}-{size}.{ending}"
+def made(name: str, script: str, *arguments: str) -> Path:
+    path = INPUTS / name
     if not path.exists():
         INPUTS.mkdir(parents=True, exist_ok=True)
-        maker = ROOT / "benchmarks" / "synthetic.py"
-        subprocess.run([sys.executable, maker, kind, str(size), path], check=True)
+        subprocess.run([sys.executable, ROOT / "benchmarks" / script, *arguments, path], check=True)
     return path
+
+
+def synthetic(kind: str, size: int, ending: str = "tflite") -> Path:
+    return made(f"{kind}-{size}.{ending}", "synthetic.py", kind, str(size))
 
 
 def compiling(model: Path, target: str = "litert-gpu", *, verify: bool = False) -> Command:
@@ -116,6 +132,7 @@ ROWS = [
     verifying("ResNet50", resnet50),
     verifying("The sparse face detector", lambda: FACES),
 ]
+LANGUAGE_MODELS = [LanguageModel("int8", "xnnpack"), LanguageModel("float32", "litert-gpu")]
 
 
 def measure(command: Command) -> tuple[float, float]:
@@ -154,6 +171,39 @@ def report(row: Row, runs: int) -> bool:
     return met
 
 
+def resident_bytes(process: int) -> int:
+    """Return those of a process and its descendants, with the mapped files that they have read."""
+    folder = Path("/proc", str(process))
+    try:
+        pages = int((folder / "statm").read_text().split()[1])
+        children = [x for path in folder.glob("task/*/children") for x in path.read_text().split()]
+    except OSError:  # It has just ended.
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(resident_bytes(int(x)) for x in children)
+
+
+def report_whole_tree(row: LanguageModel) -> bool:
+    """The kernel keeps the peak of each process alone, so their sum is sampled. It needs Linux."""
+    model = made(f"language-{row.kind}.tflite", "language_model.py", row.kind)
+    command, peak = compiling(model, row.target, verify=True), 0
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        child = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+        while child.poll() is None:
+            peak = max(peak, resident_bytes(child.pid))
+            time.sleep(0.01)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        if "verified on LiteRT" not in (text := log.read()) or child.returncode or not peak:
+            sys.exit(f"{' '.join(map(str, command))} was not verified and measured:\n{text}")
+    size = model.stat().st_size
+    met = peak < row.memory_goal * size
+    memory = f"{peak / 1e6:.0f} MB / {size / 1e6:.0f} MB = {peak / size:.2f}x"
+    cells = "its size", f"{seconds:.0f} s", f"{memory} (goal {row.memory_goal}x)"
+    print(f"| {row.work}{'' if met else ' MISSED'} | {' | '.join(cells)} |", flush=True)
+    return met
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="PATTERN", help="rows whose work matches")
@@ -161,6 +211,7 @@ def main() -> int:
     flags = parser.parse_args()
     print("| Work | Peer | Time | Peak memory |\n|---|---|---|---|")
     met = [report(row, flags.runs) for row in ROWS if re.search(flags.only, row.work)]
+    met += [report_whole_tree(row) for row in LANGUAGE_MODELS if re.search(flags.only, row.work)]
     return int(not all(met))
 
 
