@@ -176,7 +176,8 @@ def choice(*members: str, spelling: type[Data[str]] = StringAttr, wire: str = "b
         return member
 
     expected = f"one of {', '.join(members)}"
-    return Option(wire, expected, spelling, decode, members[0], members=members)
+    encode = lru_cache(maxsize=len(members))(spelling)  # Ops that share it have one `form`.
+    return Option(wire, expected, encode, decode, members[0], members=members)
 
 
 def many(item: Option[_T], wire: str = "") -> Option[tuple[_T, ...]]:

@@ -19,8 +19,10 @@ _unused: ContextVar[Container[FuncOp]] = ContextVar("unused functions", default=
 @contextmanager
 def knowing_entries(module: ModuleOp) -> Iterator[None]:
     """Spare `users_of` its search for each function that nothing refers to. No rule adds a user."""
-    used = symbols_within(module)
-    token = _unused.set({f for symbol, f in functions_of(module).items() if symbol not in used})
+    functions = functions_of(module)
+    may_call = len(functions) > 1 or sum(bool(op.regions) for op in all_ops(module)) > 2
+    used = symbols_within(module) if may_call else ()  # A module and a function have regions.
+    token = _unused.set({f for symbol, f in functions.items() if symbol not in used})
     try:
         yield
     finally:

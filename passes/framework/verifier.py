@@ -25,20 +25,22 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from xtac.dialects.construction import operands_of, ops_in
 from xtac.dialects.symbols import function_named
-from xtac.dialects.tensors import Value
 from xtac.dialects.tfl.op import LiteOp
 from xtac.passes.framework.diagnostics import op_error
 
 
 def verify(root: Operation) -> None:
     """Raise a `CompileError` at the first op in `root` that is not valid."""
-    _verify_op(root, set(root.operands), set())
+    _verify_op(root, set(map(id, root.operands)), set())
 
 
-def _verify_op(op: Operation, visible: set[Value], valid: set[Hashable]) -> None:
-    """`valid` has the forms of the ops so far: one that repeats a form needs no more checks."""
-    if not visible.issuperset(operands_of(op)):
-        number = next(i for i, value in enumerate(operands_of(op)) if value not in visible)
+def _verify_op(op: Operation, visible: set[int], valid: set[Hashable]) -> None:
+    """`valid` has the forms of the ops so far: one that repeats a form needs no more checks.
+
+    `visible` has the ids of values, which xDSL would hash in Python.
+    """
+    if not visible.issuperset(map(id, operands_of(op))):
+        number = next(i for i, value in enumerate(operands_of(op)) if id(value) not in visible)
         raise op_error(op, f"operand #{number} does not dominate this use")
     if type(op).verify_ is LiteOp.verify_ and isinstance(op, LiteOp) and not op.regions:
         if (form := op.form()) in valid:
@@ -85,19 +87,19 @@ def _definition(kind: type[IRDLOperation], without: type[OpTrait]) -> OpDef:
 
 
 def _verify_region(
-    owner: Operation, region: Region, visible: set[Value], valid: set[Hashable]
+    owner: Operation, region: Region, visible: set[int], valid: set[Hashable]
 ) -> None:
     blocks = {block: ops_in(block) for block in region.blocks}
-    defined: list[Value] = [value for block in blocks for value in block.args]
-    defined += [value for ops in blocks.values() for op in ops for value in op.results]
+    defined = [id(value) for block in blocks for value in block.args]
+    defined += [id(value) for ops in blocks.values() for op in ops for value in op.results]
     # Order is only checked within a lone block of an op that is known not to hold a graph.
     ordered = len(blocks) == 1 and not isinstance(owner, UnregisteredOp)
     ordered = ordered and not getattr(owner, "has_graph_regions", False)
-    visible.update(region.block.args if ordered else defined)
+    visible.update(map(id, region.block.args) if ordered else defined)
     for ops in blocks.values():
         for op in ops:
             _verify_op(op, visible, valid)
-            visible.update(op.results)
+            visible.update(map(id, op.results))
         _verify_terminator(owner, ops)
     visible.difference_update(defined)
 

@@ -198,7 +198,7 @@ class FunctionFitting:
             if limit is not None:
                 search.keep_only(limit - len(opening.rewrites))
             way.rewrites += [
-                replace(r, site=sites[r.site], label=op_label(inputs[sites[r.site]]))
+                Rewrite(r.rule, sites[r.site], op_label(inputs[sites[r.site]]), r.mark, r.change)
                 for r in search.rewrites
             ]
             guarded = rewriting.finish([rewrite.change for rewrite in way.rewrites])

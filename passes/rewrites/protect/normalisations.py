@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from itertools import islice
 
 from xdsl.ir import Operation
 
@@ -138,9 +137,10 @@ def _root_of_scaled(
 def _scaled_root(b: Builder, value: Value) -> tfl.MulOp | tfl.DivOp:
     """Return the last op that `squares_are_scaled` made for `value`. Raises `Unknown`."""
     ops = (term.value.owner for term in terms_of(value) if not is_fixed(term.value))
-    match [*islice(ops, 2)]:
-        case [tfl.MulOp() | tfl.DivOp() as op] if isinstance(op.lhs.owner, _Root):
-            if op.fused_activation_function == "NONE" and _comes_from_a_maximum(op.rhs):
+    match next(ops, None):
+        case tfl.MulOp() | tfl.DivOp() as op if isinstance(op.lhs.owner, _Root):
+            is_plain = op.fused_activation_function == "NONE" and next(ops, None) is None
+            if is_plain and _comes_from_a_maximum(op.rhs):
                 return op
     raise Unknown("no operand is the root of scaled squares")
 
