@@ -120,6 +120,10 @@ def _largest_partition(
     return [max(partitions, key=len)] if partitions else []
 
 
+# The accelerator neither rounds nor saturates between ops. Less than a step can keep a root finite.
+_NEED_INTEGERS = """drop-fine-constant fine-constant-is-coarser fine-operand-is-zero
+    clamp-is-arithmetic quantized-prelu-is-two-parts zero-point-joins-product"""
+
 TARGET = LiteRTGpu(
     "litert-gpu",
     "LiteRT's GPU accelerator",
@@ -127,5 +131,5 @@ TARGET = LiteRTGpu(
     device="GPU",
     costs=_COSTS,
     precision=Precision.FP16,
-    rewrites=("*", *(f"!{name}" for name in _OF_NO_USE.split())),
+    rewrites=("*", *(f"!{name}" for name in f"{_OF_NO_USE} {_NEED_INTEGERS}".split())),
 )

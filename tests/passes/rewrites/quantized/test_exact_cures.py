@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from support.graphs import build, noise, quantized, run, tensor
+from support.graphs import build, noise, quantized, run, tensor, to_tflite
 from support.rules import apply_rule
+from xtac.compiler import compile
 from xtac.dialects import tfl
 from xtac.dialects.precision import Precision
 from xtac.passes.rewrites.quantized import fitted_floats, in_float, restated
@@ -211,3 +212,14 @@ def test_declines(rule, module, reason):
 def test_float16_has_too_few_digits():
     reason = apply_rule(restated.zero_point_joins_product, matrices(), precision=Precision.FP16)
     assert reason == "the device would do this integer arithmetic in float16"
+
+
+@pytest.mark.parametrize(("target", "stays"), [("xnnpack", False), ("litert-gpu", True)])
+def test_an_epsilon_stays_where_the_device_computes_in_floats(target, stays, tmp_path):
+    def body(b, x):
+        return b.op(tfl.RsqrtOp, b.op(tfl.AddOp, x, b.constant(100, quantized(1e-8))), element=I8)
+
+    source, result = tmp_path / "in.tflite", tmp_path / "out.tflite"
+    source.write_bytes(to_tflite(build(body, tensor(1, 64, 64, 64, of=POSITIVE))))
+    used = {step.rule for step in compile(source, target, result, verify=False).rewrites}
+    assert ("drop-fine-constant" not in used) == stays
