@@ -174,6 +174,13 @@ class Target:
         """Judge one op, in place: a rule may look at what computes its operands."""
         return self._first_breach(op, self._rules_for(op))
 
+    def rests_on_operands(self, verdict: Verdict) -> bool:
+        """Say whether a verdict that it gave holds until an operand of the op is replaced.
+
+        What a DEQUANTIZE widens counts as an operand of its readers too.
+        """
+        return False
+
     def host_fault(self, op: Operation) -> Verdict | None:
         """Return the verdict of the `host` on an op that it would not run, or not run right."""
         verdict = self.host.verdict(op) if self.host else TAKEN

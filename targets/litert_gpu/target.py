@@ -19,7 +19,7 @@ from xtac.dialects.tensors import Value
 from xtac.dialects.tfl.bodies import functions_run_by
 from xtac.targets.costs import Costs
 from xtac.targets.litert_gpu.operands import PRECISION, is_half_weight
-from xtac.targets.litert_gpu.repeats import Repeats
+from xtac.targets.litert_gpu.repeats import TAKEN_NEARBY, Repeats
 from xtac.targets.partitioning import Partition, has_dynamic_tensor, partitions_of
 from xtac.targets.placed import Placed
 from xtac.targets.target import TAKEN, Answer, Target, Verdict
@@ -52,6 +52,9 @@ class LiteRTGpu(Target):
         if PRECISION.get() is not self.precision:
             PRECISION.set(self.precision)
         return self._repeats.judge(op, self._rules_for(op), self._first_breach)
+
+    def rests_on_operands(self, verdict: Verdict) -> bool:
+        return verdict is TAKEN_NEARBY
 
     def wants_static_shapes(self, op: Operation, verdict: Verdict) -> bool:
         return verdict.rule == STATIC_SIZES or has_dynamic_tensor(op)

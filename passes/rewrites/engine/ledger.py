@@ -14,7 +14,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from xtac.dialects import tfl
-from xtac.dialects.construction import ops_in
+from xtac.dialects.construction import operands_of, ops_in
 from xtac.dialects.tfl.op import Among
 from xtac.passes.rewrites.engine.editor import Editor
 from xtac.targets.placement import Placement
@@ -22,6 +22,7 @@ from xtac.targets.target import TAKEN, Answer, Target, Verdict
 
 UNITS = 1_000_000
 """Weights are whole numbers, this many to a microsecond, so that their sums are exact."""
+_WIDEST = 64
 _HEAVIEST = 1e15
 _HAZARD_PENALTY = 1e8
 _UNPORTABLE_PENALTY = 1e5
@@ -79,7 +80,8 @@ class Ledger:
         found, taken = [], {}
         for op in ops_in(self._function.body.block):
             if (entry := self.entries.get(op)) and not entry.verdict.wants_a_cure:
-                verdict = self._target.verdict(op)
+                holds = self._target.rests_on_operands(entry.verdict) and not is_wide(op)
+                verdict = entry.verdict if holds else self._target.verdict(op)
                 if not verdict.wants_a_cure:
                     taken[op] = TAKEN
                 else:
@@ -121,6 +123,11 @@ class Ledger:
         else:
             del self.entries[op]
         self.troubles += self.is_troubled(op)
+
+
+def is_wide(op: Operation) -> bool:
+    """Looking at such an op after each change beside it would take quadratic time."""
+    return len(operands_of(op)) + len(op.results) > _WIDEST
 
 
 def _units(microseconds: float) -> int:

@@ -24,7 +24,7 @@ from xtac.passes.analysis.ranges import applying_rules
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.rule import Declined, Rule, RuleIndex, Use
 from xtac.passes.rewrites.engine.editor import Change, Editor
-from xtac.passes.rewrites.engine.ledger import ADAPTERS, UNITS, Ledger
+from xtac.passes.rewrites.engine.ledger import ADAPTERS, UNITS, Ledger, is_wide
 from xtac.passes.rewrites.engine.shortlist import Shortlist
 from xtac.passes.rewrites.reasoning import rounding_layers
 from xtac.targets.placed import improves
@@ -37,7 +37,6 @@ _MOST_SWEEPS = 4
 _ATTEMPTS_PER_OP = 100
 _LEAST_GAIN = UNITS // 1000
 _MOST_NEIGHBOURS = 8
-_WIDEST = 64
 _MANY_REPEATS = 50
 _LONGEST_PARAMETER = 16
 _FREE_GROWTH = 64 << 20
@@ -435,22 +434,17 @@ class Search:
         made = [new for new in change.created if not is_tensor_source(new)]
         for new in made:
             self._ledger.record(new, self._target.verdict(new), site)
-        readers = [near for near in change.readers if not _is_wide(near)]
+        readers = [near for near in change.readers if not is_wide(near)]
         fine_before = [near for near in readers if not self._is_troubled(near)]
         # Runtimes read a constant through its DEQUANTIZE, so verdicts change beyond that op too.
         widenings = (near for near in readers if isinstance(near, tfl.DequantizeOp))
         beyond = [use.operation for near in widenings for use in near.output.uses]
         for near in (*readers, *beyond, *change.sources):
-            if near in self._judged and not _is_wide(near):
+            if near in self._judged and not is_wide(near):
                 self._ledger.record(near, self._target.verdict(near), self._judged[near].site)
         for near in (*made, *fine_before):
             self._improve(near, chain, lenient)
         return None
-
-
-def _is_wide(op: Operation) -> bool:
-    """Looking at such an op after each change beside it would take quadratic time."""
-    return len(operands_of(op)) + len(op.results) > _WIDEST
 
 
 def _constant_bytes(ops: Iterable[Operation]) -> int:
