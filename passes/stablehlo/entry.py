@@ -86,6 +86,7 @@ def make_callable(ctx: PassContext, cluster: ModuleOp) -> None:
             part = prepend("sdy.sharding_constraint", [argument], argument.type, sharding=sharding)
             for use in uses:
                 use.operation.operands[use.index] = part
+    noted: Sequence[Mapping[str, Attribute]]
     noted = [x.data for x in main.res_attrs] if main.res_attrs else [{}] * len(returned.operands)
     results = list(zip(returned.operands, noted, strict=True))
     returned.operands = [x for x in returned.operands if not _is_token(x)]
