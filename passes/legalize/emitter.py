@@ -25,13 +25,18 @@ _DIMENSIONS: dict[str, type[a.DimensionNumbers]] = {
     "gather": a.GatherDimensions,
     "scatter": a.ScatterDimensions,
 }
+_KEYWORDS = {
+    "compare": a.ComparisonDirectionAttr,
+    "fft": a.FftTypeAttr,
+    "rng_bit_generator": a.RngAlgorithmAttr,
+}
 _LARGEST_COMPARED = 1024  # Larger constants are shared only if they are the same array.
 
 
 def _attribute(op: str, value: Any) -> Attribute:
     match value:
         case str():
-            return a.ComparisonDirectionAttr(value)
+            return _KEYWORDS[op](value)
         case dict():
             fields = ((k, v if isinstance(v, int) else tuple(v)) for k, v in value.items())
             return _DIMENSIONS[op](tuple(fields))

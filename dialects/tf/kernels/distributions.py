@@ -76,6 +76,22 @@ def _box_muller(x: Tensor, y: Tensor) -> list[Tensor]:
     return [unary("sine", angle) * radius, unary("cosine", angle) * radius]
 
 
+def _fractions_of(words: Sequence[Tensor], dtype: DType) -> list[Tensor]:
+    """A block holds two doubles, each with its high word first, or four other floats."""
+    if dtype == _FLOAT64:
+        words = [whole(words[1], words[0]), whole(words[3], words[2])]
+    return [_fraction(word, dtype) for word in words]
+
+
+def _normals_of(words: Sequence[Tensor], dtype: DType) -> list[Tensor]:
+    xs = _fractions_of(words, _working(dtype))
+    return [y for pair in zip(xs[::2], xs[1::2], strict=True) for y in _box_muller(*pair)]
+
+
+def _block_count(shape: Sequence[int], dtype: DType) -> int:
+    return -(-math.prod(shape) * _working(dtype).itemsize // 16)
+
+
 @dataclass(frozen=True)
 class KernelDraws:
     """As TensorFlow's CPU kernels draw. Each method takes the shape and the type of its result."""
@@ -92,30 +108,28 @@ class KernelDraws:
         return low + convert(remainder(bits, convert(high - low, bits.dtype)), dtype)
 
     def _fractions(self, places: Tensor, dtype: DType) -> list[Tensor]:
-        """A block holds two doubles, each with its high word first, or four other floats."""
-        words = self.stream.blocks(places)
-        if dtype == _FLOAT64:
-            words = [whole(words[1], words[0]), whole(words[3], words[2])]
-        return [_fraction(word, dtype) for word in words]
+        return _fractions_of(self.stream.blocks(places), dtype)
 
     def _normals(self, places: Tensor, dtype: DType) -> list[Tensor]:
-        xs = self._fractions(places, _working(dtype))
-        return [y for pair in zip(xs[::2], xs[1::2], strict=True) for y in _box_muller(*pair)]
+        return _normals_of(self.stream.blocks(places), dtype)
 
-    @staticmethod
-    def _blocks(shape: Sequence[int], dtype: DType) -> Tensor:
-        return counted([-(-math.prod(shape) * _working(dtype).itemsize // 16)])
+    def _first_blocks(self, shape: Sequence[int], dtype: DType) -> list[Tensor]:
+        return unpack(self.stream.bits([_block_count(shape, dtype), 4]), axis=1)
 
     def uniform(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        return first_of(pack(*self._fractions(self._blocks(shape, dtype), dtype), axis=1), shape)
+        if dtype != _FLOAT64:
+            return _fraction(self.stream.bits(shape), dtype)
+        return first_of(
+            pack(*_fractions_of(self._first_blocks(shape, dtype), dtype), axis=1), shape
+        )
 
     def normal(self, shape: Sequence[int], dtype: DType) -> Tensor:
-        normals = pack(*self._normals(self._blocks(shape, dtype), dtype), axis=1)
+        normals = pack(*_normals_of(self._first_blocks(shape, dtype), dtype), axis=1)
         return convert(first_of(normals, shape), dtype)
 
     def truncated_normal(self, shape: Sequence[int], dtype: DType) -> Tensor:
         """Each block's worth of results is the first of a stream of its own that are in bounds."""
-        each, groups = 16 // _working(dtype).itemsize, self._blocks(shape, dtype)
+        each, groups = 16 // _working(dtype).itemsize, counted([_block_count(shape, dtype)])
         places = m.expand(groups, 1) * (each * RESERVED // 4) + counted([_CANDIDATES // each])
         tried = m.reshape(pack(*self._normals(places, dtype), axis=2), [groups.size, _CANDIDATES])
         is_kept = absolute(tried) < _TRUNCATED_AT

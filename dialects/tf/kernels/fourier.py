@@ -9,8 +9,6 @@ from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines
 from xtac.dialects.tf.kernels.tensor import Tensor, apply
 
-_ON_THE_HOST = "xtac gives XLA no Fourier transform"
-
 
 def transform(kind: str, x: Tensor, axis: int, length: int) -> Tensor:
     """`kind` is NumPy's name: fft, ifft, rfft or irfft. A longer axis is cut to fit `length`."""
@@ -25,7 +23,7 @@ def transform(kind: str, x: Tensor, axis: int, length: int) -> Tensor:
 
     shape = (*x.shape[:-1], half if kind == "rfft" else length)
     dtype = np.zeros((), dtype).real.dtype if kind == "irfft" else dtype
-    y = apply("fourier", compute, [x], shape, dtype, kind=kind, length=length)
+    y = apply("fft", compute, [x], shape, dtype, fft_type=kind.upper(), fft_length=[length])
     return m.move_axis(y, x.rank - 1, axis)
 
 
@@ -35,20 +33,20 @@ def _transforms(suffix: str, count: int) -> None:
             x = transform(kind, x, axis, length)
         return x
 
-    @defines(f"FFT{suffix}", host_only=_ON_THE_HOST)
+    @defines(f"FFT{suffix}")
     def forward(x: Tensor) -> Tensor:
         return along("fft", x, range(-count, 0), list(x.shape[-count:]))
 
-    @defines(f"IFFT{suffix}", host_only=_ON_THE_HOST)
+    @defines(f"IFFT{suffix}")
     def inverse(x: Tensor) -> Tensor:
         return along("ifft", x, range(-count, 0), list(x.shape[-count:]))
 
-    @defines(f"RFFT{suffix}", host_only=_ON_THE_HOST)
+    @defines(f"RFFT{suffix}")
     def of_real(x: Tensor, lengths: Tensor) -> Tensor:
         *outer, last = lengths.ints()
         return along("fft", transform("rfft", x, -1, last), range(-count, -1), outer)
 
-    @defines(f"IRFFT{suffix}", host_only=_ON_THE_HOST)
+    @defines(f"IRFFT{suffix}")
     def to_real(x: Tensor, lengths: Tensor) -> Tensor:
         *outer, last = lengths.ints()
         return transform("irfft", along("ifft", x, range(-count, -1), outer), -1, last)

@@ -11,10 +11,19 @@ import numpy as np
 from xtac.dialects.tensors import Shape
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.shapes import pack
-from xtac.dialects.tf.kernels.tensor import DType, Tensor, binary, constant, convert
+from xtac.dialects.tf.kernels.tensor import (
+    DType,
+    Tensor,
+    binary,
+    constant,
+    convert,
+    current_emitter,
+    folds,
+)
 
 UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
+_MIXING_KEY = 0x02461E293EC8F720
 
 RESERVED = 256
 """The blocks that TensorFlow sets aside for a number, since some are drawn until one suits."""
@@ -106,8 +115,7 @@ class Stream:
         """XLA keeps 32 bits of each of the two numbers; TensorFlow's kernels keep the sign too."""
         narrow = convert(seed, UINT32 if is_compiled else np.dtype(np.int64))
         first, second = m.scalars(convert(narrow, UINT64))
-        key = [constant(0x3EC8F720, UINT32), constant(0x02461E29, UINT32)]
-        mixed = _philox(key, halves(first) + halves(second))
+        mixed = m.scalars(Stream(constant(_MIXING_KEY, UINT64), [first, second]).bits([4]))
         return Stream(whole(*mixed[:2]), [constant(0, UINT64), whole(*mixed[2:])])
 
     def blocks(self, places: Tensor) -> Sequence[Tensor]:
@@ -124,6 +132,12 @@ class Stream:
                 return whole(*self.blocks(counted(shape)))
             pairing = Pairing(tuple(shape))
             return pairing.joined(self.blocks(counted(pairing.lengths())))
+        if 0 not in shape and not folds([self.key, *self.counter], math.prod(shape)):
+            # XLA has Philox as one op, which takes the place of some 300.
+            state, flat = pack(self.key, *self.counter[:2]), Tensor([math.prod(shape)], dtype)
+            named = {"rng_algorithm": "PHILOX"}
+            _, flat = current_emitter().emit("rng_bit_generator", [state], [state, flat], named)
+            return m.reshape(flat, shape)
         words = self.blocks(counted([-(-math.prod(shape) * dtype.itemsize // 16)]))
         if dtype == UINT64:
             words = [whole(*words[:2]), whole(*words[2:])]

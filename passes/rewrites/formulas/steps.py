@@ -38,8 +38,9 @@ class Recorder(Emitter):
         (result,) = results
         if regions:
             attributes = {**attributes, "combine": _op_of(regions[0])}
-        if name == "fourier":
-            return [fourier(*operands, **attributes)]
+        if name == "fft":
+            kind, (length,) = attributes["fft_type"].lower(), attributes["fft_length"]
+            return [fourier(*operands, kind=kind, length=length)]
         if any(x.dtype.kind == "c" for x in (*operands, result)):
             return [on_parts(name, operands, result, attributes)]
         if name in COMPOUND:
