@@ -31,6 +31,7 @@ def _dtype(kind: str) -> DType | None:
 # The keywords that are no attributes of the op: they follow from its types, or from a pass's notes.
 _DERIVED: dict[str, Callable[[Operation], Any]] = {
     "dtype": lambda op: _dtype(facts(op.results[-1]).kind),
+    "first_dtype": lambda op: _dtype(facts(op.results[0]).kind),
     "result_count": lambda op: len(op.results),
     "result_type": lambda op: facts(op.results[0]),
     "is_compiled": lambda op: flag(op, DRAWS_COMPILED),

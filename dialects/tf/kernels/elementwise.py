@@ -22,6 +22,7 @@ from xtac.dialects.tf.kernels.tensor import (
     broadcast_in_dim,
     compare,
     convert,
+    full,
     unary,
     where,
 )
@@ -83,7 +84,7 @@ _SELU_SCALE, _SELU_LIMIT = 1.0507009873554805, 1.7580993408473768
 _FORMULAS: dict[str, Any] = {
     "Acos": lambda x: atan2(sqrt((1 - x) * (1 + x)), x),
     "Acosh": lambda x: log(x + sqrt(x - 1) * sqrt(x + 1)),
-    "AddN": lambda *xs: reduce(lambda x, y: x + y, xs),
+    "AccumulateNV2 AddN": lambda *xs: reduce(lambda x, y: x + y, xs),
     "Asin": lambda x: atan2(x, sqrt((1 - x) * (1 + x))),
     "Atan": lambda x: atan2(x, 1),
     "Atanh": lambda x: (log1p(x) - log1p(-x)) / 2,
@@ -230,21 +231,11 @@ def conjugate(x: Tensor) -> Tensor:
     return make_complex(real(x), -imaginary(x)) if x.dtype.kind == "c" else x
 
 
-def _fake_quantization(
-    low: float, high: float, bits: int, narrow: bool
-) -> tuple[float, float, float]:
-    """Return the range, moved so that 0 is one of its steps, and the step."""
-    first, last = int(narrow), (1 << bits) - 1
-    step = (high - low) / (last - first)
-    zero = min(max(math.floor(first - low / step + 0.5), first), last)
-    return (first - zero) * step, (last - zero) * step, step
-
-
-@defines("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient")
-def fake_quantize(
-    *xs: Tensor, min: float = -6, max: float = 6, num_bits: int = 8, narrow_range: bool = False
-) -> Tensor:
-    low, high, step = _fake_quantization(min, max, num_bits, narrow_range)
-    if len(xs) == 2:
-        return where((xs[1] >= low) & (xs[1] <= high), xs[0], 0)
-    return floor((maximum(minimum(xs[0], high), low) - low) / step + 0.5) * step + low
+@defines("NextAfter")
+def next_after(x: Tensor, y: Tensor) -> Tensor:
+    """Floats of one sign are in the order of their bits."""
+    kind = np.dtype(f"int{8 * x.dtype.itemsize}")
+    outward = convert((y > x).equals(x > 0), kind) * 2 - 1
+    least = where(y < 0, full((), np.iinfo(kind).min + 1, kind), 1)
+    moved = bitcast(where(x.equals(0), least, bitcast(x, dtype=kind) + outward), dtype=x.dtype)
+    return where(x.equals(y), y, where((x < y) | (x > y), moved, math.nan))

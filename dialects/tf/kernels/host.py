@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines, definitions
+from xtac.dialects.tf.kernels.elementwise import maximum, minimum
+from xtac.dialects.tf.kernels.shapes import pack
 from xtac.dialects.tf.kernels.strings import summary
 from xtac.dialects.tf.kernels.tensor import (
     INT32,
     DType,
     Tensor,
-    apply,
     constant,
     convert,
     full,
@@ -24,9 +24,8 @@ from xtac.dialects.tf.kernels.tensor import (
     where,
 )
 
-_data_dependent = partial(defines, host_only="the shape of its result depends on its data")
+data_dependent = partial(defines, host_only="the shape of its result depends on its data")
 _reporting = partial(defines, host_only="only the host can report")
-_factoring = partial(defines, host_only="StableHLO has no op for it")
 
 
 @_reporting("PrintV2")
@@ -50,19 +49,24 @@ def check_numerics(x: Tensor, *, message: str = "") -> Tensor:
     return x
 
 
-_data_dependent("Where")(lambda x: constant(np.argwhere(x.known()), np.dtype(np.int64)))
+data_dependent("Where")(lambda x: constant(np.argwhere(x.known()), np.dtype(np.int64)))
 
 
-@_data_dependent("Unique UniqueWithCounts")
-def unique(x: Tensor, *, dtype: DType, result_count: int) -> list[Tensor]:
-    """The values are in the order in which they first appear."""
-    values, first, places, counts = np.unique(x.known(), True, True, True)
+@data_dependent("Unique UniqueV2 UniqueWithCounts UniqueWithCountsV2")
+def unique(
+    x: Tensor, axes: Tensor | None = None, *, dtype: DType, result_count: int
+) -> list[Tensor]:
+    """The values are in the order in which they first appear. Each NaN is a value of its own."""
+    axis = x.axis(axes.item()) if axes and axes.size else 0
+    _, first, places, counts = np.unique(
+        x.known(), True, True, True, axis if x.rank > 1 else None, equal_nan=False
+    )
     order = np.argsort(first)
-    indices = [constant(np.argsort(order)[places], dtype), constant(counts[order], dtype)]
-    return [constant(values[order]), *indices][:result_count]
+    indices = [constant(np.argsort(order)[places.ravel()], dtype), constant(counts[order], dtype)]
+    return [constant(x.known().take(first[order], axis)), *indices][:result_count]
 
 
-@_data_dependent("DynamicPartition")
+@data_dependent("DynamicPartition")
 def partition(x: Tensor, parts: Tensor, *, result_count: int) -> list[Tensor]:
     return [constant(x.known()[parts.known() == i]) for i in range(result_count)]
 
@@ -75,7 +79,7 @@ def list_difference(x: Tensor, y: Tensor, *, dtype: DType) -> list[Tensor]:
 
 
 def _sorted_segments(name: str) -> None:
-    @_data_dependent(f"Segment{name}")
+    @data_dependent(f"Segment{name}")
     def segments(x: Tensor, ids: Tensor) -> Tensor:
         """A segment with no member is 0, or 1 for a product."""
         number = constant(max(ids.ints(), default=-1) + 1)
@@ -89,34 +93,48 @@ for _name in ("Sum", "Mean", "Max", "Min", "Prod"):
     _sorted_segments(_name)
 
 
-@defines("Bincount DenseBincount")
-def bincount(
-    x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False, result_type: Any
+def bincount_rows(
+    rows: Tensor | None, x: Tensor, shape: Sequence[int], weights: Tensor, is_binary: bool
 ) -> Tensor:
-    by_row = x.rank == 2 and result_type.shape is not None and len(result_type.shape) == 2
-    columns = [m.iota((*x.shape, 1), 0)] * by_row + [m.expand(convert(x, INT32), x.rank)]
-    zeros = full((*x.shape[:by_row], size.item()), 0, weights.dtype)
-    amounts = weights if weights.size and not binary_output else constant(1, weights.dtype)
-    combine = "maximum" if binary_output else "add"
-    return m.scatter_nd(combine, zeros, m.concatenate(columns, x.rank), amounts)
+    """Count each element of `x` in its row of the result, if that has rows."""
+    places = pack(*(convert(i, INT32) for i in (rows, x) if i), axis=-1)
+    amounts = weights if weights.size and not is_binary else constant(1, weights.dtype)
+    combine = "maximum" if is_binary else "add"
+    return m.scatter_nd(combine, full(shape, 0, weights.dtype), places, amounts)
 
 
-def _matrix(compute: Callable[..., Any], *xs: Tensor, adjoint: bool = False) -> Tensor:
-    def adjusted(a: Any, *rest: Any) -> Any:
-        return compute(a.conj().swapaxes(-1, -2) if adjoint else a, *rest)
-
-    return apply("host", adjusted, xs, xs[-1].shape)
+@defines("Bincount")
+def bincount(x: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+    return bincount_rows(None, x, [size.item()], weights, False)
 
 
-_factoring("Cholesky")(lambda x: _matrix(np.linalg.cholesky, x))
-_factoring("MatrixDeterminant")(lambda x: apply("host", np.linalg.det, [x], x.shape[:-2]))
-_factoring("MatrixInverse")(lambda x, *, adjoint=False: _matrix(np.linalg.inv, x, adjoint=adjoint))
-_factoring("MatrixSolve")(
-    lambda a, b, *, adjoint=False: _matrix(np.linalg.solve, a, b, adjoint=adjoint)
-)
+@defines("DenseBincount")
+def dense_bincount(
+    x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False
+) -> Tensor:
+    rows = m.iota(x.shape, 0) if x.rank == 2 else None
+    return bincount_rows(rows, x, [*x.shape[:-1], size.item()], weights, binary_output)
 
 
-@_factoring("MatrixTriangularSolve")
-def triangular_solve(a: Tensor, b: Tensor, *, lower: bool = True, adjoint: bool = False) -> Tensor:
-    triangle = apply("host", np.tril if lower else np.triu, [a], a.shape)
-    return _matrix(np.linalg.solve, triangle, b, adjoint=adjoint)
+@defines("HistogramFixedWidth")
+def histogram(x: Tensor, ends: Tensor, bins: Tensor, *, dtype: DType) -> Tensor:
+    """What lies outside the range counts for the nearest bin."""
+    x, low, high = (convert(y, np.dtype(np.float64)) for y in (x, *m.scalars(ends)))
+    places = minimum(maximum(x - low, 0) / ((high - low) / bins.item()), bins.item() - 1)
+    return bincount(places, bins, constant([], dtype))
+
+
+@data_dependent("CTCGreedyDecoder")
+def decode_greedily(
+    logits: Tensor, lengths: Tensor, *, merge_repeated: bool = False, blank_index: int = -1
+) -> list[Tensor]:
+    """Takes time, batch and class. Gives the labels as a sparse tensor, and minus their scores."""
+    scores = logits.known().swapaxes(0, 1)
+    best, is_within = scores.argmax(2), np.arange(scores.shape[1]) < lengths.known()[:, None]
+    is_kept = is_within & (best != blank_index % scores.shape[2])
+    if merge_repeated:
+        is_kept &= np.diff(best, prepend=-1) != 0
+    places = np.stack([np.nonzero(is_kept)[0], is_kept.cumsum(1)[is_kept] - 1], 1)
+    shape = np.array([len(best), is_kept.sum(1).max(initial=0)])
+    total = -scores.max(2).sum(1, keepdims=True, where=is_within)
+    return list(map(constant, (places, best[is_kept], shape, total)))

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines
-from xtac.dialects.tf.kernels.tensor import BOOL, Tensor, full, where
+from xtac.dialects.tf.kernels.elementwise import floor_mod
+from xtac.dialects.tf.kernels.shapes import pack
+from xtac.dialects.tf.kernels.tensor import BOOL, Tensor, constant, full, where
 
 
 @defines("Slice XlaDynamicSlice")
@@ -180,3 +182,41 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int
     steps = m.iota(x.shape[:2], 1, lengths.dtype)
     picked = gather(x, where(steps < ends, ends - 1 - steps, steps), batch_dims=1)
     return m.transpose(picked, [order.index(axis) for axis in range(x.rank)])
+
+
+@defines("Roll")
+def roll(x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
+    for shift, axis in zip(
+        m.scalars(m.reshape(shifts, [shifts.size])), map(x.axis, axes.ints()), strict=True
+    ):
+        n = x.shape[axis]
+        cut = floor_mod(-shift, constant(max(n, 1), shift.dtype))
+        if cut.array is None:
+            x = m.dynamic_slice(m.concatenate([x, x], axis), [*[0] * axis, cut], x.shape)
+        else:
+            parts = m.section(x, axis, cut.item(), n), m.section(x, axis, 0, cut.item())
+            x = m.concatenate(parts, axis)
+    return x
+
+
+@defines("InvertPermutation")
+def invert_permutation(order: Tensor) -> Tensor:
+    places = m.iota(order.shape, 0, order.dtype)
+    return m.scatter_nd("replace", places, m.expand(order, 1), places)
+
+
+@defines("UnravelIndex")
+def unravel(flat: Tensor, shape: Tensor) -> Tensor:
+    places = []
+    for n in reversed(m.scalars(shape)):
+        places.append(floor_mod(flat, n))
+        flat = flat / n
+    return pack(*reversed(places))
+
+
+def _row_scatter(name: str, combine: str) -> None:
+    defines(name)(lambda x, rows, new: m.scatter_nd(combine, x, m.expand(rows, rows.rank), new))
+
+
+for _name in ("Update", "Add", "Sub"):
+    _row_scatter(f"Inplace{_name}", COMBINATIONS[_name])

@@ -8,6 +8,7 @@ from xtac.dialects.protos import Schema
 from xtac.dialects.tf.kernels import movement as m
 from xtac.dialects.tf.kernels.definition import defines
 from xtac.dialects.tf.kernels.elementwise import conjugate
+from xtac.dialects.tf.kernels.shapes import pack, unpack
 from xtac.dialects.tf.kernels.sums import dot_general, reduce
 from xtac.dialects.tf.kernels.tensor import (
     DType,
@@ -100,3 +101,9 @@ def einsum(*xs: Tensor, equation: str) -> Tensor:
     shape = [x.shape[labels.index(label)] for label in wanted]
     x = m.transpose(x, [labels.index(wanted[axis]) for axis in firsts])
     return _on_diagonals(broadcast_in_dim(x, shape, firsts), wanted)
+
+
+@defines("Cross")
+def cross(x: Tensor, y: Tensor) -> Tensor:
+    a, b = unpack(x, axis=-1), unpack(y, axis=-1)
+    return pack(*(a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)), axis=-1)

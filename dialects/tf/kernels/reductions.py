@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from xtac.dialects.tf.kernels.definition import defines
-from xtac.dialects.tf.kernels.elementwise import exp, log, power, rsqrt, sqrt
+from xtac.dialects.tf.kernels.elementwise import (
+    absolute,
+    exp,
+    log,
+    log1p,
+    maximum,
+    power,
+    rsqrt,
+    sqrt,
+)
 from xtac.dialects.tf.kernels.movement import (
     concatenate,
     expand,
     gather_nd,
     iota,
     pad,
+    reshape,
     scatter_nd,
     section,
     sort_descending,
@@ -53,17 +64,32 @@ def _arg_reduction(name: str, combine: str) -> None:
         return convert(place_of(combine, x, x.axis(dimension.item())), dtype)
 
 
-def _scan(name: str, combine: str) -> None:
+def _scan(name: str, running: Callable[[Tensor, int], Tensor], combine: str) -> None:
+    """An exclusive scan begins with the neutral element of `combine`."""
+
     @defines(name)
     def scan(
         x: Tensor, dimension: Tensor, *, exclusive: bool = False, reverse: bool = False
     ) -> Tensor:
         axis = x.axis(dimension.item())
-        y = accumulate(combine, flip(widened(x), [axis] * reverse), axis)
+        y = running(flip(widened(x), [axis] * reverse), axis)
         if exclusive:
-            shift = [(1, -1) if i == axis else (0, 0) for i in range(x.rank)]
-            y = pad(y, shift, neutral(combine, y.dtype))
+            y = _delayed(y, axis, 1, combine)
         return convert(flip(y, [axis] * reverse), x.dtype)
+
+
+def _delayed(x: Tensor, axis: int, steps: int, combine: str) -> Tensor:
+    shift = [(steps, -steps) if i == axis else (0, 0) for i in range(x.rank)]
+    return pad(x, shift, neutral(combine, x.dtype))
+
+
+def _running_log_sum(x: Tensor, axis: int) -> Tensor:
+    """Each round doubles how far back an element has looked."""
+    for turn in range(max(x.shape[axis] - 1, 0).bit_length()):
+        before = _delayed(x, axis, 1 << turn, "maximum")
+        gap = where(x.equals(before), 0, -absolute(x - before))  # Both may be infinite.
+        x = maximum(x, before) + log1p(exp(gap))
+    return x
 
 
 def _segment_reduction(names: str, combine: str) -> None:
@@ -92,8 +118,9 @@ _reduction("All", "and")
 _reduction("Any", "or")
 _arg_reduction("ArgMax", "maximum")
 _arg_reduction("ArgMin", "minimum")
-_scan("Cumsum", "add")
-_scan("Cumprod", "multiply")
+_scan("Cumsum", partial(accumulate, "add"), "add")
+_scan("Cumprod", partial(accumulate, "multiply"), "multiply")
+_scan("CumulativeLogsumexp", _running_log_sum, "maximum")
 
 
 def _mean(x: Tensor, axes: Sequence[int], *, keep: bool = True) -> Tensor:
@@ -120,6 +147,12 @@ def l2_loss(x: Tensor) -> Tensor:
 def top_k(x: Tensor, k: Tensor, *, dtype: DType) -> list[Tensor]:
     values, places = (section(y, x.rank - 1, 0, k.item()) for y in sort_descending(x))
     return [values, convert(places, dtype)]
+
+
+@defines("NthElement")
+def nth_element(x: Tensor, n: Tensor, *, reverse: bool = False) -> Tensor:
+    place = n.item() if reverse else x.shape[-1] - 1 - n.item()
+    return reshape(section(sort_descending(x)[0], x.rank - 1, place, place + 1), x.shape[:-1])
 
 
 @defines("InTopKV2")

@@ -40,7 +40,6 @@ defines("Rank")(lambda x: constant(x.rank, INT32))
 defines("Transpose")(lambda x, order: m.transpose(x, [x.axis(axis) for axis in order.ints()]))
 defines("ConjugateTranspose")(lambda x, order: m.transpose(conjugate(x), order.ints()))
 defines("ReverseV2")(lambda x, axes: m.reverse(x, [x.axis(axis) for axis in axes.ints()]))
-defines("InvertPermutation")(lambda order: constant(np.argsort(order.ints()), order.dtype))
 defines("ConcatV2")(lambda *xs: m.concatenate(xs[:-1], xs[0].axis(xs[-1].item())))
 defines("Concat")(lambda axis, *xs: m.concatenate(xs, xs[0].axis(axis.item())))
 
@@ -220,66 +219,6 @@ def one_hot(indices: Tensor, depth: Tensor, on: Tensor, off: Tensor, *, axis: in
     shape = (*indices.shape[:axis], depth.item(), *indices.shape[axis:])
     indices = convert(indices, INT32) if indices.dtype.itemsize < 4 else indices
     return where(m.iota(shape, axis, indices.dtype).equals(m.expand(indices, axis)), on, off)
-
-
-@defines("Roll")
-def roll(x: Tensor, shifts: Tensor, axes: Tensor) -> Tensor:
-    for shift, given in zip(shifts.ints(), axes.ints(), strict=True):
-        axis = x.axis(given)
-        shift %= max(x.shape[axis], 1)
-        x = m.concatenate(_split(x, axis, [x.shape[axis] - shift, shift])[::-1], axis)
-    return x
-
-
-def _diagonal_offsets(shape: Sequence[int], dtype: DType = INT32) -> Tensor:
-    """Return column - row, for the last two axes."""
-    return m.iota(shape[-2:], 1, dtype) - m.iota(shape[-2:], 0, dtype)
-
-
-@defines("MatrixBandPart")
-def band_part(x: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
-    offsets = _diagonal_offsets(x.shape, lower.dtype)
-    return where(((lower < 0) | (-offsets <= lower)) & ((upper < 0) | (offsets <= upper)), x, 0)
-
-
-def _require_main_diagonal(k: Tensor | None) -> None:
-    if k is not None and any(k.ints()):
-        raise Unknown(f"only the main diagonal is defined; k is {k.ints()}")
-
-
-@defines("MatrixDiag MatrixDiagV2 MatrixDiagV3")
-def matrix_diag(x: Tensor, k: Tensor | None = None, *rest: Tensor) -> Tensor:
-    _require_main_diagonal(k)
-    rows, columns = (max(n.item(), x.shape[-1]) for n in rest[:2]) if rest else x.shape[-1:] * 2
-    x = m.pad(x, [(0, 0)] * (x.rank - 1) + [(0, rows - x.shape[-1])])
-    on_diagonal = _diagonal_offsets((rows, columns)).equals(0)
-    return where(on_diagonal, m.expand(x, x.rank), rest[2] if rest else 0)
-
-
-@defines("MatrixDiagPart MatrixDiagPartV2 MatrixDiagPartV3")
-def matrix_diag_part(x: Tensor, k: Tensor | None = None, *_: Tensor) -> Tensor:
-    _require_main_diagonal(k)
-    *batch, rows, columns = x.shape
-    diagonal = range(0, min(rows, columns) * (columns + 1), columns + 1)
-    return m.static_slice(m.reshape(x, (*batch, rows * columns)), [*map(range, batch), diagonal])
-
-
-@defines("MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3")
-def matrix_set_diag(x: Tensor, diagonal: Tensor, k: Tensor | None = None) -> Tensor:
-    _require_main_diagonal(k)
-    rest = [(0, 0)] * (x.rank - 2) + [(0, x.shape[-2] - diagonal.shape[-1])]
-    return where(
-        _diagonal_offsets(x.shape).equals(0), m.expand(m.pad(diagonal, rest), x.rank - 1), x
-    )
-
-
-defines("Diag")(lambda x: m.reshape(matrix_diag(m.reshape(x, [x.size])), x.shape * 2))
-
-
-@defines("DiagPart")
-def diag_part(x: Tensor) -> Tensor:
-    half = x.shape[: x.rank // 2]
-    return m.reshape(matrix_diag_part(m.reshape(x, [math.prod(half)] * 2)), half)
 
 
 @defines("SpaceToDepth")

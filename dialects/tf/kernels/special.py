@@ -1,4 +1,4 @@
-"""The error and gamma functions, which StableHLO lacks, as series."""
+"""The error, gamma and Bessel functions, which StableHLO lacks, as series."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from xtac.dialects.tf.kernels.elementwise import (
     sign,
     sqrt,
 )
+from xtac.dialects.tf.kernels.movement import expand
+from xtac.dialects.tf.kernels.sums import reduce
 from xtac.dialects.tf.kernels.tensor import Tensor, constant, convert, unary, where, widened
 
 _ERFC_ENDS_AT = 26.0  # Beyond it, erfc is below the smallest double.
@@ -124,3 +126,28 @@ def digamma(given: Tensor) -> Tensor:
     for i in range(_SHIFT):
         y = y - 1 / (z + i)
     return convert(where(x < 0.5, y - math.pi / unary("tan", _angle(x)), y), given.dtype)
+
+
+_NODES = (np.arange(32) + 0.5) * (math.pi / 32)
+_BESSEL_IS_FAR = 40  # The midpoint rule is exact to a double's digits below, and the series above.
+
+
+def _scaled_bessel(order: int, given: Tensor) -> Tensor:
+    """I(x) / exp(|x|), where I(x) / x^order is the mean of sin(t)^(2 order) * exp(x * cos(t))."""
+    x = absolute(widened(given))
+    powers = exp(expand(x, x.rank) * constant(np.cos(_NODES) - 1, x.dtype))
+    near = reduce("add", powers * constant(np.sin(_NODES) ** (2 * order) / 32, x.dtype), [-1])
+    far = constant(1, x.dtype)
+    for k in range(12, 0, -1):
+        far = 1 + far * (((2 * k - 1) ** 2 - 4 * order) / (8 * k)) / x
+    y = where(x < _BESSEL_IS_FAR, near * x if order else near, far / sqrt(x) / math.sqrt(math.tau))
+    return convert(y, given.dtype) * (sign(given) if order else 1)
+
+
+def _bessel(order: int) -> None:
+    defines(f"BesselI{order}e")(lambda x: _scaled_bessel(order, x))
+    defines(f"BesselI{order}")(lambda x: _scaled_bessel(order, x) * exp(absolute(x)))
+
+
+_bessel(0)
+_bessel(1)

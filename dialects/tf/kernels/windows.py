@@ -239,9 +239,14 @@ def _at_maxima(window: Window, x: Tensor, y: Tensor, values: Tensor) -> Tensor:
     return picked
 
 
-@defines("ExtractImagePatches")
+@defines("ExtractImagePatches ExtractVolumePatches")
 def patches(
-    x: Tensor, *, ksizes: Sequence[int], strides: Sequence[int], rates: Sequence[int], padding: str
+    x: Tensor,
+    *,
+    ksizes: Sequence[int],
+    strides: Sequence[int],
+    padding: str,
+    rates: Sequence[int] = (),
 ) -> Tensor:
     if math.prod(ksizes) > _MOST_TAPS:
         raise ValueError(f"a patch has at most {_MOST_TAPS} taps; it is {list(ksizes)}")
