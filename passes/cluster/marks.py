@@ -44,6 +44,13 @@ def is_for_tpu(op: Operation) -> bool:
     return text(op, COMPILE_DEVICE_TYPE) == "TPU"
 
 
+def asks_for_jit(op: Operation) -> bool:
+    """Say whether a call or a function has `jit_compile`. One for a TPU does not count."""
+    if COMPILE_DEVICE_TYPE in op.attributes:
+        return not is_for_tpu(op)
+    return flag(op, _MUST_COMPILE) or flag(op, f"tf.{_MUST_COMPILE}")
+
+
 @dataclass(frozen=True)
 class CanonicalizeMarks(Pass):
     """Respell `_tpu_replicate` and `_XlaMustCompile`, which `tf.function` writes.

@@ -104,8 +104,9 @@ def _check_fits(name: str, argument: Value, shape: Shape) -> None:
 
 def _refine_variables(module: ModuleOp, shapes: Mapping[Value, Shape]) -> None:
     from xtac.passes.cluster.analysis.elements import Elements  # A .tflite model has no `tf`.
+    from xtac.passes.cluster.calls import Functions
 
-    elements = Elements(module)
+    elements = Elements(Functions(module))
     for handle, shape in shapes.items():
         if element := elements.of(handle):  # Else no op reads or assigns it.
             held = ResourceType([tensor_type(element, shape)])

@@ -22,6 +22,9 @@ from xtac.dialects.tensors import facts
 from xtac.dialects.tf.kernels import definitions
 from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import CALLEES, TERMINATORS, OpFailure, replication_of
+from xtac.passes.cluster.calls import Functions
+from xtac.passes.cluster.editing import replace_op
+from xtac.passes.cluster.marks import asks_for_jit
 from xtac.passes.cluster.resources.fillers import pass_handles_through_fillers
 from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.legalize.cluster import Tracer, is_misfit
@@ -30,6 +33,7 @@ from xtac.passes.legalize.survey import TRIALS, Survey, Trial, is_control_flow
 from xtac.targets.target import Answer, Target
 
 _OUTSIDE, _MUST_COMPILE = "_xla_outside_compilation", "_XlaMustCompile"
+_CHECKS = ("tf.Assert", "tf.CheckNumerics", "tf.CheckNumericsV2")
 _LEGALIZABLE = "the op can be legalized for its operands"
 _LAUNCHES = ("tf_device.cluster", "tf_device.cluster_func", "tf.XlaLaunch", "tf._TPUCompileMlir")
 
@@ -48,7 +52,8 @@ def is_marked(op: Operation) -> bool:
 class PlaceForXla(Pass):
     """Mark for outside compilation each op of a cluster that has no legalization, with a remark.
 
-    A program that marks nothing for a device is marked as a whole.
+    A program that marks nothing for a device is marked as a whole. Under `jit_compile`,
+    `tf.Assert` and `tf.CheckNumerics` are dropped, as TensorFlow drops them.
     """
 
     name = "tf-place-for-xla"
@@ -58,6 +63,7 @@ class PlaceForXla(Pass):
 
     def run(self, ctx: PassContext, module: ModuleOp) -> None:
         main = entry_of(module)
+        _ignore_checks(ctx, module)
         if not any(map(is_marked, module.walk())):
             _mark_whole(ctx, module, main)
         for op in reversed(list(module.walk())):
@@ -74,6 +80,22 @@ class PlaceForXla(Pass):
                 ctx.count("refused")
                 if op_name(op) not in ("tf.Const", "tf.Identity"):
                     ctx.emit("remark", f"'{op_name(op)}' stays on the host: {actual}", op)
+
+
+def _ignore_checks(ctx: PassContext, module: ModuleOp) -> None:
+    """A function that also runs without `jit_compile` keeps its checks."""
+    checks = [x for x in module.walk() if op_name(x) in _CHECKS and _OUTSIDE not in x.attributes]
+    if not checks:
+        return
+    functions = Functions(module)
+    plain = {op for f in functions.on_host(asks_for_jit) if not asks_for_jit(f) for op in f.walk()}
+    jitted = functions.reachable(filter(asks_for_jit, module.walk()))
+    ignored = {op for f in jitted for op in f.walk()} - plain
+    for number, op in enumerate(filter(ignored.__contains__, checks)):
+        if not number:
+            ctx.emit("remark", "checks are ignored under jit_compile, as in TensorFlow", op)
+        replace_op(op, op.operands[: len(op.results)])
+        ctx.count("ignored-checks")
 
 
 def _is_needless(op: Operation) -> bool:
