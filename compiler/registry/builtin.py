@@ -57,6 +57,7 @@ PASSES = {
     "tf-device-constant-sinking": "cluster.formation.outline",
     "tf-device-decompose-resource-ops": "cluster.resources.decomposition",
     "tf-device-decompose-resource-ops-in-cluster": "cluster.resources.decomposition",
+    "tf-device-recompute-lists": "cluster.formation.recomputing",
     "tf-executor-to-functional-conversion": "cluster.formation.functional",
     "tf-extract-outside-compilation": "cluster.formation.splitting",
     "tf-replicate-invariant-op-hoisting": "cluster.tpu.hoisting",
@@ -110,8 +111,8 @@ PIPELINES = {
         "tf-tpu-cluster-formation,tf-xla-cluster-formation,tf-verify-clustering,"
         "tf-device-cluster-inlining,symbol-dce,tf-device-decompose-resource-ops-in-cluster,"
         "tf-extract-outside-compilation,tf-resource-op-lifting,tf-tpu-resource-partition,"
-        "tf-device-cluster-inlining,tf-device-constant-sinking,tf-device-cluster-formation,"
-        "symbol-dce,"
+        "tf-device-recompute-lists,tf-device-cluster-inlining,tf-device-constant-sinking,"
+        "tf-device-cluster-formation,symbol-dce,"
         "tf-device-cluster-outlining,tf-tpu-sharding-identification",
         "Gather what a TensorFlow program marks for devices into functions on plain values.",
     ),

@@ -87,6 +87,10 @@ _FIXED = {
 _OTHER_PURE = """AddN BroadcastGradientArgs Concat ConcatOffset ConcatV2 DynamicStitch Einsum
     FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2
     FusedBatchNormV3 Pack ShapeN Split SplitV StringFormat StringJoin TopKV2 Unique Unpack"""
+_CONTAINERS = """EmptyTensorList FakeParam OptionalFromValue OptionalGetValue OptionalHasValue
+    OptionalNone TensorListConcatV2 TensorListElementShape TensorListGather TensorListLength
+    TensorListPopBack TensorListPushBack TensorListResize TensorListScatter
+    TensorListScatterIntoExistingList TensorListScatterV2 TensorListSplit"""
 _CROSS_ENTROPIES = "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits"
 
 # Replicas must meet at collectives in the same order, so those count as having state.
@@ -117,6 +121,7 @@ OPS: tuple[type[TfOp], ...] = (
     *family(StatelessDraw, "StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg"),
     *family(StatefulDraw, _STATEFUL_DRAWS),
     *family(PureOp, _OTHER_PURE),
+    *family(PureOp, _CONTAINERS),
     *family(CrossEntropy, _CROSS_ENTROPIES),
     *family(StatefulOp, _STATEFUL),
 )

@@ -10,17 +10,15 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from xtac.dialects.tf.attributes import (
-    COMPILE_DEVICE_TYPE,
     DRAW_SITE,
     DRAWS_COMPILED,
     FALSE,
     TRUE,
-    flag,
     integer,
 )
 from xtac.dialects.tf.computation import StatefulDraw, StatelessDraw
 from xtac.passes.cluster.calls import CALLERS, Functions, set_callees
-from xtac.passes.cluster.marks import is_for_tpu
+from xtac.passes.cluster.marks import asks_for_jit
 from xtac.passes.framework.context import Pass, PassContext
 
 
@@ -57,17 +55,11 @@ def needs_pins(module: ModuleOp) -> bool:
     return bool(draws) and not any({DRAW_SITE, DRAWS_COMPILED} & set(op.attributes) for op in draws)
 
 
-def _asks_for_jit(op: Operation) -> bool:
-    """What a TPU draws is not defined, so a program for one keeps the numbers of the CPU."""
-    if COMPILE_DEVICE_TYPE in op.attributes:
-        return not is_for_tpu(op)
-    return flag(op, "_XlaMustCompile") or flag(op, "tf._XlaMustCompile")
-
-
 def _pin_compiled(module: ModuleOp) -> None:
+    """What a TPU draws is not defined, so a program for one keeps the numbers of the CPU."""
     functions = Functions(module)
-    on_host = {f for f in functions.on_host(_asks_for_jit) if not _asks_for_jit(f)}
-    pending = list(filter(_asks_for_jit, module.walk()))
+    on_host = {f for f in functions.on_host(asks_for_jit) if not asks_for_jit(f)}
+    pending = list(filter(asks_for_jit, module.walk()))
 
     @cache
     def compiled(function: FuncOp) -> FuncOp:

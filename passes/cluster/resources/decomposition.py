@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Operation
 
-from xtac.dialects.tensors import DYNAMIC, Value, facts, held_type, tensor_type, type_facts
+from xtac.dialects.tensors import DYNAMIC, Value, facts, held_type, tensor_type
 from xtac.dialects.tf.attributes import OUTSIDE_COMPILATION, flag, integer
 from xtac.dialects.tf.op import is_resource
 from xtac.dialects.tf.optimizers import FORMULAS, Quantity
 from xtac.dialects.tf.variables import VariableOp, VariableShapeOp
-from xtac.passes.cluster.analysis.aliases import Aliases
-from xtac.passes.cluster.calls import CALLERS, Functions, arguments_of, is_cluster
+from xtac.passes.cluster.analysis.elements import Elements
+from xtac.passes.cluster.calls import Functions, is_cluster
 from xtac.passes.cluster.editing import Inserter, ops_in, replace_op
 from xtac.passes.cluster.resources.quantities import Emitted, Variable, value_type
 from xtac.passes.framework.context import Pass, PassContext
@@ -57,23 +57,10 @@ class DecomposeResourceOpsInCluster(Pass):
 
 
 def _read_shapes(functions: Functions, queries: Sequence[Operation]) -> None:
-    """An imported graph types a handle only where it enters, so its element is traced to there."""
-    aliases = Aliases(functions)
-    passed: dict[Value, set[Attribute | None]] = {}
-
-    def element(handle: Value) -> Attribute | None:
-        held = held_type(handle.type) or held_type(aliases.origin(handle).type)
-        found = {type_facts(held).element} if held else passed.get(aliases.origin(handle), {None})
-        return next(iter(found)) if len(found) == 1 else None
-
-    for function in reversed(functions.callees_first):
-        for call in (op for op in function.walk() if isinstance(op, CALLERS)):
-            for callee in (f for f in functions.called_by(call) if f.body.blocks):
-                for given, argument in zip(arguments_of(call), callee.args, strict=False):
-                    if is_resource(given):
-                        passed.setdefault(argument, set()).add(element(given))
+    """A read needs the type of the elements, which an imported handle may not state."""
+    elements = Elements(functions)
     for op in queries:
-        if OUTSIDE_COMPILATION not in op.attributes and (found := element(op.operands[0])):
+        if OUTSIDE_COMPILATION not in op.attributes and (found := elements.of(op.operands[0])):
             new = Inserter(op)
             value = new.read(op.operands[0], tensor_type(found, None))
             replace_op(op, [new.value("Shape", [value], op.results[0].type)])
