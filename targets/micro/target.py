@@ -25,7 +25,8 @@ _OF_NO_USE = """run-in-float version-* *-copy broadcasting-is-explicit same-padd
     attention-in-blocks sparse-pool-* fuse-gelu mean-* transpose-conv-* *-in-pieces top-k-of-*
     arg-max-* *-is-table *gather-is-matrix max-pool-is-* bilinear-resize-is-* repeat-small-*
     pad-whole-rows *-outer-axes-first sum-in-float *-into-readers normalisation-centres-once
-    *layers-*-one enlarging-* resize-comes-last channels-are-gathered-*"""
+    *layers-*-one enlarging-* resize-comes-last channels-are-gathered-* softmax-divides-last
+    indices-take-the-shape"""
 """These work around other devices, and keep the op that fails here or fill the arena."""
 
 

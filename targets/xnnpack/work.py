@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from math import prod
 
 from xdsl.dialects.func import ReturnOp
-from xdsl.ir import Operation, OpResult
+from xdsl.ir import Operation
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints
@@ -57,9 +57,11 @@ def _is_absorbed(op: Operation) -> bool:
     if isinstance(op, _CLAMPS):
         return isinstance(op.input.owner, (*_WEIGHTED[:3], tfl.Pool)) and op.input.has_one_use()
     if type(op) is tfl.ReshapeOp:  # In place, unless either tensor has to outlive the other.
-        is_private = isinstance(op.input, OpResult) and op.input.has_one_use()
-        reader = op.output.get_user_of_unique_use()
-        return is_private and reader is not None and type(reader) is not ReturnOp
+        source, reader = op.input.owner, op.output.get_user_of_unique_use()
+        is_private = isinstance(source, Operation) and op.input.has_one_use()
+        # A lookup stays on the host, and the tensors that cross over have buffers of their own.
+        is_inside = not isinstance(source, tfl.Lookup) and not isinstance(reader, ReturnOp)
+        return is_private and is_inside and reader is not None
     if type(op) is tfl.SquareOp:
         return isinstance(op.output.get_user_of_unique_use(), tfl.MeanOp | tfl.SumOp)
     if type(op) is tfl.PadOp:
@@ -178,6 +180,9 @@ def _loops(op: Operation, tensors: Sequence[Value]) -> tuple[str, Amounts]:
     if isinstance(op, (*_COPIES, *_STACKS)):
         # LiteRT's own kernels mostly go by the last axis, however much more is in one piece.
         return "", Amounts(1, size, size / _shared_run(source, result, op), size / result[-1])
+    if isinstance(op, tfl.SoftmaxOp):  # A row waits for a last, partial vector of the one before.
+        rows = size / result[-1]
+        return "", Amounts(1, size, rows, rows * bool(result[-1] % 16))
     if isinstance(op, tfl.Normalization | tfl.Resize | tfl.SpaceToDepthOp | tfl.DepthToSpaceOp):
         block = getattr(op, "block_size", 1)
         return "", Amounts(1, size, size / min(source[-1], result[-1]) / block)

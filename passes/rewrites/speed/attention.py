@@ -9,15 +9,18 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, is_mutable
-from xtac.dialects.semantics import Unknown
+from xtac.dialects.precision import Precision
+from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Shape, Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
-from xtac.passes.rewrites.reasoning.shapes import fixed_shape
+from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape
 from xtac.passes.rewrites.speed.inner_loops import grouped
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 4, 64
 _LONGEST_PATH = 12
+_LONGEST_ROW, _FEWEST_ROWS = 64, 1024
+"""Beyond these, the saving on each row does not pay for four more ops on several threads."""
 
 
 @rewrite(tfl.SelectOp, tfl.SelectV2Op, kind=Kind.CONDITIONAL)
@@ -40,6 +43,26 @@ def mask_is_clamp(op: tfl.Select, b: Builder) -> Value | Declined:
 
     below = b.op(tfl.MinimumOp, x, bound(inf))
     return below if stored.item() == -inf else b.op(tfl.MaximumOp, below, bound(-inf))
+
+
+@rewrite(tfl.BatchMatMulOp, use=Use.SPEED, kind=Kind.ROUNDING)
+def softmax_divides_last(op: tfl.BatchMatMulOp, b: Builder) -> Value | Declined:
+    """softmax(x) @ v = (e @ v) / sum(e), where e = exp(x - max(x)), for many short rows"""
+    source = op.x.owner
+    weights = source.input if isinstance(source, tfl.Reshaping) and op.x.has_one_use() else op.x
+    softmax = b.match(weights, tfl.SoftmaxOp, beta=1.0, sole_reader=True)
+    *_, length = shape = known_shape(op.x)
+    if op.adj_x or {facts(x).kind for x in (softmax.input, *op.operands)} != {"float32"}:
+        return Declined("it is not float32, with the rows on the left")
+    is_short = 0 < length <= _LONGEST_ROW and ranked_shape(weights)[-1] == length
+    if not is_short or facts(op.x).size < _FEWEST_ROWS * length:
+        return Declined("the rows are long, or few")
+    if b.precision is not Precision.FP32:
+        return Declined(f"the product could overflow {b.precision.value} before it is divided")
+    x, last = b.reshape(softmax.input, shape), b.ints([len(shape) - 1])
+    e = b.op(tfl.ExpOp, b.op(tfl.SubOp, x, b.op(tfl.ReduceMaxOp, x, last, keep_dims=True)))
+    total = b.op(tfl.SumOp, e, last, keep_dims=True)
+    return b.op(tfl.DivOp, b.like(op, e, op.y)[0], total)
 
 
 @rewrite(tfl.BatchMatMulOp, use=Use.SPEED, kind=Kind.ROUNDING)

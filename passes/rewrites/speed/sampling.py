@@ -1,4 +1,4 @@
-"""A rule for lookups that find the same place in every channel, as grid sampling does.
+"""Rules for lookups that find the same place in every channel, as grid sampling does.
 
 PyTorch's converter repeats the places for each channel, and only then computes with them.
 """
@@ -12,7 +12,7 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, is_mutable, known_ints
-from xtac.dialects.semantics import Unknown
+from xtac.dialects.semantics import Unknown, kernels
 from xtac.dialects.tensors import Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
@@ -20,11 +20,12 @@ from xtac.passes.rewrites.reasoning.parts import Part, cut, on_parts, operand_ax
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, require_same_elements
 
 _DEEPEST_SUM = 8
+_DEEPEST_COUNT = 4
 _DEEPEST_PLACES = 64
 _BLENDS = (tfl.AddOp, tfl.MulOp)
 
 
-@rewrite(tfl.GatherNdOp, *_BLENDS, use=Use.SPEED, kind=Kind.EXACT, early=True)
+@rewrite(tfl.GatherNdOp, *_BLENDS, use=Use.SPEED, kind=Kind.ROUNDING, early=True)
 def channels_are_gathered_together(op: tfl.LiteOp, b: Builder) -> Value | Declined:
     """x[.., channel, f(repeat(p))] * g(repeat(p)) + .. = transpose(rows of x[f(p)] * g(p) + ..)"""
     lookup = _first_lookup(op, _DEEPEST_SUM)
@@ -48,17 +49,13 @@ def _first_lookup(op: object, depth: int) -> tfl.GatherNdOp | None:
     return None
 
 
-def _stored(x: Value) -> Array | None:
-    """Return a constant that may have been reshaped and broadcast."""
+def _stored(x: Value, depth: int = _DEEPEST_COUNT) -> Array | None:
+    """Return a constant that may have been reshaped, broadcast, and chosen from others."""
     op = x.owner
-    if not isinstance(op, tfl.Reshaping | tfl.BroadcastToOp):
+    if not (depth and isinstance(op, tfl.Reshaping | tfl.BroadcastToOp | tfl.Select)):
         return constant_array(x)
-    if (source := _stored(op.input)) is None:
-        return None
-    shape = fixed_shape(x)
-    return (
-        source.reshape(shape) if isinstance(op, tfl.Reshaping) else np.broadcast_to(source, shape)
-    )
+    operands = [_stored(y, depth - 1) for y in op.operands]
+    return None if any(y is None for y in operands) else np.asarray(kernels[op](op, *operands))
 
 
 class _Channels:
@@ -145,3 +142,16 @@ class _Channels:
         axes = operand_axes(op, axis, self._one) or {}
         operands = {index: self._once(op.operands[index], at) for index, at in axes.items()}
         return on_parts(b, op, axis, self._one, operands)
+
+
+@rewrite(tfl.ReshapeOp, use=Use.SPEED, kind=Kind.EXACT)
+def indices_take_the_shape(op: tfl.ReshapeOp, b: Builder) -> Value | Declined:
+    """reshape(gather(x, reshape(i))) = gather(x, reshape(i)), where whole rows stay together"""
+    lookup = b.match(op.input, tfl.GatherOp, axis=0, batch_dims=0, sole_reader=True)
+    b.match(lookup.indices, tfl.Reshaping, sole_reader=True)
+    require_same_elements(op, op.input)
+    shape, row = fixed_shape(op.output), fixed_shape(lookup.params)[1:]
+    count = len(shape) - len(row)
+    if count < 1 or shape[count:] != row:
+        return Declined("the reshape changes the rows")
+    return b.like(lookup, lookup.params, b.reshape(lookup.indices, shape[:count]))[0]
