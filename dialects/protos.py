@@ -46,12 +46,3 @@ class Schema:
             return self._classes[message].FromString(data)
         except DecodeError:
             raise ValueError(f"the bytes are not a valid {message}") from None
-
-    def parse_text(self, message: str, text: str) -> Any:
-        """Read the text format, less the fields that are not declared. Raises `ValueError`."""
-        from google.protobuf import text_format
-
-        try:
-            return text_format.Parse(text, self.new(message), allow_unknown_field=True)
-        except (text_format.ParseError, RecursionError) as error:
-            raise ValueError(f"the text is not a valid {message}: {error!s:.200}") from None

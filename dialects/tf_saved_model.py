@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, BlockArgument
 from xdsl.utils.exceptions import VerifyException
 
 from xtac.dialects.elements import ELEMENTS, Elements
@@ -19,6 +19,9 @@ from xtac.dialects.tf.op import ANYTHING, STRING, Kind, TfOp
 
 BOUND_INPUT = "tf_saved_model.bound_input"
 """On an argument that no caller passes: the global tensor that it is, or is the handle of."""
+
+FIRST_TYPE = "xtac.first_type"
+"""On the handle of a variable whose shape may change: its type while it has its first value."""
 
 INITIALIZER = "xtac.initializer"
 """Marks the function that runs once, before any other."""
@@ -74,6 +77,13 @@ def named(key: str) -> dict[str, Attribute]:
 
 def bound_to(symbol: str) -> dict[str, Attribute]:
     return {BOUND_INPUT: SymbolRefAttr(symbol)}
+
+
+def first_type(argument: BlockArgument) -> Attribute:
+    """Return the type that an argument has in the first call."""
+    owner = argument.block.parent_op()
+    notes = argument_attributes(owner, argument.index) if isinstance(owner, FuncOp) else {}
+    return notes.get(FIRST_TYPE, argument.type)
 
 
 def bound_inputs(function: FuncOp) -> dict[int, str]:

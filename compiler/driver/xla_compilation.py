@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
 from xtac.compiler import modules
 from xtac.compiler.files.local import PathLike
 from xtac.compiler.files.outputs import Output, check_ending, claiming
-from xtac.compiler.formats.tensorflow import ALL, Selection
+from xtac.compiler.formats.tensorflow import ALL, Selection, files_of
 from xtac.compiler.pipeline.pass_manager import PassManager
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.pass_options import format_value
@@ -26,7 +25,6 @@ from xtac.dialects.open import op_name
 from xtac.dialects.semantics import kernels
 from xtac.dialects.tf.kernels.evaluator import TERMINATORS, handlers
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic
-from xtac.passes.framework.urls import local_path
 from xtac.passes.functions.inline import check_inlined_size
 from xtac.passes.legalize.place import is_marked
 from xtac.passes.legalize.signature import entry_of
@@ -123,12 +121,12 @@ def compile_program(
     `others` are the caller's own outputs, and `read` its own inputs.
     """
     check_ending(output, ())
-    with claiming(Output(output, NAMES), others, [program, *read]):
+    files = files_of(os.fspath(program))
+    with claiming(Output(output, NAMES), others, [program, *files, *read]):
         done = lower(registry, program, target, input_shapes, selection, must_run=True)
         size = write_folder(done.module, done.coverage.target, output, done.parts)
     before = replace(done.coverage, accepted=0, visibly_accepted=0, partitions=0, causes=())
-    path = Path(local_path(os.fspath(program)))
-    sizes = sum(x.stat().st_size for x in (path, *path.rglob("*")) if x.is_file()), size
+    sizes = sum(file.stat().st_size for file in files), size
     return Compilation(before, done.coverage, *sizes, (), None, done.pipeline, done.diagnostics)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from xdsl.dialects.builtin import (
@@ -94,7 +94,7 @@ class CompileError(Exception):
         old = self.diagnostic
         if not old.place.file:
             self.diagnostic = Diagnostic(
-                "error", old.message, Place(file, op=old.place.op), old.notes
+                "error", old.message, replace(old.place, file=file), old.notes
             )
         return self
 

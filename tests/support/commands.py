@@ -3,6 +3,7 @@
 import io
 import subprocess
 from contextlib import redirect_stderr, redirect_stdout
+from importlib import import_module
 
 from support.reference import BIN
 from xtac.tools.console import Console
@@ -24,9 +25,8 @@ def xtac_opt(*arguments, **options):
 
 def in_process(*arguments):
     """Return the status and both streams of `xtac`, with no new process. Errors are raised."""
-    from xtac.tools import commands
-
     flags = flag_parser().parse_args(list(map(str, arguments)))
+    module, _, name = flags.function.partition(":")
     with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
-        status = getattr(commands, flags.command)(flags, Console())
+        status = getattr(import_module(f"xtac.tools.{module}"), name)(flags, Console())
     return status, out.getvalue(), err.getvalue()

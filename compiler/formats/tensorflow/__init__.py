@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from pathlib import Path
 
 from xtac.passes.framework.diagnostics import CompileError, Place
 from xtac.passes.framework.text_files import decode_text
@@ -60,6 +61,13 @@ def graph_file(folder: str) -> str | None:
     return next(filter(os.path.isfile, paths), None)
 
 
+def files_of(model: str) -> list[Path]:
+    """Return the files of a SavedModel, or else the one that `model` is, if it is one."""
+    path = Path(local_path(model))
+    inner = (x for name in ("assets", "variables") for x in (path / name).rglob("*"))
+    return [x for x in (Path(graph_file(model) or path), *inner) if x.is_file()]
+
+
 def refuse_partial_model(folder: str) -> None:
     """Raise `CompileError` for a folder that is near to a SavedModel, and has no graph."""
     path = local_path(folder)
@@ -87,6 +95,13 @@ KERAS_ADVICE = (
     "keras.saving.load_model(FILE).export(FOLDER) for an XLA target, "
     'or with .export("model.tflite", format="litert") for any other'
 )
+
+
+def fetched(contents: memoryview, path: str) -> memoryview:
+    """Return a file of a SavedModel, unless it only stands for one. Raises `CompileError`."""
+    if bytes(contents[:64]).startswith(b"version https://git-lfs"):
+        raise CompileError("this is a Git LFS pointer; run `git lfs pull`", Place(path))
+    return contents
 
 
 def is_graph_def(contents: memoryview) -> bool:

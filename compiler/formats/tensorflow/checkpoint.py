@@ -16,7 +16,9 @@ import numpy as np
 
 from xtac.compiler.files.checksums import crc32c
 from xtac.compiler.files.local import read_file
-from xtac.compiler.formats.tensorflow.messages import TENSORFLOW, checked_kind, kind_of, shape_of
+from xtac.compiler.formats.tensorflow import fetched
+from xtac.compiler.formats.tensorflow.messages import checked_kind, kind_of, shape_of
+from xtac.compiler.formats.tensorflow.schema import TENSORFLOW
 from xtac.dialects.elements import Elements, dense, from_array, to_array
 from xtac.dialects.tensors import Shape, numpy_dtype, tensor_type
 from xtac.passes.framework.diagnostics import CompileError, Place
@@ -96,19 +98,21 @@ def _box(extents: list[tuple[int, int]], shape: Shape) -> Box:
     return tuple(range(n) if size < 0 else range(start, start + size) for (start, size), n in pairs)
 
 
-@contextmanager
-def _reading(path: str) -> Iterator[None]:
+def read_part(path: str) -> memoryview:
+    """Return a file of a SavedModel. Raises `CompileError`."""
     if not os.path.isfile(path):
         raise CompileError(f"the SavedModel is partial: it lacks this file; {_AGAIN}", Place(path))
+    return fetched(read_file(path), path)
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
     try:
         yield
     except NotImplementedError as error:
         raise CompileError(str(error), Place(path)) from None
     except ValueError as error:
-        is_pointer = bytes(read_file(path)[:23]) == b"version https://git-lfs"
-        message = f"the file is damaged: {error}; {_AGAIN}"
-        message = "this is a Git LFS pointer; run `git lfs pull`" if is_pointer else message
-        raise CompileError(message, Place(path)) from None
+        raise CompileError(f"the file is damaged: {error}; {_AGAIN}", Place(path)) from None
 
 
 class Checkpoint:
@@ -118,7 +122,7 @@ class Checkpoint:
         self._prefix, self._index = prefix, f"{prefix}.index"
         self._shards: dict[str, memoryview] = {}
         with _reading(self._index):
-            self._entries = _table(read_file(self._index))
+            self._entries = _table(read_part(self._index))
             self._header = self._entry(b"", "BundleHeader")
             if self._header.endianness:
                 raise NotImplementedError("a big-endian machine wrote it; save it on another")
@@ -162,7 +166,7 @@ class Checkpoint:
         path = f"{self._prefix}.data-{entry.shard_id:05}-of-{self._header.num_shards:05}"
         with _reading(path):
             if path not in self._shards:
-                self._shards[path] = read_file(path)
+                self._shards[path] = read_part(path)
             shape, kind = shape_of(entry.shape) or (), checked_kind(kind_of(entry.dtype))
             data = self._shards[path][entry.offset : entry.offset + entry.size]
             if len(data) != entry.size:

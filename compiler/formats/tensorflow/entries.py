@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from google.protobuf import text_format
+
 from xtac.compiler.formats.tensorflow.graphs import Edge, Graph, Node, argument
-from xtac.compiler.formats.tensorflow.messages import TENSORFLOW
-from xtac.passes.framework.diagnostics import CompileError
+from xtac.compiler.formats.tensorflow.schema import TENSORFLOW
+from xtac.passes.framework.diagnostics import CompileError, Place
 from xtac.passes.framework.text_files import decode_text
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "_Arg")
@@ -16,15 +19,20 @@ PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "_Arg")
 
 def parsed(message: str, contents: memoryview) -> Any:
     """Read a file in the binary or the text format. Raises `CompileError`."""
+    advice = "copy or save the model again"
     try:
         # In the binary format, that byte is the tag of an op or of a graph.
-        if b"\x12" not in bytes(contents[:1024]):
-            return TENSORFLOW.parse_text(message, decode_text(contents))
-        return TENSORFLOW.parse(message, contents)
-    except ValueError as error:
-        raise CompileError(
-            f"the file is cut off or damaged: {error}; copy or save the model again"
-        ) from None
+        if b"\x12" in bytes(contents[:1024]):
+            return TENSORFLOW.parse(message, contents)
+        text, is_partial = decode_text(contents), message != "GraphDef"
+        return text_format.Parse(text, TENSORFLOW.new(message), allow_unknown_field=is_partial)
+    except text_format.ParseError as error:
+        cause = re.sub(r"(?s)^\d+:\d+ : ('.*?': )?", "", str(error)).rstrip(".")
+        place = Place(line=error.GetLine() or 0, column=error.GetColumn() or 0)
+        problem = f"this is not the text of a {message}: {cause:.200}; correct it, or {advice}"
+        raise CompileError(problem, place) from None
+    except (ValueError, RecursionError) as error:
+        raise CompileError(f"the file is cut off or damaged: {error}; {advice}") from None
 
 
 def cut(

@@ -17,10 +17,9 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
-from xtac.compiler.files.local import read_file
-from xtac.compiler.formats.tensorflow import Selection, chosen_signature
+from xtac.compiler.formats.tensorflow import Selection, chosen_signature, fetched, graph_file
 from xtac.compiler.formats.tensorflow.building import ModuleBuilder, held_by
-from xtac.compiler.formats.tensorflow.checkpoint import Checkpoint
+from xtac.compiler.formats.tensorflow.checkpoint import Checkpoint, read_part
 from xtac.compiler.formats.tensorflow.entries import cut, parsed, unfed
 from xtac.compiler.formats.tensorflow.graphs import (
     TABLES,
@@ -32,8 +31,8 @@ from xtac.compiler.formats.tensorflow.graphs import (
     edge_named,
     reading,
 )
-from xtac.compiler.formats.tensorflow.messages import TENSORFLOW
 from xtac.compiler.formats.tensorflow.restoring import Saved, saved_tensors
+from xtac.compiler.formats.tensorflow.schema import TENSORFLOW
 from xtac.dialects.elements import Elements, dense, from_array
 from xtac.dialects.notes import EXPORTED_NAMES
 from xtac.dialects.tensors import describe_shape, shapes_agree, tensor_type, type_facts
@@ -60,7 +59,11 @@ def import_saved_model(
     """`contents` are those of saved_model.pb. Raises `CompileError`."""
     if selection.input_nodes or selection.output_nodes:
         raise CompileError("--input-node and --output-node are for a GraphDef; use --signature")
-    meta = _served(parsed("SavedModel", contents).meta_graphs)
+    path = graph_file(folder) or folder
+    try:
+        meta = _served(parsed("SavedModel", fetched(contents, path)).meta_graphs)
+    except CompileError as error:
+        raise error.in_file(path) from None
     signatures = {str(entry.key): entry.value for entry in meta.signature_def}
     keys = sorted(key for key in signatures if not key.startswith("__saved_model_"))
     if selection.is_one or selection.signature is not None or not keys:
@@ -80,7 +83,7 @@ def import_saved_model(
 def _served(graphs: Sequence[Any]) -> Any:
     """Of several graphs, the one for serving that asks for no special device."""
     if not graphs:
-        raise CompileError("saved_model.pb is damaged: it has no graph; copy or save it again")
+        raise CompileError("the file is damaged: it has no graph; copy or save the model again")
     tags = [list(graph.meta_info_def.tags) for graph in graphs]
     serving = [i for i, listed in enumerate(tags) if "serve" in listed or len(graphs) == 1]
     if not serving:
@@ -213,12 +216,7 @@ class _Model:
                 f"the asset '{name}' lies outside the SavedModel, so it is not read; "
                 f"put the file itself in {assets}"
             )
-        if not os.path.isfile(path):
-            advice = "copy the whole folder again, or save the model again"
-            raise CompileError(
-                f"the SavedModel is partial: it lacks this file; {advice}", Place(path)
-            )
-        data, key = read_file(path), FILE_PREFIX + _path_of(name)
+        data, key = read_part(path), FILE_PREFIX + _path_of(name)
         type = tensor_type("uint8", [len(data)])
         self._globals[key] = GlobalTensorOp.of(key, type, dense(type, data), is_mutable=False)
 

@@ -16,8 +16,15 @@ from xtac.dialects.elements import Elements
 from xtac.dialects.notes import ENTRY_FUNCTION, EXPORTED_NAMES, INDEX_PATH
 from xtac.dialects.open import op_name
 from xtac.dialects.symbols import argument_attributes, functions_of, symbols_within
-from xtac.dialects.tensors import bits, facts
-from xtac.dialects.tf_saved_model import INITIALIZER, GlobalTensorOp, bound_inputs, bound_to
+from xtac.dialects.tensors import bits, facts, held_type, tensor_type
+from xtac.dialects.tf_saved_model import (
+    FIRST_TYPE,
+    INITIALIZER,
+    GlobalTensorOp,
+    bound_inputs,
+    bound_to,
+)
+from xtac.dialects.tf_type import ResourceType
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.functions.symbol_dce import remove_unused_symbols
 from xtac.passes.legalize.signature import entry_of
@@ -68,15 +75,28 @@ def take_apart(module: ModuleOp, signature: str | None) -> Parts:
     initializer = first and _only(clone_op(module), first.sym_name.data)
     if first or len(exported) > 1:
         _only(module, main.sym_name.data)
+    variables = {op.symbol: op.value for op in tensors if op.is_mutable and op.symbol in used}
+    _note_first_types(main, variables)
     return Parts(
         _names(main.arg_attrs),
         _names(main.res_attrs),
-        {op.symbol: op.value for op in tensors if op.is_mutable and op.symbol in used},
+        variables,
         {op.symbol: op.value for op in tensors if not op.is_mutable and op.value is not None},
         tuple(op.symbol for op in tensors if op.is_mutable and op.symbol not in used),
         initializer,
         signature,
     )
+
+
+def _note_first_types(main: FuncOp, variables: Mapping[str, Elements | None]) -> None:
+    """So the clusters are legalized for the saved shapes, and nothing is folded with those."""
+    notes = [dict(argument_attributes(main, x.index)) for x in main.args]
+    for i, name in bound_inputs(main).items():
+        value, held = variables.get(name), held_type(main.args[i].type)
+        if value is not None and value.type != held:
+            notes[i][FIRST_TYPE] = tensor_type(ResourceType([value.type]), ())
+    if any(notes):
+        main.arg_attrs = ArrayAttr(map(DictionaryAttr, notes))
 
 
 def _only(module: ModuleOp, kept: str) -> ModuleOp:

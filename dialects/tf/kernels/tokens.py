@@ -43,7 +43,7 @@ def _sparse(rows: Sequence[Sequence[bytes]]) -> list[Tensor]:
 def split(texts: Tensor, separator: Tensor, *, maxsplit: int = -1) -> list[Tensor]:
     """With no separator, what follows the last cut is an item, even if it is empty."""
     at = separator.known().item() or None
-    rows = [text.split(at, maxsplit) for text in texts.known()]
+    rows = [text.split(at, maxsplit) if maxsplit else [text] for text in texts.known()]
     return _sparse([row + [b""] * (not at and 0 < maxsplit == len(row)) for row in rows])
 
 
