@@ -9,6 +9,7 @@ from xdsl.ir import BlockArgument
 from xtac.dialects.notes import INDEX_PATH, interface_notes
 from xtac.dialects.symbols import argument_attributes, functions_of, is_public
 from xtac.dialects.tensors import held_type, type_facts
+from xtac.dialects.tf_saved_model import first_type
 from xtac.passes.framework.diagnostics import CompileError
 
 
@@ -31,7 +32,7 @@ def open_inputs(function: FuncOp) -> list[str]:
     return [
         names[0]
         for names, argument in _named_inputs(function)
-        if not (found := type_facts(held_type(argument.type) or argument.type)).is_static
+        if not (found := type_facts(held_type(first_type(argument)) or argument.type)).is_static
         or found.kind == "resource"
     ]
 

@@ -18,6 +18,7 @@ from xtac.dialects.tf.kernels.definition import placeholder
 from xtac.dialects.tf.kernels.evaluator import Evaluator, OpFailure, handlers
 from xtac.dialects.tf.kernels.store import Variable, current_store, storing
 from xtac.dialects.tf.kernels.tensor import Emitter, NotConstant, Tensor, emitting
+from xtac.dialects.tf_saved_model import first_type
 from xtac.passes.legalize.cluster import can_be_baked
 
 UNSURE = object()
@@ -92,7 +93,7 @@ class Survey(Evaluator):
 
     def _visit(self, body: Region) -> None:
         with suppress(OpFailure):
-            self.call(body, [self._stated(argument.type) for argument in body.block.args])
+            self.call(body, [self._stated(first_type(argument)) for argument in body.block.args])
 
     def _tried(self, type: Attribute) -> Attribute:
         found = type_facts(type)
