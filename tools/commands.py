@@ -158,6 +158,10 @@ def check(flags: Namespace, console: Console) -> int:
     found = checking.check(flags.model[0], flags.target[0], **options)
     if flags.json:
         print(json_report.to_json(json_report.check_report(found)))
+    elif isinstance(options["registry"].targets[flags.target[0]], XlaTarget):
+        from xtac.tools.xla_summary import coverage_lines
+
+        _print([f"{source}, on {found.target}", *coverage_lines(source, found)])
     else:
         _print(summary.check_lines(source, found))
     return int(flags.require_whole and not found.is_whole)

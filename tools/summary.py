@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from xtac.compiler.report.coverage import Cause, Coverage
@@ -110,7 +110,7 @@ def _peak_lines(memory: MemoryUse | None) -> Iterator[str]:
         yield f"    {sum(held.bytes for held in rest):>9}  in {len(rest)} more"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     width = max(30, *(len(title) for title, *_ in rows))
     for title, *texts in rows:
         yield f"  {title:{width}}{''.join(f'{text:>12}' for text in texts)}"
@@ -125,11 +125,11 @@ def _places(cause: Cause) -> str:
     return ", ".join(listed) + f", and more in {_count(rest, 'other subgraph')}" * bool(rest)
 
 
-def _cause(file: str, coverage: Coverage, cause: Cause) -> Iterator[str]:
+def _cause(file: str, coverage: Coverage, cause: Cause, left: str) -> Iterator[str]:
     first, *others = cause.findings
     device = "CPU" if cause.host else coverage.device
     effects = {
-        "refuses": "stays on the CPU" if coverage.has_fallback else "is refused",
+        "refuses": left if coverage.has_fallback else "is refused",
         "fails late": f"is accepted, and then fails on the {device}",
         "miscomputes": f"is accepted, and computes wrong results on the {device}",
     }
@@ -153,10 +153,13 @@ def _cause(file: str, coverage: Coverage, cause: Cause) -> Iterator[str]:
         yield f"  tried {_count(len(first.tried) - _MOST_TRIED, 'more rewrite')}; see --report"
 
 
-def _causes(file: str, coverage: Coverage) -> Iterator[str]:
+def cause_lines(
+    file: str, coverage: Coverage, left: Callable[[Cause], str] = lambda _: "stays on the CPU"
+) -> Iterator[str]:
+    """`left` says what becomes of an op that is refused."""
     for cause in coverage.causes[:_MOST_CAUSES]:
         yield ""
-        yield from _cause(file, coverage, cause)
+        yield from _cause(file, coverage, cause, left(cause))
     if rest := coverage.causes[_MOST_CAUSES:]:
         yield ""
         yield f"and {_count(len(rest), 'more cause')}; the JSON has them all"
@@ -197,10 +200,10 @@ def check_lines(file: str, coverage: Coverage) -> Iterator[str]:
         yield _bundle_line(file, coverage)
         return
     yield f"{file}, on {coverage.target}"
-    yield from _table(_figures(coverage))
+    yield from table(_figures(coverage))
     yield from _peak_lines(coverage.memory)
     yield from _float16_lines(coverage.float16) if coverage.float16 else ()
-    yield from _causes(file, coverage)
+    yield from cause_lines(file, coverage)
 
 
 def _cells(row: Row) -> tuple[str, ...]:
@@ -293,7 +296,7 @@ def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Ite
         rows.append(("time (measured)", _time(tuning.input_us), _time(tuning.result_us)))
     if not done.after.memory:  # The flash is the same figure.
         rows.append(("size", _size(done.input_size), _size(done.output_size)))
-    yield from _table(rows)
+    yield from table(rows)
     yield from _peak_lines(done.after.memory)
     uses = Counter(step.rule for step in done.rewrites).most_common()
     listed = [f"{rule} wherever it holds" for rule in (tuning.forced if tuning else ())]
@@ -312,4 +315,4 @@ def compile_lines(source: str, outputs: Sequence[str], done: Compilation) -> Ite
         yield ""
         yield f"the app must change how it calls {f'{signature!r}' if signature else 'the model'}:"
         yield from (f"  {change}" for change in done.interface if change.signature == signature)
-    yield from _causes(outputs[0], done.after)
+    yield from cause_lines(outputs[0], done.after)

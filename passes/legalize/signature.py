@@ -25,6 +25,9 @@ REFUSED = "xtac.refused"
 DOUBTED = "xtac.doubted"
 """On a launch of which only the running program can tell whether XLA takes it: the same."""
 
+UNTRIED = "the cluster can be tried before it runs"
+"""The rule that such a launch breaks."""
+
 CLUSTER = "xtac.cluster"
 """On a launch: the name of the module that holds its StableHLO."""
 

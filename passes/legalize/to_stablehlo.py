@@ -36,6 +36,7 @@ from xtac.passes.legalize.signature import (
     CLUSTER,
     DOUBTED,
     REFUSED,
+    UNTRIED,
     entry_of,
     note_reason,
     read_callee,
@@ -156,7 +157,7 @@ def _try_out(
         return
     actual = "it is legalized when it runs, and stays on the host if that fails"
     actual += f"; give {flags}" * bool(flags)
-    note_reason(op, DOUBTED, "the cluster can be tried before it runs", actual)
+    note_reason(op, DOUBTED, UNTRIED, actual)
     ctx.emit("remark", f"this cluster's shapes are unknown, so it is not counted: {actual}", op)
 
 
