@@ -191,7 +191,7 @@ def report_whole_tree(row: LanguageModel) -> bool:
         child = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
         while child.poll() is None:
             peak = max(peak, resident_bytes(child.pid))
-            time.sleep(0.01)
+            time.sleep(0.02)
         seconds = time.perf_counter() - start
         log.seek(0)
         if "verified on LiteRT" not in (text := log.read()) or child.returncode or not peak:

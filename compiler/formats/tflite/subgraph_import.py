@@ -220,7 +220,7 @@ class SubgraphImporter:
             if tensor.is_variable:
                 data = b""
             elif data and len(data) < found.byte_size:
-                raise ValueError(f"{type} needs {found.byte_size} bytes; it has {len(data)}")
+                raise ValueError(f"{stored} needs {found.byte_size} bytes; it has {len(data)}")
             elif data and found.kind == "string" and len(unpack_strings(data)) != found.size:
                 raise ValueError(f"its buffer does not hold the {found.size} strings of {type}")
             op = constant_op(from_buffer(stored, data), type)
