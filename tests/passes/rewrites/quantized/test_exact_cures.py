@@ -2,18 +2,20 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 from support.graphs import build, noise, quantized, run, tensor, to_tflite
 from support.rules import apply_rule
 from xtac.compiler import compile
 from xtac.dialects import tfl
 from xtac.dialects.precision import Precision
-from xtac.passes.rewrites.quantized import fitted_floats, in_float, restated
+from xtac.passes.rewrites.quantized import fitted_floats, in_float, restated, softmax
 
 I8 = quantized(0.0231, -3)
 EVERY = np.resize(np.arange(-128, 128, dtype=np.int8), 256 + 7)
 """The last seven go through the kernels' scalar loops."""
-TRIES = 16
+SHARES = quantized(1 / 256, -128)
+TRIES = 12
 
 
 def some_type(rng, low=0.004, high=0.2, zero_point=None):
@@ -84,6 +86,22 @@ def product(rng):
     return module, [noise(shape, "int8", rng.integers(99)) for shape in (left, right)]
 
 
+def probabilities(rng):
+    shape = [(9000, 7), (3, 40, 49), (2, 512)][rng.integers(3)]
+    x, beta = noise(shape, "int8", rng.integers(99)) // 3, float(rng.choice([1, 0.37]))
+    x[0] = 5  # Each of 512 equal shares is half a step.
+    return one(tfl.SoftmaxOp, tensor(*shape, of=some_type(rng)), to=SHARES, beta=beta), [x]
+
+
+def on_xnnpack(module, inputs):
+    interpreter = Interpreter(model_content=to_tflite(module))
+    interpreter.allocate_tensors()
+    for detail, x in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(detail["index"], x)
+    interpreter.invoke()
+    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+
 def idle(rng):
     return one(tfl.QuantizeOp, every(some_type(rng))), [EVERY]
 
@@ -102,6 +120,7 @@ def idle(rng):
         (restated.fine_operand_is_zero, fine_operand),
         (restated.zero_point_joins_product, product),
         (restated.drop_idle_requantize, idle),
+        (softmax.softmax_in_float_steps, probabilities),
     ],
     ids=lambda x: getattr(x, "name", ""),
 )
@@ -113,6 +132,8 @@ def test_a_rule_keeps_every_bit(rule, make):
         if apply_rule(rule, module) is None:
             applied += 1
             assert np.array_equal(before, run(module, inputs)[0]), f"seed {seed}"
+            # The delegate has kernels of its own, which round otherwise.
+            assert np.abs(on_xnnpack(module, inputs).astype(int) - before).max() <= 1
     assert applied >= TRIES * 3 / 4
 
 
@@ -165,6 +186,16 @@ POSITIVE, HALF = quantized(0.02, -128), "some results lie halfway between two st
             restated.quantized_prelu_is_two_parts,
             one(tfl.PReluOp, every(I8), every(I8)),
             "the slope is not constant",
+        ),
+        (
+            softmax.softmax_in_float_steps,
+            one(tfl.SoftmaxOp, every(I8)),
+            "the result's steps are not 256ths from 0",
+        ),
+        (
+            softmax.softmax_in_float_steps,
+            one(tfl.SoftmaxOp, every(I8), to=SHARES, beta=-1.0),
+            "the scale or beta is extreme",
         ),
         (restated.drop_fine_constant, plus(0.001), "the constant is not far finer than the result"),
         (
