@@ -128,9 +128,11 @@ def _pooled_copies(op: tfl.ResizeBilinearOp, b: Builder, factors: list[int]) -> 
     def band(rows: range) -> Value:
         """Return these rows of the result, from the copies of only the rows that they read."""
         spans = stride * (len(rows) - 1) + windows[0], stride * (width - 1) + windows[1]
-        first, top = divmod(starts[0] + stride * rows.start, windows[0])
-        size = batch, -(-(top + spans[0]) // windows[0]), columns, channels
-        read = x if len(rows) == height else b.slice(x, (0, first, 0, 0), size)
+        read, top = x, starts[0] + stride * rows.start
+        if len(rows) < height:
+            first, top = divmod(top, windows[0])
+            size = batch, -(-(top + spans[0]) // windows[0]), columns, channels
+            read = b.slice(x, (0, first, 0, 0), size)
         copies = _repeat_pixels(b, read, *windows)
         covered = b.slice(copies, (0, top, starts[1], 0), (batch, *spans, channels))
         return b.op(tfl.AveragePool2DOp, covered, **options)

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from support.ethos_u_families import resized
@@ -42,6 +42,8 @@ def test_nearest_resizes_as_gathers(shape, size, of, mode):
 
 @seeded
 @given(images, st.tuples(*[st.sampled_from([1, 2, 4, 16])] * 2), integers, modes)
+@example((1, 3, 2, 1), (1, 1), I8, {"half_pixel_centers": True})
+@example((1, 3, 2, 1), (1, 2), I8, {"half_pixel_centers": True})
 def test_bilinear_resizes_as_pooling(shape, factors, of, mode):
     assert_exact(resizes.bilinear_resize_is_pooling, enlarged(BILINEAR, shape, factors, of, mode))
 
