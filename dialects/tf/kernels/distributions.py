@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from xtac.dialects.tf.kernels.elementwise import (
     absolute,
     bitcast,
     exp,
+    floor,
     log,
     log1p,
     maximum,
@@ -36,7 +36,7 @@ from xtac.dialects.tf.kernels.generators import (
 )
 from xtac.dialects.tf.kernels.reductions import place_of
 from xtac.dialects.tf.kernels.shapes import pack, unpack
-from xtac.dialects.tf.kernels.special import erfinv
+from xtac.dialects.tf.kernels.special import erfinv, log_gamma
 from xtac.dialects.tf.kernels.sums import accumulate, reduce
 from xtac.dialects.tf.kernels.tensor import (
     BOOL,
@@ -172,9 +172,48 @@ class KernelDraws:
         result, *_ = loop(lambda state: reduce("or", state[1], [0, 1]), attempt, first)
         return convert(m.reshape(result, shape), dtype)
 
+    def binomial(self, shape: Sequence[int], dtype: DType, n: Tensor, p: Tensor) -> Tensor:
+        """Counts the rarer outcome. The streams of one pair of parameters follow one another."""
+        size = math.prod(np.broadcast_shapes(n.shape, p.shape))
+        order = m.transpose(counted((size, math.prod(shape) // max(size, 1))), (1, 0))
+        order, rare = m.reshape(order, shape), maximum(minimum(p, 1 - p), 0)
+        is_many = broadcast(n * rare >= 10, shape)
+        count, q = convert(maximum(n, 0), _FLOAT64), convert(rare, _FLOAT64)
+
+        def attempt(state: Values) -> Values:
+            hits, trials, is_open, place = state
+            second, first = self._fractions(place, _FLOAT64)
+            guess, is_taken = _binomial_guess(count, q, first - 0.5, second)
+            for u in (first, second):  # With few hits, add up the waits for each.
+                trials = trials + unary("ceil", log(u) / log1p(-q))
+                hits = hits + convert(is_open & (trials <= count), _FLOAT64)
+            hits = where(is_open & is_many, guess, hits)
+            return [hits, trials, is_open & where(is_many, ~is_taken, trials <= count), place + 1]
+
+        zeros, steps = full(shape, 0, _FLOAT64), where(is_many, full((), RESERVED, UINT64), 42)
+        start = [zeros, zeros, broadcast(count * q > 0, shape), order * steps]
+        hits, *_ = loop(lambda state: reduce("or", state[2], range(len(shape))), attempt, start)
+        return convert(where(p.differs(p), math.nan, where(p > 0.5, count - hits, hits)), dtype)
+
+
+def _binomial_guess(n: Tensor, p: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a count, and whether Hörmann's transformed rejection takes it."""
+    spread, mode, edge = sqrt(n * p * (1 - p)), floor((n + 1) * p), 0.5 - absolute(u)
+    b = 1.15 + 2.53 * spread
+    a = 0.0248 * b + 0.01 * p - 0.0873
+    k = floor((2 * a / edge + b) * u + n * p + 0.5)
+    ways = [log_gamma(i + 1) + log_gamma(n - i + 1) for i in (mode, k)]
+    height = log(v * (2.83 + 5.1 / b) * spread / (a / (edge * edge) + b))
+    is_under = (k >= 0) & (k <= n) & (height <= ways[0] - ways[1] + (k - mode) * log(p / (1 - p)))
+    return k, is_under | ((edge >= 0.07) & (v <= 0.92 - 4.2 / b))
+
 
 def _take(
-    pairs: Any, is_wanted: Tensor, place: Tensor, has_spare: Tensor, spare: Tensor
+    pairs: Callable[[Tensor, DType], list[Tensor]],
+    is_wanted: Tensor,
+    place: Tensor,
+    has_spare: Tensor,
+    spare: Tensor,
 ) -> tuple[Tensor, Tensor, list[Tensor]]:
     """Return the next double, place and spare. Of a new block's two, the second is taken first."""
     first, second = pairs(place, _FLOAT64)

@@ -80,6 +80,11 @@ for _name, _method in {
 _stateless("StatelessRandomGammaV3", "StatelessRandomGammaV2", "gamma")
 
 
+@defines("StatelessRandomBinomial")
+def binomial(shape: Tensor, seed: Tensor, counts: Tensor, p: Tensor, *, dtype: DType) -> Tensor:
+    return KernelDraws(Stream.of_seed(seed, False)).binomial(shape.ints(), dtype, counts, p)
+
+
 @defines("StatelessMultinomial")
 def stateless_classes(
     logits: Tensor, count: Tensor, seed: Tensor, *, dtype: DType, is_compiled: bool
