@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator
 
 from xtac.compiler.driver.xla_compilation import compile_program, refuse_model_options
 from xtac.compiler.files.local import display_name, replacing
@@ -11,9 +10,9 @@ from xtac.compiler.files.outputs import Output
 from xtac.compiler.formats.tensorflow import Selection
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.report import json_report
-from xtac.compiler.report.coverage import Coverage
 from xtac.passes.framework.diagnostics import CompileError, Place
 from xtac.tools.console import Console, printable
+from xtac.tools.xla_summary import coverage_lines
 
 _FOR_MODELS = (
     "allow_interface_change",
@@ -27,11 +26,6 @@ _FOR_MODELS = (
     "profile",
     "tune",
 )
-
-
-def _figures(coverage: Coverage) -> Iterator[str]:
-    yield f"  {'ops in XLA':30}{f'{coverage.accepted}/{coverage.ops}':>12}"
-    yield f"  {'clusters':30}{coverage.partitions:>12}"
 
 
 def compile(flags: Namespace, console: Console, registry: DialectRegistry) -> int:
@@ -54,11 +48,8 @@ def compile(flags: Namespace, console: Console, registry: DialectRegistry) -> in
     )
     for diagnostic in done.diagnostics:
         console.show(diagnostic)
-    print(
-        printable(f"{source} -> {flags.output}, for {done.after.target}"),
-        *_figures(done.after),
-        sep="\n",
-    )
+    title = f"{source} -> {flags.output}, for {done.after.target}"
+    print(*map(printable, (title, *coverage_lines(source, done.after))), sep="\n")
     if flags.print_pipeline:
         print(f"\npipeline: {done.pipeline}")
     if flags.report:
