@@ -72,6 +72,7 @@ _FAMILIES = (
     "speed.tiles",
     "quantized.restated",
     "quantized.fitted_floats",
+    "quantized.softmax",
     "quantized.in_float",
     "quantized.wide_layers",
     "resorts.weights",

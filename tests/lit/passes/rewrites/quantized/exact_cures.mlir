@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=inverse-root-in-float,hard-swish-in-float,squared-difference-in-float,table-in-float,zero-point-joins-product,quantized-prelu-is-two-parts,clamp-is-arithmetic,drop-fine-constant,fine-constant-is-coarser,drop-idle-requantize,fine-operand-is-zero' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=inverse-root-in-float,hard-swish-in-float,squared-difference-in-float,table-in-float,zero-point-joins-product,quantized-prelu-is-two-parts,clamp-is-arithmetic,drop-fine-constant,fine-constant-is-coarser,drop-idle-requantize,fine-operand-is-zero,softmax-in-float-steps' | FileCheck %s
 
 !q = !quant.uniform<i8:f32, 0.03125:5>
 !positive = !quant.uniform<i8:f32, 0.013:-128>
@@ -75,4 +75,16 @@ func.func @fine_constants(%arg0: tensor<4x!q>) -> tensor<4x!positive> {
 func.func @fine_operand_is_zero(%arg0: tensor<4x!q>, %arg1: tensor<4x!fine>) -> tensor<4x!q> {
   %0 = "tfl.sub"(%arg1, %arg0) <{fused_activation_function = "NONE"}> : (tensor<4x!fine>, tensor<4x!q>) -> tensor<4x!q>
   return %0 : tensor<4x!q>
+}
+
+// CHECK-LABEL: @softmax_in_float_steps(
+// CHECK:       %[[HIGHEST:[0-9]+]] = "tfl.reduce_max"(%arg0
+// CHECK:       tfl.sub(%arg0, %[[HIGHEST]]){{.*}}:127>>
+// CHECK:       %[[TERMS:[0-9]+]] = "tfl.exp"{{.*}} tensor<2x4xf32>
+// CHECK:       "tfl.sum"(%[[TERMS]]{{.*}} tensor<2x1xf32>
+// CHECK:       "tfl.floor"
+// CHECK:       "tfl.quantize"
+func.func @softmax_in_float_steps(%arg0: tensor<2x4x!q>) -> tensor<2x4x!quant.uniform<i8:f32, 0.00390625:-128>> {
+  %0 = "tfl.softmax"(%arg0) <{beta = 1.0 : f32}> : (tensor<2x4x!q>) -> tensor<2x4x!quant.uniform<i8:f32, 0.00390625:-128>>
+  return %0 : tensor<2x4x!quant.uniform<i8:f32, 0.00390625:-128>>
 }
