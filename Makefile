@@ -46,6 +46,7 @@ conformance-quick: $(READY)
 	$(BIN)/pytest --quiet --numprocesses=auto --dist=loadfile -m 'conformance and not slow' tests/conformance
 
 fuzz: $(READY)
+	PYTHONPATH=tests $(BIN)/python tests/fuzz/planted.py
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/graphs.py 20000
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/programs.py 2000
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/damage.py 100000

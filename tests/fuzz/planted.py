@@ -1,6 +1,6 @@
 """Show that graphs.py finds bugs: break one rule at a time, and see it caught and named.
 
-Usage: PYTHONPATH=tests python tests/fuzz/planted.py
+Usage: PYTHONPATH=tests python tests/fuzz/planted.py [RULE...]
 """
 
 import inspect
@@ -116,10 +116,11 @@ def first_catches(bugs):
                 return
 
 
-def main():
+def main(rules):
     graphs.prepare()
-    missed = {bug.what for bug in BUGS}
-    for seed, text in first_catches(BUGS):
+    bugs = [bug for bug in BUGS if bug.rule in rules or not rules]
+    missed = {bug.what for bug in bugs}
+    for seed, text in first_catches(bugs):
         print(f"caught at seed {seed}: {text}", flush=True)
         missed.remove(text.partition(": ")[0])
     for what in sorted(missed):
@@ -128,4 +129,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))
