@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, OpResult
+from xdsl.ir import Block, BlockArgument, Operation, OpResult
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_tensor_source
@@ -54,7 +54,8 @@ _MOST_FOLDED = 256
 class InferShapes(Pass):
     """Fix the shapes of inputs, infer those of all other tensors, and fold shape arithmetic.
 
-    It serves `tf` functions as well as `tfl` ones.
+    It serves `tf` functions as well as `tfl` ones. A variable's shape is only noted, as that of
+    its first value.
     """
 
     name = "tfl-infer-shapes"
@@ -71,7 +72,7 @@ class InferShapes(Pass):
 
 def fix_input_shapes(module: ModuleOp, entries: Sequence[str]) -> None:
     """Change the types of the named arguments, and nothing else. Raises `CompileError`."""
-    variables: dict[Value, Shape] = {}
+    variables: dict[BlockArgument, Shape] = {}
     for name, shape in dict(map(_parse, entries)).items():
         for argument in inputs_named(module, name):
             _check_fits(name, argument, shape)
@@ -80,7 +81,10 @@ def fix_input_shapes(module: ModuleOp, entries: Sequence[str]) -> None:
             else:
                 refine(argument, shape)
     if variables:
-        _refine_variables(module, variables)
+        # A .tflite model does not load `tf`.
+        from xtac.passes.cluster.resources.first_shapes import note_first_shapes
+
+        note_first_shapes(module, variables)
 
 
 def _parse(entry: str) -> tuple[str, Shape]:
@@ -100,17 +104,6 @@ def _check_fits(name: str, argument: Value, shape: Shape) -> None:
             f"the shape of the input '{name}' must fit {describe_shape(old)}; "
             f"it is {describe_shape(shape)}"
         )
-
-
-def _refine_variables(module: ModuleOp, shapes: Mapping[Value, Shape]) -> None:
-    from xtac.passes.cluster.analysis.elements import Elements  # A .tflite model has no `tf`.
-    from xtac.passes.cluster.calls import Functions
-
-    elements = Elements(Functions(module))
-    for handle, shape in shapes.items():
-        if element := elements.of(handle):  # Else no op reads or assigns it.
-            held = ResourceType([tensor_type(element, shape)])
-            set_type(handle, tensor_type(held, facts(handle).shape))
 
 
 def refine(value: Value, shape: Shape | None) -> bool:

@@ -8,8 +8,6 @@ from xdsl.ir import BlockArgument
 
 from xtac.dialects.notes import INDEX_PATH, interface_notes
 from xtac.dialects.symbols import argument_attributes, functions_of, is_public
-from xtac.dialects.tensors import held_type, type_facts
-from xtac.dialects.tf_saved_model import first_type
 from xtac.passes.framework.diagnostics import CompileError
 
 
@@ -19,7 +17,7 @@ def entry_functions(module: ModuleOp) -> list[FuncOp]:
 
 def inputs_named(module: ModuleOp, name: str) -> list[BlockArgument]:
     """A name is a tensor's, a signature's, or `arg0`. Raises `CompileError` if none has it."""
-    inputs = [pair for function in entry_functions(module) for pair in _named_inputs(function)]
+    inputs = [pair for function in entry_functions(module) for pair in named_inputs(function)]
     arguments = [argument for names, argument in inputs if name in names]
     if not arguments:
         known = ", ".join(dict.fromkeys(names[0] for names, _ in inputs)) or "none"
@@ -27,17 +25,7 @@ def inputs_named(module: ModuleOp, name: str) -> list[BlockArgument]:
     return arguments
 
 
-def open_inputs(function: FuncOp) -> list[str]:
-    """Return the names of the inputs whose shapes are not static. A variable's is its value's."""
-    return [
-        names[0]
-        for names, argument in _named_inputs(function)
-        if not (found := type_facts(held_type(first_type(argument)) or argument.type)).is_static
-        or found.kind == "resource"
-    ]
-
-
-def _named_inputs(function: FuncOp) -> list[tuple[list[str], BlockArgument]]:
+def named_inputs(function: FuncOp) -> list[tuple[list[str], BlockArgument]]:
     found: list[tuple[list[str], BlockArgument]] = []
     for i, noted in enumerate(interface_notes(function, "inputs")):
         path = argument_attributes(function, i).get(INDEX_PATH)

@@ -22,8 +22,9 @@ from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee
 from xtac.dialects.tf.kernels.store import Store, Variable, current_store, storing
 from xtac.dialects.tf.kernels.tensor import Tensor, constant
+from xtac.dialects.tf_saved_model import first_type
 from xtac.passes.framework.context import Pass, PassContext
-from xtac.passes.inputs.named_inputs import open_inputs
+from xtac.passes.inputs.shape_flags import input_shape_flags
 from xtac.passes.legalize.cluster import Misfit, NeedsValues, can_be_baked, legalize
 from xtac.passes.legalize.conversion import (
     Conversion,
@@ -142,7 +143,7 @@ def _try_out(
     target: Target,
 ) -> None:
     """Find out now whether the cluster will be legalized once its shapes are known."""
-    flags = " ".join(f"--input-shape {name}=..." for name in open_inputs(entry_of(module)))
+    flags = input_shape_flags(entry_of(module), first_type)
     for trial in TRIALS:
         if (launch := on_trial(trial).get(op)) is None:
             continue
@@ -156,7 +157,7 @@ def _try_out(
             ctx.emit("remark", _NOT_YET + f"; to export it, give {flags}" * bool(flags), op)
         return
     actual = "it is legalized when it runs, and stays on the host if that fails"
-    actual += f"; give {flags}" * bool(flags)
+    actual += f"; to find out, compile with {flags}" * bool(flags)
     note_reason(op, DOUBTED, UNTRIED, actual)
     ctx.emit("remark", f"this cluster's shapes are unknown, so it is not counted: {actual}", op)
 
