@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from xtac.compiler.report.shape_flags import input_shape_flags
 from xtac.compiler.report.subgraphs import Subgraph
 from xtac.dialects import tfl
 from xtac.dialects.elements import Bytes
 from xtac.dialects.notes import op_label
 from xtac.dialects.symbols import is_public
+from xtac.passes.inputs.shape_flags import input_shape_flags
 from xtac.passes.tac import attributes as tac
 from xtac.targets.placement import Placement
 from xtac.targets.target import TAKEN, Answer, Target

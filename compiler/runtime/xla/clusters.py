@@ -21,7 +21,7 @@ from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee
 from xtac.dialects.tf.kernels.tensor import Tensor
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic, Place
-from xtac.passes.legalize.signature import CLUSTER, REFUSED, Signature
+from xtac.passes.legalize.signature import CLUSTER, REFUSED, Signature, held
 from xtac.targets.target import Target
 
 _NOT_MLIR = "Failed to parse"  # In jaxlib's message for text that is no valid module.
@@ -50,7 +50,8 @@ class Clusters:
         self._target, self._devices, self._report, self._counts = target, devices, report, counts
         self._compiler = ThreadPoolExecutor(2)
         self._versions: dict[Operation, list[Version]] = {}
-        self._illegal: set[Operation] = set()
+        self._illegal: dict[Operation, set[Hashable]] = {}
+        """The shapes for which a cluster could not be legalized. Others may still do."""
         self._exported: dict[Hashable, Version] = {}
         self._symbolic: dict[str, tuple[str, Signature, Path]] = {}
         for name, signature in manifest.clusters.items():
@@ -83,7 +84,8 @@ class Clusters:
         for version in self._versions[op]:
             if version.signature.accepts(arguments, replicas):
                 return version
-        if op in self._illegal or REFUSED in op.attributes:
+        shapes = tuple(getattr(x, "shape", None) for x in held(arguments))
+        if shapes in self._illegal.get(op, ()) or REFUSED in op.attributes:
             return None
         from xtac.compiler.formats.mlir.printer import to_mlir
         from xtac.passes.legalize.cluster import legalize
@@ -91,10 +93,10 @@ class Clusters:
         try:
             module = legalize(callee(), arguments, replicas, self._target, "cluster")
         except Unknown as reason:
-            self._illegal.add(op)
-            self._report(
-                Diagnostic("warning", f"this cluster runs on the host: {reason}", Place.of(op))
-            )
+            if op not in self._illegal:
+                message = f"this cluster runs on the host: {reason}"
+                self._report(Diagnostic("warning", message, Place.of(op)))
+            self._illegal.setdefault(op, set()).add(shapes)
             return None
         self._versions[op].append(self._compiled(to_mlir(module), Signature.of(module)))
         return self._versions[op][-1]
