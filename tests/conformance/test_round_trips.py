@@ -12,7 +12,14 @@ from support.reference import ROOT, SHARED, shared_models, tool
 from xtac.compiler import load, save, verify
 
 pytestmark = pytest.mark.conformance
-each_model = pytest.mark.parametrize("model", shared_models(), ids=lambda path: path.name)
+_LARGE = 500_000
+each_model = pytest.mark.parametrize(
+    "model",
+    [
+        pytest.param(path, id=path.name, marks=[pytest.mark.slow] * (path.stat().st_size > _LARGE))
+        for path in shared_models()
+    ],
+)
 
 
 @cache

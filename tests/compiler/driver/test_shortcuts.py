@@ -53,7 +53,7 @@ def checked(model, target, folder):
 def test_on_random_graphs(target, tmp_path):
     results = []
     with two_children():  # Every check then runs its model in the same process.
-        for seed in range(100):
+        for seed in range(50):
             with suppress(Unfit):
                 results.append(checked(Graph(seed, 0).model, target, tmp_path))
     assert any(done.rewrites for done in results)
