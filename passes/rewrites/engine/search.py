@@ -19,6 +19,7 @@ from xtac.dialects import tfl
 from xtac.dialects.constants import constant_ints, is_tensor_source
 from xtac.dialects.construction import operands_of, ops_in
 from xtac.dialects.notes import op_label
+from xtac.dialects.symbols import is_public
 from xtac.dialects.tensors import facts, total_bytes
 from xtac.passes.analysis.ranges import applying_rules
 from xtac.passes.framework.context import PassContext
@@ -44,6 +45,7 @@ _MOST_GROWTH_FACTOR = 4
 """Constants may grow to this many times their bytes, as int8 does to float32, plus the above."""
 _GROWTH_FOR_SPEED, _FREE_GROWTH_FOR_SPEED = 0.4, 48_000
 """A file may grow by half and by 64 kB, and the new ops need their share of that."""
+_PARAMETER_BYTES = 256
 _LEAST_SPEED_UP = 0.1
 """The share of a taken op's cost that a rule must save: less may be the cost model's error."""
 
@@ -88,7 +90,8 @@ class Search:
         self._all = RuleIndex(rules)
         cures = (Use.CURE, Use.SPEED) if target.only_cures else (Use.CURE,)
         anywhere = [rule for rule in rules if rule.use not in cures]
-        self._early = RuleIndex(rule for rule in anywhere if rule.early)
+        early = (rule for rule in anywhere if rule.early)
+        self._early = Shortlist(early, target.precision, target.rewrite_limits)
         self._anywhere = Shortlist(anywhere, target.precision, target.rewrite_limits)
         self._input = list(verdicts)
         self._inexact = {rule.name for rule in rules if rule.inexact}
@@ -105,6 +108,7 @@ class Search:
         stored = _constant_bytes(ops_in(function.body.block))
         self._room = _FREE_GROWTH + (_MOST_GROWTH_FACTOR - 1) * stored
         self._room_after_speed = self._room - _GROWTH_FOR_SPEED * stored - _FREE_GROWTH_FOR_SPEED
+        self._shares_weights = _has_other_signatures(function)
         self.rewrites: list[Rewrite] = []
         self.tried: _Tried = {}
         """For each op that is still in trouble, why each rule did not help."""
@@ -129,10 +133,12 @@ class Search:
             self._sweep(self._ledger.newly_troubled(), lenient=False)
 
     def _before_cures(self) -> None:
+        """Apply the early rules that gain by themselves. What they make has its turn later."""
+        full: Chain = ((),) * _DEEPEST_CHAIN
         for op in reversed(self._input):
-            for rule in self._early[op]:
+            for rule in self._early[op] if op.parent else ():
                 mark = self._editor.mark()
-                if op.parent and isinstance(self._gain(rule, op, ((rule, None),), False), Declined):
+                if op.parent and isinstance(self._gain(rule, op, full, False), Declined):
                     self._editor.undo(mark)
 
     def _mend_for_host(self) -> None:
@@ -389,7 +395,7 @@ class Search:
         least = _LEAST_GAIN
         if judged.verdict.answer is Answer.TAKES:
             if rule.use is Use.SPEED:
-                if self._room < min(room, self._room_after_speed):
+                if self._room < min(room - _PARAMETER_BYTES, self._room_after_speed):
                     return Declined("the file would grow by over a half")
                 least += self._doubt(judged.weight, gain, products - self._ledger.products)
         elif lenient and not isinstance(op, ADAPTERS):
@@ -421,7 +427,8 @@ class Search:
             rule.kind, change.erased, change.created
         ):
             return Declined(rounding_layers.MAGNIFIES)
-        if growth := _constant_bytes(change.created) - _constant_bytes(change.erased):
+        freed = () if self._shares_weights and rule.use is Use.SPEED else change.erased
+        if growth := _constant_bytes(change.created) - _constant_bytes(freed):
             self._editor.on_undo(partial(setattr, self, "_room", self._room))
             self._room -= growth
             if self._room < 0:
@@ -445,6 +452,12 @@ class Search:
         for near in (*made, *fine_before):
             self._improve(near, chain, lenient)
         return None
+
+
+def _has_other_signatures(function: FuncOp) -> bool:
+    """They may read the same weights, which then stay in the file beside their replacements."""
+    others = function.parent.ops if function.parent and is_public(function) else ()
+    return any(isinstance(op, FuncOp) and op is not function and is_public(op) for op in others)
 
 
 def _constant_bytes(ops: Iterable[Operation]) -> int:
