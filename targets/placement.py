@@ -63,7 +63,7 @@ class Placement(Placed):
                 if callee not in self._callers and len(self._callers) <= _DEEPEST
             ]
             for op in self.verdicts
-            if isinstance(op, tfl.WhileOp | tfl.IfOp)
+            if op.regions and isinstance(op, tfl.WhileOp | tfl.IfOp)
         }
 
     def all_bodies(self) -> list[Placement]:

@@ -88,7 +88,8 @@ class SubgraphExporter:
         self._parts, self._depth = parts, depth
         self._tensors: list[r.Tensor] = []
         self._operators: list[r.Operator] = []
-        self._indices: dict[Value, int] = {}
+        self._indices: dict[int, int] = {}
+        """By the id of a value, which xDSL would hash in Python."""
         self._records: dict[int, tuple[Attribute, Sequence[Any]]] = {}
         self._forms: dict[Hashable, tuple[Operation, Sequence[Any]]] = {}
         self._slots: dict[Attribute, int] = {}
@@ -194,7 +195,7 @@ class SubgraphExporter:
 
     def _define(self, value: Value, noted: Notes) -> int:
         stem = "" if "name" in noted else self._stem(value)
-        index = self._indices[value] = self._add(value._type, noted, stem)
+        index = self._indices[id(value)] = self._add(value._type, noted, stem)
         return index
 
     def _stem(self, value: Value) -> str:
@@ -206,7 +207,7 @@ class SubgraphExporter:
         return "/".join([*names[:1], value.op.name.partition(".")[2]])
 
     def _index(self, value: Value) -> int:
-        index = self._indices.get(value)
+        index = self._indices.get(id(value))
         if index is not None:
             return index
         if is_absent(value):
@@ -251,7 +252,7 @@ class SubgraphExporter:
         elif isinstance(op, func.CallOp):
             self._inline(op)
         elif isinstance(op, tfl.StatsOp | UnrealizedConversionCastOp):
-            index = self._indices[op.results[0]] = self._index(op.operands[0])
+            index = self._indices[id(op.results[0])] = self._index(op.operands[0])
             if isinstance(limits := op.properties.get("layerStats"), ELEMENTS):
                 tensor = self._tensors[index]
                 tensor.quantization = q = replace(tensor.quantization or r.QuantizationParameters())
@@ -266,11 +267,12 @@ class SubgraphExporter:
             raise ValueError(
                 f"its callee is recursive, has no body or is {MOST_NESTING} calls deep"
             )
-        self._indices.update(zip(callee.args, [self._index(v) for v in call.operands], strict=True))
+        given = [self._index(value) for value in call.operands]
+        self._indices.update(zip(map(id, callee.args), given, strict=True))
         self._depth += 1
         results = [self._index(value) for value in self._block(callee.body.block)]
         self._depth -= 1
-        self._indices.update(zip(call.results, results, strict=True))
+        self._indices.update(zip(map(id, call.results), results, strict=True))
 
     def _operator(self, op: tfl.LiteOp) -> r.Operator:
         """Most ops repeat an earlier one on other tensors, and take its code and options."""
