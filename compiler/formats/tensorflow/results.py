@@ -34,8 +34,8 @@ _RESULTS = {
         StringToHashBucketFast StringToHashBucketStrong Where""",
     "float32": """AdjustContrast CropAndResize FakeQuantWithMinMaxArgs
         FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel
-        ResizeArea ResizeBicubic ResizeBilinear TensorArrayScatterV3 TensorArraySplitV3
-        TensorArrayWriteV3""",
+        ResizeArea ResizeBicubic ResizeBilinear ScaleAndTranslate TensorArrayScatterV3
+        TensorArraySplitV3 TensorArrayWriteV3""",
     "float64": "Timestamp",
     "string": """AsString ReadFile ReduceJoin RegexReplace ShardedFilename StaticRegexReplace
         StringFormat StringJoin StringLower StringStrip StringUpper Substr TPUCompilationResult
@@ -52,11 +52,12 @@ _RESULTS = {
     "T*num_split": "Split SplitV",
     "T*num_splits": "TPUPartitionedOutput TPUPartitionedOutputV2",
     "T=complex64": "Conj",
-    "T=float32": """AdjustContrastv2 AdjustHue AdjustSaturation LRN LRNGrad LeakyRelu LeakyReluGrad
-        MaxPool MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolV2""",
+    "T=float32": """AdjustContrastv2 AdjustHue AdjustSaturation HSVToRGB LRN LRNGrad LeakyRelu
+        LeakyReluGrad MaxPool MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolV2 NextAfter
+        RGBToHSV""",
     "T=int32": "BroadcastArgs InvertPermutation",
     "Tcomplex=complex64": "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D RFFT RFFT2D RFFT3D",
-    "Tidx=int32": "Range",
+    "Tidx=int32": "Range UnravelIndex",
     "Tout=complex64": "Complex",
     "Tout=float32": "Angle ComplexAbs Imag Real",
     "Tparams": "Gather GatherNd GatherV2",
@@ -64,6 +65,7 @@ _RESULTS = {
     "Tresults": "TPUExecute TPUExecuteAndUpdateVariables XlaLaunch XlaLaunchV2",
     "dtype=float32": """StatelessRandomNormal StatelessRandomNormalV2 StatelessRandomUniform
         StatelessRandomUniformV2 StatelessTruncatedNormal StatelessTruncatedNormalV2""",
+    "dtype=int32": "HistogramFixedWidth",
     "dtype=int64": "RandomPoissonV2 StatelessRandomBinomial",
     "dtype=uint64": "StatelessRandomUniformFullInt StatelessRandomUniformFullIntV2",
     "dtypes": "RestoreV2",
@@ -78,23 +80,54 @@ _RESULTS = {
     "shape_type": "TensorListElementShape",
     "shape_type=int32*N": "ConcatOffset",
     "type": "Bitcast",
+    "backprops_wrt_input:float32 backprop_wrt_min:float32 backprop_wrt_max:float32": (
+        "FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient"
+    ),
+    "d_values:T d_default_value:T": "SparseFillEmptyRowsGrad",
+    "decoded_indices:int64 decoded_values:int64 decoded_shape:int64 log_probability:T=float32": (
+        "CTCGreedyDecoder"
+    ),
+    "e:T v:T": "SelfAdjointEigV2",
     "handle:resource flow:float32": "TensorArrayV3",
     "indices:int64 values:string shape:int64": "StringSplit StringSplitV2",
     "key:uint64 counter:uint64": "StatelessRandomGetKeyCounter",
     "key:uint64 counter:uint64 alg:int32": "StatelessRandomGetKeyCounterAlg",
     "keys:Tkeys values:Tvalues": "LookupTableExport LookupTableExportV2",
     "loss:T backprop:T": "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits",
+    "ngrams:string ngrams_splits:Tsplits=int64": "StringNGrams",
+    "nmsed_boxes:float32 nmsed_scores:float32 nmsed_classes:float32 valid_detections:int32": (
+        "CombinedNonMaxSuppression"
+    ),
     "out:T idx:out_idx=int32": "ListDiff",
     "output:T argmax:Targmax=int64": "MaxPoolWithArgmax",
+    "output:T sorted_unique_indices:Tidx=int32": (
+        "SparseSegmentMeanGradV2 SparseSegmentSqrtNGradV2 SparseSegmentSumGradV2"
+    ),
     "output:T value_index:int32": "Merge RefMerge",
     "output_false:T output_true:T": "RefSwitch Switch",
     "output_handle:variant tensor:element_dtype": "TensorListPopBack",
+    "output_indices:int64 output_shape:int64": "SparseReshape",
+    "output_indices:int64 output_values:T": "SparseReorder",
+    "output_indices:int64 output_values:T empty_row_indicator:bool reverse_index_map:int64": (
+        "SparseFillEmptyRows"
+    ),
+    "output_indices:int64 output_values:int64 output_shape:int64": "SparseCrossHashed",
+    "output_indices:int64 output_values:out_type output_shape:int64": "SparseCross",
     "output_key:uint64 output:dtype=uint64": "XlaRngBitGenerator",
+    "output_nested_splits:Tsplits=int64*OUTPUT_RAGGED_RANK output_dense_values:Tvalues": (
+        "RaggedGather"
+    ),
+    "q:T r:T": "Qr",
     "r0:T=int32 r1:T=int32": "BroadcastGradientArgs",
-    "ngrams:string ngrams_splits:Tsplits=int64": "StringNGrams",
     "row_splits:Tsplits=int64 char_values:int32": "UnicodeDecode",
-    "value:dtype lengths:int64": "TensorArrayConcatV3",
+    "rt_nested_splits:Tsplits=int64 rt_dense_values:T=int32": "RaggedRange",
+    "s:T u:T v:T": "Svd",
+    "selected_indices:int32 selected_scores:T=float32 valid_outputs:int32": "NonMaxSuppressionV5",
+    "selected_indices:int32 valid_outputs:int32": "NonMaxSuppressionV4",
+    "sign:T log_abs_determinant:T": "LogMatrixDeterminant",
+    "sparse_indices:int64 sparse_values:T sparse_dense_shape:int64": "RaggedTensorToSparse",
     "tensor:element_dtype lengths:int64": "TensorListConcat TensorListConcatV2",
+    "value:dtype lengths:int64": "TensorArrayConcatV3",
     "values:T indices:index_type=int32": "TopKV2",
     "x_backprop:T scale_backprop:T offset_backprop:T reserve_space_3:T reserve_space_4:T": (
         "FusedBatchNormGrad"

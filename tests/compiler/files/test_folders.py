@@ -110,7 +110,7 @@ def test_a_clash_with_a_users_file_writes_nothing(
         (folder / part).symlink_to(tmp_path / "mine")
     if clash == "newer":
         (folder / index).write_text(
-            (folder / index).read_text().replace('"version": 1', '"version": 9')
+            (folder / index).read_text().replace('"version": ', '"version": 9')
         )
     before = state(tmp_path)
     with pytest.raises(CompileError, match="is not from an export that this xtac can read"):

@@ -198,9 +198,9 @@ def test_a_wrong_input_is_told_what_was_expected(accumulate, inputs, message):
         ("manifest.json", "{", "", "damaged: expected JSON"),
         (
             "manifest.json",
-            '"version": 1',
             '"version": 2',
-            "version 2, and this xtac reads version 1",
+            '"version": 3',
+            "version 3, and this xtac reads up to 2",
         ),
         ("manifest.json", '"shape"', '"form"', "expected the key 'shape', with a list"),
         ("manifest.json", "xla-cpu", "xnnpack", "expected a target such as xla-cpu"),
