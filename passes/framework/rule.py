@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
@@ -72,10 +72,15 @@ class Rule:
     """Whether what it makes stays right when a static input is resized, and so needs no guard."""
     early: bool = False
     """Whether it is also tried before any cure, which would break up the ops that it matches."""
+    needs: tuple[type[Operation], ...] = ()
+    """The classes of which a function must have an op for it to match. It saves asking it."""
 
     @property
     def inexact(self) -> bool:
         return self.kind is Kind.INEXACT
+
+    def may_match_among(self, classes: Set[type]) -> bool:
+        return not self.needs or not classes.isdisjoint(self.needs)
 
     @property
     def equation(self) -> str:
@@ -94,6 +99,7 @@ def rewrite(
     inexact: bool = False,
     any_shape: bool = False,
     early: bool = False,
+    needs: tuple[type[Operation], ...] = (),
 ) -> Callable[[Callable[[Any, Builder], Outcome | Replacements]], Rule]:
     """Make a rule for these ops or op families, named after the function.
 
@@ -101,8 +107,10 @@ def rewrite(
     built before declining is removed, and so is whatever the replacement leaves unused.
     `inexact` gives the rule the kind `INEXACT`.
     """
+    if families := [x.__name__ for x in needs if "name" not in vars(x)]:
+        raise TypeError(f"a rule's needs are classes such as tfl.AddOp; {families[0]} is a family")
     kind = Kind.INEXACT if inexact else kind
-    return lambda f: Rule(f.__name__.replace("_", "-"), ops, f, use, kind, any_shape, early)
+    return lambda f: Rule(f.__name__.replace("_", "-"), ops, f, use, kind, any_shape, early, needs)
 
 
 class RuleIndex:

@@ -41,7 +41,9 @@ def apply_rule(rule, module, index=-1, precision=Precision.FP32, limits=DEFAULT_
     """Apply `rule` to the last op that it is for. Returns the reason if it declines, else None."""
     ctx = REGISTRY.context()
     ops = [op for op in operators(main_function(module)) if isinstance(op, rule.ops)]
+    classes = {type(op) for op in operators(main_function(module))}
     outcome = Editor(ctx, precision, limits).apply(rule, ops[index])
+    assert isinstance(outcome, Declined) or rule.may_match_among(classes), "its `needs` are wrong"
     assert not ctx.diagnostics, ctx.diagnostics[0]
     verify(module)
     return outcome.reason if isinstance(outcome, Declined) else None

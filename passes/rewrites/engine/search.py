@@ -90,9 +90,10 @@ class Search:
         self._all = RuleIndex(rules)
         cures = (Use.CURE, Use.SPEED) if target.only_cures else (Use.CURE,)
         anywhere = [rule for rule in rules if rule.use not in cures]
-        early = (rule for rule in anywhere if rule.early)
-        self._early = Shortlist(early, target.precision, target.rewrite_limits)
-        self._anywhere = Shortlist(anywhere, target.precision, target.rewrite_limits)
+        self._classes: set[type] = set(map(type, verdicts))
+        setting = target.precision, target.rewrite_limits, self._classes
+        self._early = Shortlist((rule for rule in anywhere if rule.early), *setting)
+        self._anywhere = Shortlist(anywhere, *setting)
         self._input = list(verdicts)
         self._inexact = {rule.name for rule in rules if rule.inexact}
         strict = () if self._inexact else self._input
@@ -163,7 +164,7 @@ class Search:
         # A rule for speed would fold a scale back into the op that it is there to protect.
         self._anywhere = Shortlist((), *settings)
         with applying_rules(self._ctx):
-            promising = Shortlist(self._protective.rules, *settings)
+            promising = Shortlist(self._protective.rules, *settings, self._classes)
             if not any(promising[op] for op in ops):
                 return 0
             placed = self._ledger.placement().partition_of
@@ -439,6 +440,7 @@ class Search:
             if gone in self._judged:
                 self._ledger.record(gone, None, self._judged[gone].site)
         made = [new for new in change.created if not is_tensor_source(new)]
+        self._classes.update(map(type, made))
         for new in made:
             self._ledger.record(new, self._target.verdict(new), site)
         readers = [near for near in change.readers if not is_wide(near)]

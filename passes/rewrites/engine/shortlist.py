@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import NoReturn
 
 from xdsl.ir import Operation
@@ -25,7 +25,10 @@ class Shortlist:
         rules: Iterable[Rule],
         precision: Precision = Precision.FP32,
         limits: RewriteLimits = DEFAULT_LIMITS,
+        classes: Set[type] | None = None,
     ) -> None:
+        """`classes` may have that of every op in the function, now and as more are made."""
+        self._classes = classes
         self._probe = Builder(_refuse, precision=precision, limits=limits)
         self._index = RuleIndex(rules)
 
@@ -33,6 +36,8 @@ class Shortlist:
         """Return the rules for `op`, from the first that builds something."""
         rules = self._index[op]
         for rule in rules:
+            if rule.needs and self._classes and not rule.may_match_among(self._classes):
+                continue
             try:
                 if isinstance(rule.function(op, self._probe), Declined):
                     continue

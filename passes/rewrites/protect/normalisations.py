@@ -157,7 +157,7 @@ def _product(b: Builder, x: Value, scale: Value, before: Operation) -> Value | N
     return None
 
 
-@rewrite(tfl.MulOp, tfl.DivOp, use=Use.PROTECT, kind=Kind.ROUNDING)
+@rewrite(tfl.MulOp, tfl.DivOp, use=Use.PROTECT, kind=Kind.ROUNDING, needs=(tfl.ReduceMaxOp,))
 def scale_goes_to_the_data(op: tfl.MulOp | tfl.DivOp, b: Builder) -> Value | Declined:
     """x * (r * s) = (x * s) * r, and x / (r / s) = (x * s) / r, after squares-are-scaled
 

@@ -16,7 +16,7 @@ _MANY = 64
 """Fewer terms overflow only if they are near the limit themselves."""
 
 
-@rewrite(tfl.MulOp, tfl.DivOp, use=Use.PROTECT, kind=Kind.ROUNDING)
+@rewrite(tfl.MulOp, tfl.DivOp, use=Use.PROTECT, kind=Kind.ROUNDING, needs=(tfl.SumOp,))
 def divided_sum_is_mean(op: tfl.MulOp | tfl.DivOp, b: Builder) -> Value | Declined:
     """sum(x) / c = mean(x) * (count / c)"""
     require_half(b)

@@ -97,7 +97,15 @@ def _fits_within(value: Value, x: Value) -> bool:
     return all(n in (1, m) for n, m in zip(reversed(part), reversed(whole), strict=False))
 
 
-@rewrite(tfl.MulOp, tfl.AddOp, tfl.DivOp, use=Use.SPEED, kind=Kind.CONDITIONAL, any_shape=True)
+@rewrite(
+    tfl.MulOp,
+    tfl.AddOp,
+    tfl.DivOp,
+    use=Use.SPEED,
+    kind=Kind.CONDITIONAL,
+    any_shape=True,
+    needs=_CURVES,
+)
 def fuse_gelu(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
     """x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) = gelu(x), however it is grouped"""
     curves = (v.owner for v in _sources(op.output, 4))

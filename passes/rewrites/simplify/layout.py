@@ -125,7 +125,7 @@ def transpose_of_unit_axes_joins_reshape(op: tfl.TransposeOp, b: Builder) -> Val
     return b.reshape(op.input, known_shape(op.output))
 
 
-@rewrite(*_ANY_LAYOUT, use=Use.SPEED, kind=Kind.ROUNDING)
+@rewrite(*_ANY_LAYOUT, use=Use.SPEED, kind=Kind.ROUNDING, needs=(tfl.TransposeOp,))
 def sink_transpose(op: tfl.LiteOp, b: Builder) -> Outcome:
     """f(transpose(x, p), transpose(y, p)) = transpose(f(x, y), p), for an op of any layout"""
     if tfl.TransposeOp not in [type(value.owner) for value in operands_of(op)]:

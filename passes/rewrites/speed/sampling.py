@@ -25,7 +25,9 @@ _DEEPEST_PLACES = 64
 _BLENDS = (tfl.AddOp, tfl.MulOp)
 
 
-@rewrite(tfl.GatherNdOp, *_BLENDS, use=Use.SPEED, kind=Kind.ROUNDING, early=True)
+@rewrite(
+    tfl.GatherNdOp, *_BLENDS, use=Use.SPEED, kind=Kind.ROUNDING, early=True, needs=(tfl.GatherNdOp,)
+)
 def channels_are_gathered_together(op: tfl.LiteOp, b: Builder) -> Value | Declined:
     """x[.., channel, f(repeat(p))] * g(repeat(p)) + .. = transpose(rows of x[f(p)] * g(p) + ..)"""
     lookup = _first_lookup(op, _DEEPEST_SUM)

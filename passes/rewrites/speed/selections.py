@@ -84,7 +84,7 @@ def split_layer_is_layers(op: tfl.SplitOp, b: Builder) -> Outcome:
     return _in_parts(b, op.value, axis, len(op.results))
 
 
-@rewrite(tfl.TransposeOp, tfl.ReshapeOp, use=Use.SPEED, kind=Kind.ROUNDING)
+@rewrite(tfl.TransposeOp, tfl.ReshapeOp, use=Use.SPEED, kind=Kind.ROUNDING, needs=(tfl.SliceOp,))
 def sliced_layer_is_layers(op: tfl.Rearrangement, b: Builder) -> Replacements | Declined:
     """slices of move(layer(x, w)) = [move(layer(x, part)) for part in split(w)]"""
     readers = [use.operation for use in op.output.uses]
