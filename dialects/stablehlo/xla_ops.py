@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from xtac.dialects.stablehlo.attributes import FftTypeAttr
-from xtac.dialects.stablehlo.ops import Binary, Computation, OneResult, Unary
+from xtac.dialects.stablehlo.ops import Binary, Computation, HloOp, OneResult, Unary
 from xtac.dialects.stablehlo.options import long, longs, pairs
 from xtac.dialects.tfl import options as o
+from xtac.dialects.tfl.op import Operands, Results
 from xtac.dialects.typed_constants import TypedConstant
 
 
@@ -47,9 +48,9 @@ class FftOp(Unary, op="fft", builtin=""):
 
 
 class SelectAndScatterOp(Computation, op="select_and_scatter", builtin=""):
-    window_dimensions = longs()
-    window_strides = longs()
-    padding = pairs()
+    window_dimensions = longs().optional()
+    window_strides = longs().optional()
+    padding = pairs().optional()
     select = o.region()
     scatter = o.region()
 
@@ -59,6 +60,8 @@ class AllReduceOp(Computation, op="all_reduce", builtin=""):
     computation = o.region()
 
 
-class AllGatherOp(Unary, op="all_gather", builtin=""):
+class AllGatherOp(HloOp, op="all_gather", builtin=""):
+    inputs = Operands()
+    outputs = Results()
     all_gather_dim = long()
     replica_groups = pairs()

@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.conformance, pytest.mark.slow]
 
 def _exported(function, arguments):
     checks = ["ApproxTopK", "tridiagonal_solve_perturbed_ffi", "lapack_sgeqp3_ffi"]
+    checks += ["cpu_csr_sparse_dense_ffi"]
     disabled = list(map(jax.export.DisabledSafetyCheck.custom_call, checks))
     return jax.export.export(function, disabled_checks=disabled)(*arguments).mlir_module()
 
