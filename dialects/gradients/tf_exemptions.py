@@ -35,7 +35,12 @@ _REFUSED = {
         Digamma Lgamma RandomGamma StatelessRandomGammaV2 StatelessRandomGammaV3""",
     "matrix factorisations are not differentiated": "Cholesky MatrixInverse MatrixTriangularSolve",
     "tensor lists are not differentiated": """
-        TensorListFromTensor TensorListGetItem TensorListSetItem TensorListStack""",
+        EmptyTensorList TensorListConcatV2 TensorListElementShape TensorListFromTensor
+        TensorListGather TensorListGetItem TensorListLength TensorListPopBack TensorListPushBack
+        TensorListResize TensorListScatter TensorListScatterIntoExistingList TensorListScatterV2
+        TensorListSetItem TensorListSplit TensorListStack""",
+    "it serves the gradient of a branch; differentiate the function that it came from twice": """
+        FakeParam OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone""",
     "its cotangent would have to cross replicas": """
         AllToAll CollectivePermute CrossReplicaSum XlaAllReduce""",
     "the order that it chose is not kept": "RandomShuffle",
