@@ -36,7 +36,7 @@ _OF_NO_USE = """*winograd-* large-filter-is-sum-of-bands stride-is-space-to-dept
     stride-folds-into-channels repeat-small-operand *-outer-axes-first pad-whole-rows
     sum-in-float concatenation-in-groups fuse-activation pad-folds-into-convolution
     *-into-readers normalisation-centres-once narrow-layers-are-one enlarging-joins-convolution
-    moves-are-one-transpose softmax-divides-last indices-take-the-shape"""
+    moves-are-one-transpose softmax-divides-last indices-take-the-shape each-phase-*"""
 
 
 class LiteRTGpu(Target):

@@ -26,7 +26,7 @@ _OF_NO_USE = """run-in-float version-* *-copy broadcasting-is-explicit same-padd
     arg-max-* *-is-table *gather-is-matrix max-pool-is-* bilinear-resize-is-* repeat-small-*
     pad-whole-rows *-outer-axes-first sum-in-float *-into-readers normalisation-centres-once
     *layers-*-one enlarging-* resize-comes-last channels-are-gathered-* softmax-divides-last
-    indices-take-the-shape"""
+    indices-take-the-shape each-phase-* average-comes-first"""
 """These work around other devices, and keep the op that fails here or fill the arena."""
 
 

@@ -110,7 +110,7 @@ def _padded(length: int, tile: int) -> int:
 def _product(op: Operation, delegated: bool) -> tuple[str, Amounts]:
     """Every form is `groups` products of [rows, taps * depth] by [taps * depth, columns]."""
     weights, result = dims(operands_of(op)[1]), dims(op.results[0])
-    family, groups, taps, stored = "matmul", 1, 1, prod(weights)
+    family, groups, taps, stored = "matmul", 1, 1.0, prod(weights)
     if isinstance(op, tfl.FullyConnectedOp):
         columns, depth = weights
     elif isinstance(op, tfl.BatchMatMulOp):
@@ -120,6 +120,8 @@ def _product(op: Operation, delegated: bool) -> tuple[str, Amounts]:
     elif isinstance(op, tfl.TransposeConvOp):
         family, columns, depth = "transposed convolution", weights[0], weights[3]
         taps = -(-weights[1] // op.stride_h) * -(-weights[2] // op.stride_w)
+        if delegated:  # Each phase has only its own taps.
+            taps = weights[1] * weights[2] / (op.stride_h * op.stride_w)
     else:
         assert isinstance(op, tfl.Convolution)
         depth = weights[3] if isinstance(op, tfl.Conv2DOp) else 1

@@ -55,7 +55,7 @@ def _phases(op: tfl.TransposeConvOp, b: Builder) -> _Phases:
         raise Unknown(f"it multiplies {kind} by {facts(op.weights).kind}")
     if op.fused_activation_function not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
         raise Unknown(f"it applies {op.fused_activation_function}")
-    _require_sizes_that_agree(op)
+    require_sizes_that_agree(op)
     result, strides = fixed_shape(op.output), (op.stride_h, op.stride_w)
     channels, *sizes, depth = weights.shape
     taps = [-(-size // stride) for size, stride in zip(sizes, strides, strict=True)]
@@ -72,7 +72,7 @@ def _phases(op: tfl.TransposeConvOp, b: Builder) -> _Phases:
     return _Phases(filters.transpose(2, 4, 0, 1, 3, 5), blocks, skipped)
 
 
-def _require_sizes_that_agree(op: tfl.TransposeConvOp) -> None:
+def require_sizes_that_agree(op: tfl.TransposeConvOp) -> None:
     """The fast kernels take the size of the operand from that of the result."""
     shapes = (fixed_shape(x)[1:3] for x in (op.input, op.weights, op.output))
     for length, size, made, stride in zip(*shapes, (op.stride_h, op.stride_w), strict=True):
@@ -164,7 +164,7 @@ def same_transpose_conv_is_cropped(op: tfl.TransposeConvOp, b: Builder) -> Value
     """transpose_conv(x, w, SAME) = slice(transpose_conv(x, w, VALID))"""
     if op.padding != "SAME":
         return Declined("it is not padded SAME")
-    _require_sizes_that_agree(op)
+    require_sizes_that_agree(op)
     source, sizes, result = (fixed_shape(x) for x in (op.input, op.weights, op.output))
     whole, begin = list(result), [0] * 4
     for axis, stride in ((1, op.stride_h), (2, op.stride_w)):

@@ -97,3 +97,10 @@ def stored_weights(value: Value) -> tuple[Array, Value]:
     if array is None:
         raise Unknown("the filter is not constant")
     return array, source
+
+
+def in_blocks(b: Builder, pixels: Sequence[Value], tall: int, wide: int) -> Value:
+    """Join images, of which each has one place of every block, row by row."""
+    batch, height, width, depth = ranked_shape(pixels[0])
+    rows = [b.concatenation(pixels[i : i + wide], 3) for i in range(0, len(pixels), wide)]
+    return b.reshape(b.concatenation(rows, 2), (batch, height * tall, width * wide, depth))

@@ -22,6 +22,8 @@ from xtac.passes.rewrites.simplify.affine import held
 
 Layer: TypeAlias = tfl.Conv2DOp | tfl.FullyConnectedOp
 
+_LARGEST_WINDOW = 9
+
 
 def parameters(op: Layer | tfl.TransposeConvOp) -> tuple[Array, Array]:
     """Return the weights and the bias of a float32 layer that reads all channels, or raise."""
@@ -67,6 +69,21 @@ def layers_in_a_row_are_one(op: Layer, b: Builder) -> Value | Declined:
     if isinstance(op, tfl.FullyConnectedOp) and isinstance(first, tfl.FullyConnectedOp):
         options["keep_num_dims"] = op.keep_num_dims and first.keep_num_dims
     return b.like(wide, first.input, weights, bias, **options)[0]
+
+
+@rewrite(tfl.AveragePool2DOp, use=Use.SPEED, kind=Kind.CONDITIONAL, any_shape=True)
+def average_comes_first(op: tfl.AveragePool2DOp, b: Builder) -> Value | Declined:
+    """average_pool(conv(x, w)) = conv(average_pool(x), w), for a 1x1 filter and a small window"""
+    layer = b.match(op.input, tfl.Conv2DOp, fused_activation_function="NONE", sole_reader=True)
+    if not is_pointwise(layer) or {facts(x).kind for x in layer.operands[:2]} != {"float32"}:
+        return Declined("it does not follow a 1x1 convolution in float32")
+    if op.filter_height * op.filter_width > _LARGEST_WINDOW:
+        return Declined("the layer could cancel an offset, but not the error of so long a sum")
+    if not is_finite_or_disputed(b, layer.input):
+        return Declined(f"the sums would treat an infinity otherwise{STATE_IT}")
+    (pooled,) = b.like(op, layer.input, fused_activation_function="NONE")
+    activation = {"fused_activation_function": op.fused_activation_function}
+    return b.like(layer, pooled, layer.filter, layer.bias, **activation)[0]
 
 
 @rewrite(tfl.Conv2DOp, tfl.FullyConnectedOp, use=Use.SPEED, kind=Kind.ROUNDING)

@@ -1,4 +1,4 @@
-"""Rules that do a convolution's work on an image before that is enlarged, on fewer pixels."""
+"""Rules for layers that enlarge an image, or follow that, as convolutions of the small image."""
 
 from __future__ import annotations
 
@@ -8,13 +8,19 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable
-from xtac.dialects.semantics import ranked_shape
+from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Use, rewrite
+from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import activated
+from xtac.passes.rewrites.decompose.strides import (
+    require_sizes_that_agree,
+    transpose_conv_is_convolutions,
+)
 from xtac.passes.rewrites.reasoning.infinities import is_finite_or_disputed
 from xtac.passes.rewrites.reasoning.moves import moves_to
+from xtac.passes.rewrites.reasoning.shapes import fixed_shape
+from xtac.passes.rewrites.reasoning.window_geometry import crop_or_pad, in_blocks, same_start
 from xtac.passes.rewrites.simplify.affine import held
 from xtac.passes.rewrites.speed.layers import is_pointwise, parameters
 
@@ -99,12 +105,11 @@ def _interleaved(
 ) -> Value:
     """Make one convolution of the small image for each place in a block, and join them."""
     x, factor, blocks = enlarged.image, enlarged.factor, None
-    batch, height, width, depth = ranked_shape(x)
     if enlarged.layer:
         blocks, shift = parameters(enlarged.layer)
         if shift.any():  # A channel of ones carries it, so the padding gets none.
             x = b.pad(x, [(0, 0), (0, 0), (0, 0), (0, 1)])
-            x = b.op(tfl.AddOp, x, b.constant(np.arange(depth + 1) == depth, "float32"))
+            x = b.op(tfl.AddOp, x, b.constant(np.eye(ranked_shape(x)[3])[-1], "float32"))
             column = np.broadcast_to(shift.reshape(-1, 1, 1, 1), (*blocks.shape[:3], 1))
             blocks = np.concatenate([blocks, column], 3)
     count, tall, wide, _ = weights.shape
@@ -127,5 +132,45 @@ def _interleaved(
                 tfl.Conv2DOp, *operands, padding="VALID", fused_activation_function=activation
             )
         pixels.append(made[key])
-    rows = [b.concatenation(pixels[i : i + factor], 3) for i in range(0, len(pixels), factor)]
-    return b.reshape(b.concatenation(rows, 2), (batch, height * factor, width * factor, count))
+    return in_blocks(b, pixels, factor, factor)
+
+
+@rewrite(tfl.TransposeConvOp, use=Use.SPEED, kind=Kind.ROUNDING)
+def each_phase_is_convolution(op: tfl.TransposeConvOp, b: Builder) -> Value | Declined:
+    """transpose_conv(x, w, s)[s * i + p] = conv(x, the taps of w that reach p)[i], for each p"""
+    weights, bias = _strided_parameters(op)
+    shape, strides = fixed_shape(op.output), (op.stride_h, op.stride_w)
+    if np.less(weights.shape[1:3], strides).any():
+        return Declined("no tap reaches some phase")
+    if op.fused_activation_function not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
+        return Declined("the fused activation is not a clamp")
+    axes = [*zip(shape[1:3], weights.shape[1:3], strides, strict=True)]
+    cropped = [-same_start(n, taps, step, 1) * (op.padding == "SAME") for n, taps, step in axes]
+    blocks, shared, pixels = -(np.negative(shape[1:3]) // strides), b.constant(bias), []
+    for phase in np.ndindex(strides):
+        ahead, first = np.divmod(np.add(phase, cropped), strides)
+        taps = weights[:, first[0] :: strides[0], first[1] :: strides[1]][:, ::-1, ::-1]
+        reach = np.subtract(taps.shape[1:3], 1)
+        image = crop_or_pad(b, op.input, (ahead - reach).tolist(), (blocks + reach).tolist())
+        if image is None:
+            return Declined("a phase reads only padding")
+        options = {"padding": "VALID", "fused_activation_function": op.fused_activation_function}
+        pixels.append(b.op(tfl.Conv2DOp, image, b.constant(taps.copy()), shared, **options))
+    return b.slice(in_blocks(b, pixels, *strides), (0, 0, 0, 0), shape)
+
+
+@rewrite(tfl.TransposeConvOp, use=Use.SPEED, kind=Kind.CONDITIONAL)
+def each_phase_is_channels(op: tfl.TransposeConvOp, b: Builder) -> Outcome:
+    """transpose_conv(x, w, s) = interleaved conv(x, the phases of one row, as its channels)"""
+    _strided_parameters(op)
+    return transpose_conv_is_convolutions(op, b)
+
+
+def _strided_parameters(op: tfl.TransposeConvOp) -> tuple[Array, Array]:
+    weights, bias = parameters(op)
+    require_sizes_that_agree(op)
+    if not 1 < op.stride_h * op.stride_w <= _LARGEST_FACTOR**2:
+        raise Unknown(f"it does not have 2 to {_LARGEST_FACTOR**2} phases")
+    if not np.isfinite(weights).all():
+        raise Unknown("a weight is not finite, and would meet the padding")
+    return weights, bias

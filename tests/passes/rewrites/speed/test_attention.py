@@ -16,7 +16,11 @@ from support.rules import (
 )
 from xtac.dialects import tfl
 from xtac.dialects.rewrite_limits import RewriteLimits
-from xtac.passes.rewrites.speed.attention import attention_in_blocks, mask_is_clamp
+from xtac.passes.rewrites.speed.attention import (
+    attention_in_blocks,
+    mask_is_clamp,
+    softmax_divides_last,
+)
 
 
 def masked(shape, mask, filler=-1e9, swapped=False, reader=tfl.SoftmaxOp):
@@ -111,3 +115,24 @@ NOT_BY_ROWS = "the left operand is not computed, row by row, from a product"
 )
 def test_declines(rule, module, reason):
     assert apply_rule(rule, module) == reason
+
+
+def short_rows(rows=1024, length=3, **options):
+    def body(b, x, v):
+        weights = b.reshape(b.op(tfl.SoftmaxOp, x), (2, rows // 2, length))
+        return b.op(tfl.BatchMatMulOp, weights, v, **options)
+
+    right = (2, length) if options else (length, 2)
+    return build(body, tensor(2, 1, rows // 2, length), tensor(2, *right))
+
+
+@pytest.mark.parametrize("options", [{}, {"adj_y": True}])
+def test_short_rows_are_divided_last(options):
+    module = short_rows(**options)
+    assert_preserves(softmax_divides_last, module)
+    assert op_names(module)[-2:] == ["batch_matmul", "div"]
+
+
+@pytest.mark.parametrize("module", [short_rows(rows=8), short_rows(length=65)])
+def test_other_rows_keep_their_softmax(module):
+    assert apply_rule(softmax_divides_last, module) == "the rows are long, or few"

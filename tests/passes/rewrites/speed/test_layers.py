@@ -3,8 +3,13 @@ import pytest
 from support.float_layers import conv, dense, halved
 from support.graphs import build, tensor
 from support.rules import apply_rule, assert_preserves, op_names
+from xtac.dialects import tfl
 from xtac.dialects.precision import Precision
-from xtac.passes.rewrites.speed.layers import layers_in_a_row_are_one, narrow_layers_are_one
+from xtac.passes.rewrites.speed.layers import (
+    average_comes_first,
+    layers_in_a_row_are_one,
+    narrow_layers_are_one,
+)
 
 RELU = {"fused_activation_function": "RELU"}
 
@@ -86,3 +91,26 @@ NO_TWIN = "no later layer on the same operand would share a tile"
 )
 def test_narrow_layers_stay(body, reason):
     assert apply_rule(narrow_layers_are_one, model(body), index=0) == reason
+
+
+def pool(b, x, width=2, **options):
+    window = {"filter_height": 3, "filter_width": width, "stride_h": 2, "stride_w": 2}
+    return b.op(tfl.AveragePool2DOp, x, padding="SAME", **window, **options)
+
+
+def test_the_average_comes_first():
+    module = model(lambda b, x: pool(b, conv(b, x, 3), **RELU), batch=-1)
+    assert_preserves(average_comes_first, module)
+    assert op_names(module)[1:] == ["average_pool_2d", "conv_2d"]
+
+
+@pytest.mark.parametrize(
+    ("window", "width", "reason"),
+    [
+        ((3, 3), 2, "it does not follow a 1x1 convolution in float32"),
+        ((1, 1), 4, "the layer could cancel an offset, but not the error of so long a sum"),
+    ],
+)
+def test_the_average_stays(window, width, reason):
+    module = model(lambda b, x: pool(b, conv(b, x, 3, window), width))
+    assert apply_rule(average_comes_first, module) == reason

@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 
 from support.graphs import build, tensor
-from support.rules import apply_rule, assert_preserves
+from support.rules import apply_rule, assert_preserves, op_names
 from xtac.dialects import tfl
 from xtac.dialects.tensors import facts
-from xtac.passes.rewrites.speed.sampling import channels_are_gathered_together
+from xtac.passes.rewrites.speed.sampling import (
+    channels_are_gathered_together,
+    indices_take_the_shape,
+)
 
 SHAPE = (2, 3, 5)
 """Images, channels and points."""
@@ -61,3 +64,20 @@ DIFFER = "the places differ from channel to channel"
 )
 def test_declines(module, reason):
     assert apply_rule(channels_are_gathered_together, module) == reason
+
+
+def looked_up(shape):
+    def body(b, table, indices):
+        return b.reshape(b.op(tfl.GatherOp, table, b.reshape(indices, (6,))), shape)
+
+    return build(body, tensor(5, 4), tensor(2, 3, of="int32"))
+
+
+def test_rows_are_gathered_in_their_final_shape():
+    module = looked_up((2, 3, 4))
+    assert_preserves(indices_take_the_shape, module)
+    assert op_names(module) == ["gather"]
+
+
+def test_rows_that_are_reshaped_stay():
+    assert apply_rule(indices_take_the_shape, looked_up((4, 6))) == "the reshape changes the rows"

@@ -32,6 +32,13 @@ def test_sixteen_products_give_the_same(options):
     assert op_names(module).count("conv_2d") == 16
 
 
+@pytest.mark.parametrize(("shape", "window"), [((1, 1, 75, 32), (1, 3)), ((1, 12, 7, 32), (3, 1))])
+def test_four_products_serve_one_axis(shape, window):
+    module = model(shape, window=window)
+    assert_preserves(winograd_tiles, module)
+    assert op_names(module).count("conv_2d") == 4
+
+
 def test_a_clamp_is_kept_where_the_sums_are_small():
     assert_preserves(winograd_tiles, ranged(model(fused_activation_function="RELU6")))
 
@@ -63,7 +70,7 @@ def faint(*index):
 
 
 EVERY = slice(None)
-NOT_DENSE = "the filter is not 3x3, dense and for all channels, with stride 1"
+NOT_DENSE = "the filter is not 3x3 or 1x3, dense and for all channels, with stride 1"
 FAINT = "a pixel that the filter hardly reads would leave its rounding behind"
 STATE_IT = "; --input-range can rule that out"
 
@@ -71,7 +78,7 @@ STATE_IT = "; --input-range can rule that out"
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"window": (3, 1)}, NOT_DENSE),
+        ({"window": (3, 2)}, NOT_DENSE),
         ({"stride_w": 2}, NOT_DENSE),
         ({"dilation_h_factor": 2}, NOT_DENSE),
         ({"count": 16}, "there are too few channels to pay for mixing the pixels"),

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from support.float_layers import conv, halved
@@ -5,7 +6,12 @@ from support.graphs import build, noise, tensor
 from support.rules import apply_rule, assert_preserves, op_names
 from xtac.dialects import tfl
 from xtac.dialects.tensors import facts
-from xtac.passes.rewrites.speed.upsampling import enlarging_joins_convolution, resize_comes_last
+from xtac.passes.rewrites.speed.upsampling import (
+    each_phase_is_channels,
+    each_phase_is_convolution,
+    enlarging_joins_convolution,
+    resize_comes_last,
+)
 
 NEAREST, BILINEAR = tfl.ResizeNearestNeighborOp, tfl.ResizeBilinearOp
 
@@ -112,3 +118,55 @@ def test_enlarging_declines(module, reason):
 )
 def test_the_resize_stays(module, reason):
     assert apply_rule(resize_comes_last, module) == reason
+
+
+def transposed(taps, strides, size, padding="SAME", weight=1, **options):
+    def body(b, x):
+        weights = b.constant(weight * noise((3, *taps, 2), "float32"))
+        operands = b.ints([2, *size, 3]), weights, x, b.constant(noise(3, "float32"))
+        steps = dict(zip(STRIDES, strides, strict=True))
+        return b.op(tfl.TransposeConvOp, *operands, padding=padding, **steps, **options)
+
+    return build(body, tensor(2, 3, 4, 2))
+
+
+@pytest.mark.parametrize(
+    ("rule", "module"),
+    [
+        (each_phase_is_convolution, transposed((3, 3), (2, 2), (6, 8))),
+        (each_phase_is_convolution, transposed((4, 5), (2, 2), (5, 7))),
+        (each_phase_is_convolution, transposed((3, 7), (2, 3), (8, 16), "VALID")),
+        (
+            each_phase_is_convolution,
+            transposed((1, 8), (1, 4), (3, 16), fused_activation_function="RELU"),
+        ),
+        (each_phase_is_channels, transposed((4, 2), (2, 2), (6, 8))),
+    ],
+)
+def test_a_transposed_convolution_becomes_plain_ones(rule, module):
+    assert_preserves(rule, module)
+    assert "transpose_conv" not in op_names(module)
+
+
+@pytest.mark.parametrize(
+    ("rule", "module", "reason"),
+    [
+        (
+            each_phase_is_convolution,
+            transposed((1, 2), (2, 2), (6, 8)),
+            "no tap reaches some phase",
+        ),
+        (
+            each_phase_is_convolution,
+            transposed((3, 3), (2, 2), (6, 8), weight=np.inf),
+            "a weight is not finite, and would meet the padding",
+        ),
+        (
+            each_phase_is_channels,
+            transposed((3, 3), (1, 1), (3, 4)),
+            "it does not have 2 to 16 phases",
+        ),
+    ],
+)
+def test_a_transposed_convolution_stays(rule, module, reason):
+    assert apply_rule(rule, module) == reason

@@ -1,4 +1,4 @@
-// RUN: xtac-opt %s --tfl-apply-rewrites='rules=mask-is-clamp,attention-in-blocks' | FileCheck %s
+// RUN: xtac-opt %s --tfl-apply-rewrites='rules=mask-is-clamp,attention-in-blocks,softmax-divides-last' | FileCheck %s
 
 // CHECK-LABEL: @mask_is_clamp(
 // CHECK:       %[[HIGH:[0-9]+]] = "tfl.select_v2"(%arg0, {{%.*}}, {{%.*}}){{.*}} tensor<1x8xf32>
@@ -38,4 +38,20 @@ func.func @attention_in_blocks(%arg0: tensor<1024x8xf32>, %arg1: tensor<8x1024xf
   %1 = "tfl.softmax"(%0) <{beta = 1.000000e+00 : f32}> : (tensor<1024x1024xf32>) -> tensor<1024x1024xf32>
   %2 = "tfl.batch_matmul"(%1, %arg2) <{adj_x = false, adj_y = false, asymmetric_quantize_inputs = false}> : (tensor<1024x1024xf32>, tensor<1024x16xf32>) -> tensor<1024x16xf32>
   return %2 : tensor<1024x16xf32>
+}
+
+// CHECK-LABEL: @softmax_divides_last(
+// CHECK:       tfl.reduce_max{{.*}} tensor<2x512x1xf32>
+// CHECK:       tfl.sub{{.*}} tensor<2x512x3xf32>
+// CHECK:       tfl.exp{{.*}} tensor<2x512x3xf32>
+// CHECK:       tfl.sum{{.*}} tensor<2x512x1xf32>
+// CHECK:       tfl.batch_matmul{{.*}} tensor<2x512x2xf32>
+// CHECK:       tfl.div{{.*}} tensor<2x512x2xf32>
+// CHECK-NEXT:  return
+func.func @softmax_divides_last(%arg0: tensor<2x1x512x3xf32>, %arg1: tensor<2x3x2xf32>) -> tensor<2x512x2xf32> {
+  %0 = "tfl.softmax"(%arg0) <{beta = 1.000000e+00 : f32}> : (tensor<2x1x512x3xf32>) -> tensor<2x1x512x3xf32>
+  %1 = "tfl.pseudo_const"() <{value = dense<[2, 512, 3]> : tensor<3xi32>}> : () -> tensor<3xi32>
+  %2 = "tfl.reshape"(%0, %1) : (tensor<2x1x512x3xf32>, tensor<3xi32>) -> tensor<2x512x3xf32>
+  %3 = "tfl.batch_matmul"(%2, %arg1) <{adj_x = false, adj_y = false, asymmetric_quantize_inputs = false}> : (tensor<2x512x3xf32>, tensor<2x3x2xf32>) -> tensor<2x512x2xf32>
+  return %3 : tensor<2x512x2xf32>
 }
