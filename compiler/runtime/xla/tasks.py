@@ -122,7 +122,7 @@ class Job:
         )
 
     def _ended(self) -> dict[int, Any]:
-        """A task that ends leaves its error, or else the number of calls that it made."""
+        """A task leaves its error, its number of calls, or None if another made it stop."""
         entries = self._client.key_value_dir_get("xtac/ended")
         return {int(key.rpartition("/")[2]): json.loads(value) for key, value in entries}
 
@@ -135,7 +135,7 @@ class Job:
                 for task, end in sorted(ended.items()):
                     if isinstance(end, str):
                         return f"task {task} failed: {end}"
-                    if end < self._calls:
+                    if end is not None and end < self._calls:
                         return f"task {task} has finished, after fewer calls"
                 if dead := [task for task in tasks if task not in alive and task not in ended]:
                     return f"task {dead[0]} died: it was silent for {self._task.timeout} s"
@@ -161,10 +161,15 @@ class Job:
             if outcome.done() and not (outcome.exception() and self._failure.done()):
                 return outcome.result()
         except BaseException as error:
-            self._leave(first_line(error) or type(error).__name__)
+            self.fail(error)
             raise
         self._leave(None)
         raise CompileError(f"task {self._task.index} stops, because {self._failure.result()}")
+
+    def fail(self, error: BaseException) -> None:
+        """Stop the other tasks, which repeat the message."""
+        if self._is_open:
+            self._leave(first_line(error) or type(error).__name__)
 
     def close(self) -> None:
         """Wait until every task has made its calls."""
@@ -174,8 +179,7 @@ class Job:
     def _leave(self, end: int | str | None) -> str:
         self._is_open, failure = False, ""
         with suppress(RuntimeError):
-            if end is not None:
-                self._client.key_value_set(f"xtac/ended/{self._task.index}", json.dumps(end))
+            self._client.key_value_set(f"xtac/ended/{self._task.index}", json.dumps(end))
             failure = self._failure.result()
             if self._service:  # The others need it until they have left.
                 tasks = list(range(self._task.count))
