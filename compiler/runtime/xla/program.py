@@ -215,7 +215,9 @@ class Program:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *failure: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._job and error:
+            self._job.fail(error)
         self.close()
 
 
