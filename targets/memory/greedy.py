@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypeAlias
 
+from xtac.targets.memory.liveness import NEVER
 from xtac.targets.memory.model import UNPLACED, Buffer
 
-_STEPS_PER_GROUP = 8
+_Edges: TypeAlias = list[int]
+"""The start and the end of each range of bytes, in order. No two ranges touch."""
 
 
 def greedy_offsets(buffers: Sequence[Buffer]) -> list[int]:
@@ -18,28 +22,66 @@ def greedy_offsets(buffers: Sequence[Buffer]) -> list[int]:
     later_first = range(len(buffers) - 1, -1, -1)
     order = sorted(later_first, key=lambda i: (buffers[i].offset == UNPLACED, -buffers[i].size))
     offsets = [0] * len(buffers)
-    # Steps are grouped, so that a buffer meets its neighbours in time and not all the others.
-    starting: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
-    going_on: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+    taken = _Taken(max((buffer.last for buffer in buffers), default=0))
     for index in order:
-        buffer = buffers[index]
-        size, first, last, offset = buffer.size, buffer.first, buffer.last, buffer.offset
-        span = range(min(first, last) // _STEPS_PER_GROUP, last // _STEPS_PER_GROUP + 1)
-        if offset == UNPLACED:
-            offset = 0
-            near = [going_on[span[0]], *(starting[group] for group in span)]
-            met = [x for placed in near for x in placed if x[2] <= last and first <= x[3]]
-            for start, end, _, _ in sorted(met):
-                if start - offset >= size:
-                    break
-                if end > offset:
-                    offset = end
-        offsets[index] = offset
-        entry = offset, offset + size, first, last
-        starting[span[0]].append(entry)
-        for group in span[1:]:
-            going_on[group].append(entry)
+        offsets[index] = taken.place(buffers[index])
     return offsets
+
+
+class _Taken:
+    """The bytes that are taken at each step.
+
+    Spans of steps are the nodes of a binary tree, so a buffer's life is a few of them. Each node
+    has its bytes as merged ranges, so a buffer does not meet all the others that are in use.
+    """
+
+    def __init__(self, last: int) -> None:
+        self._leaves = (1 << (last - NEVER).bit_length()) - NEVER
+        """The node of step 0. The parent of node n is n // 2."""
+        self._throughout: dict[int, _Edges] = defaultdict(list)
+        self._ever: dict[int, _Edges] = defaultdict(list)
+        """What the buffers of a node take, and what those of the nodes below take too."""
+
+    def place(self, buffer: Buffer) -> int:
+        own, above = _nodes(self._leaves + buffer.first, self._leaves + buffer.last)
+        offset, size = buffer.offset, buffer.size
+        if offset == UNPLACED:
+            met = [*map(self._ever.get, own), *map(self._throughout.get, above)]
+            offset = _lowest_gap([edges for edges in met if edges], size)
+        for node in own:
+            _add(self._throughout[node], offset, offset + size)
+        for node in (*own, *above):
+            _add(self._ever[node], offset, offset + size)
+        return offset
+
+
+def _nodes(first: int, last: int) -> tuple[list[int], set[int]]:
+    """Return the fewest nodes that make up these leaves, and the nodes above them."""
+    own, above = [], set[int]()
+    low, high = first, last + 1
+    while low < high:
+        own += [low] * (low % 2) + [high - 1] * (high % 2)
+        low, high = (low + 1) // 2, high // 2
+    for node in own:
+        while (node := node // 2) and node not in above:
+            above.add(node)
+    return own, above
+
+
+def _add(edges: _Edges, start: int, end: int) -> None:
+    low, high = bisect_left(edges, start), bisect_right(edges, end)
+    edges[low:high] = [start] * (1 - low % 2) + [end] * (1 - high % 2)
+
+
+def _lowest_gap(taken: Sequence[_Edges], size: int) -> int:
+    offset, before = 0, -1
+    while offset != before:
+        before = offset
+        for edges in taken:
+            at = bisect_right(edges, offset) // 2 * 2
+            while at < len(edges) and edges[at] < offset + size:
+                offset, at = edges[at + 1], at + 2
+    return offset
 
 
 def extent(buffers: Sequence[Buffer], offsets: Sequence[int]) -> int:
