@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
@@ -108,3 +108,15 @@ def referenced_symbols(op: Operation) -> Iterator[str]:
 def symbols_within(root: Operation) -> Counter[str]:
     """Return how often `root` and the ops in it refer to each symbol, in order of first use."""
     return Counter(symbol for op in all_ops(root) for symbol in referenced_symbols(op))
+
+
+def functions_reached(entries: Iterable[FuncOp]) -> dict[str, FuncOp]:
+    """Return these functions, and then all that they refer to, however indirectly."""
+    found = {function.sym_name.data: function for function in entries}
+    pending = list(found.values())
+    for function in pending:
+        for symbol in symbols_within(function):
+            if symbol not in found and (callee := function_named(function, symbol)):
+                found[symbol] = callee
+                pending.append(callee)
+    return found

@@ -5,36 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from xdsl.dialects.builtin import ModuleOp
-
 from xtac.compiler.formats.tflite.entries import Entry
 from xtac.compiler.runtime.model_files import as_scratch_file
 from xtac.compiler.verification.excerpts import module_like
 from xtac.compiler.verification.judge import Model
 from xtac.dialects.construction import clone_op
 from xtac.dialects.signatures import Signature, require_signatures
-from xtac.dialects.symbols import function_named, symbols_within
+from xtac.dialects.symbols import functions_reached
 
 
 @contextmanager
 def part_of(model: Model, keys: Sequence[str | None]) -> Iterator[Model]:
     """Yield a model with these entries and what they run. The key None has to come first."""
     entries = [model.entries[key] for key in keys]
-    module = _reached(model.module, entries)
+    functions = functions_reached(entry.function for entry in entries).values()
+    module = module_like(model.module, [*map(clone_op, functions)])
     require_signatures(module, [_signature(x) for x in entries if x.signature is not None])
     with as_scratch_file(module) as path:
         yield Model(path, module)
-
-
-def _reached(whole: ModuleOp, entries: Sequence[Entry]) -> ModuleOp:
-    found = dict.fromkeys(entry.function for entry in entries)
-    pending = list(found)
-    for function in pending:
-        for symbol in symbols_within(function):
-            if (callee := function_named(function, symbol)) and callee not in found:
-                found[callee] = None
-                pending.append(callee)
-    return module_like(whole, [*map(clone_op, found)])
 
 
 def _signature(entry: Entry) -> Signature:

@@ -1,6 +1,7 @@
 """The planner's tree of steps agrees with the plain way."""
 
 import random
+import sys
 
 import pytest
 
@@ -10,8 +11,7 @@ from xtac.targets.memory.model import UNPLACED, Buffer
 
 def plain_offsets(buffers):
     order = sorted(
-        reversed(range(len(buffers))),
-        key=lambda i: (buffers[i].offset == UNPLACED, -buffers[i].size),
+        range(len(buffers)), key=lambda i: (buffers[i].offset == UNPLACED, -buffers[i].size, -i)
     )
     offsets = {}
     for i in order:
@@ -40,3 +40,21 @@ def test_offsets(last):
             for _ in range(count)
         ]
         assert greedy_offsets(buffers) == plain_offsets(buffers)
+
+
+def test_a_buffer_does_not_meet_all_that_are_in_use():
+    def lines(count):
+        events, before = [], sys.gettrace()
+
+        def trace(frame, event, argument):
+            events.append(event)
+            return trace
+
+        sys.settrace(trace)
+        try:
+            greedy_offsets([Buffer(16, step, count) for step in range(count)])
+        finally:
+            sys.settrace(before)
+        return len(events)
+
+    assert lines(1000) < 20 * lines(100)  # A square would take nearly 100 times as many.

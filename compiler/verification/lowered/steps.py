@@ -11,7 +11,13 @@ from xdsl.ir import Operation, OpResult, SSAValues
 from xtac.dialects.constants import is_mutable, is_tensor_source
 from xtac.dialects.construction import clone_op, ops_in, set_operand
 from xtac.dialects.notes import ENTRY_FUNCTION
-from xtac.dialects.symbols import all_functions, callee_of
+from xtac.dialects.symbols import (
+    all_functions,
+    callee_of,
+    functions_of,
+    functions_reached,
+    is_public,
+)
 from xtac.dialects.tensors import Value, bits, facts
 from xtac.passes.legalize.conversion import storage_type
 
@@ -42,7 +48,10 @@ def cut_at(module: ModuleOp, function: FuncOp, values: Sequence[Value]) -> tuple
     It also takes each as a further argument, which the readers of that value read in its place.
     """
     twins: dict[Value, Value] = {}
-    copy = clone_op(module, twins)
+    reached = functions_reached([function])
+    others = {f for name, f in functions_of(module).items() if is_public(f) and name not in reached}
+    kept = [clone_op(op, twins) for op in module.ops if op not in others]
+    copy = ModuleOp(kept, dict(module.attributes))
     main = all_functions(copy)[function.sym_name.data]
     calls = {callee_of(op): op for op in main.body.ops}
     outputs = []

@@ -31,7 +31,7 @@ from xtac.compiler.verification.verifier import Verification
 from xtac.dialects.construction import clone_op, ops_in
 from xtac.dialects.notes import op_label
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.symbols import all_functions, functions_of, main_function
+from xtac.dialects.symbols import all_functions, functions_of, functions_reached, main_function
 from xtac.dialects.tensors import Array, Value
 from xtac.dialects.tfl import builtin_name
 from xtac.passes.framework.context import PassContext
@@ -238,7 +238,7 @@ class LoweredVerifier:
         given = entry.function.args
         model = model_of(ops, given, [*pairs], [DictionaryAttr({})] * len(given), {})
         held = {entry.function.sym_name.data, *functions_of(model)}
-        others = (f for name, f in functions_of(self._fitted.module).items() if name not in held)
+        others = (f for name, f in functions_reached([entry.function]).items() if name not in held)
         model.body.block.add_ops(map(clone_op, others))  # Loops and variables may need them.
         call = Call(None, {str(i): x for i, x in enumerate(arguments)})
         got: Sequence[Array] = ()

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from support.graphs import build, quantized, tensor
 from xtac.compiler import CompileError
 from xtac.compiler.formats.tflite.signatures import Signature, set_signatures
+from xtac.compiler.runtime.children import Child
 from xtac.compiler.verification.tolerance import FLOAT, INEXACT, deviation
 from xtac.dialects import tfl
 from xtac.dialects.notes import set_notes
@@ -191,3 +192,29 @@ def test_a_local_response_normalization_excuses_no_other_difference(compare, bia
 
     found = compare(after_one(1.0), after_one(2.0))
     assert (found.status, found.detail.endswith("on noise")) == ("different", True)
+
+
+def many_signatures(wrong=None):
+    names = ["main", *(f"entry{i}" for i in range(1, 10))]
+    return with_signatures(**{n: scaled(i + 1 + (n == wrong)) for i, n in enumerate(names)})
+
+
+@pytest.mark.parametrize("wrong", ["main", "entry9"])
+def test_each_part_of_many_signatures_is_compared(compare, wrong):
+    found = compare(many_signatures(), many_signatures(wrong))
+    assert found.status == "different"
+    assert f"output 'y' of '{wrong}'" in found.detail
+
+
+def test_the_whole_files_run_all_signatures_but_not_one_by_one(compare, monkeypatch):
+    jobs, start = [], Child.start
+
+    def noting(child, model, calls, **settings):
+        if model.endswith("b.tflite"):
+            jobs.append({call.signature for call in calls})
+        start(child, model, calls, **settings)
+
+    monkeypatch.setattr(Child, "start", noting)
+    assert compare(many_signatures(), many_signatures()).status == "same"
+    assert len(jobs) < 5
+    assert len(set().union(*jobs)) == 10

@@ -76,3 +76,13 @@ def test_the_integer_kernels_round_as_stated(kind, of, gain, is_broadcast):
     (got,) = run(module, pair)
     assert ((low <= got) & (got <= high)).all()
     assert np.mean(low != high) < 0.01
+
+
+@pytest.mark.parametrize(("length", "is_harmless"), [(200, True), (300, False)])
+def test_a_long_way_is_not_followed(length, is_harmless):
+    def body(b, x):
+        for _ in range(length):
+            x = b.op(tfl.ReluOp, x)
+        return x
+
+    assert may_move_a_step(main_function(build(body, tensor(4, of=I8))).args[0]) is is_harmless
