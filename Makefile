@@ -52,7 +52,8 @@ fuzz: $(READY)
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/damage.py 100000
 
 bench: $(READY)
-	$(BIN)/python benchmarks/compile_speed.py
+	$(BIN)/python benchmarks/compile_speed.py; speed=$$?; echo; \
+		$(BIN)/python benchmarks/growth.py && exit $$speed
 
 docs: $(READY)
 	$(BIN)/python scripts/reference.py

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     UnitAttr,
     i32,
 )
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
 from xtac.dialects.elements import from_array
@@ -50,8 +51,8 @@ def can_be_baked(x: Tensor) -> bool:
 class Tracer(Evaluator):
     """Fails at the first op that the target refuses."""
 
-    def __init__(self, module: ModuleOp, target: Target) -> None:
-        super().__init__(module)
+    def __init__(self, module: ModuleOp, target: Target, entry: FuncOp | None = None) -> None:
+        super().__init__(module, entry)
         self._target = target
 
     def compute(self, op: Operation, name: str, inputs: Values) -> Values:
@@ -71,7 +72,8 @@ def legalize(
 
     def attempt(baked: Collection[int]) -> ModuleOp | OpFailure:
         try:
-            return _traced(Tracer(callee.module, target), callee, arguments, baked, replicas)
+            tracer = Tracer(callee.module, target, callee.function)
+            return _traced(tracer, callee, arguments, baked, replicas)
         except OpFailure as failure:
             return failure
 

@@ -49,8 +49,10 @@ class Survey(Evaluator):
     the one to believe. With a `trial`, it takes that for the lengths that a type leaves open.
     """
 
-    def __init__(self, module: ModuleOp, trial: Trial | None = None) -> None:
-        super().__init__(module)
+    def __init__(
+        self, module: ModuleOp, trial: Trial | None = None, entry: FuncOp | None = None
+    ) -> None:
+        super().__init__(module, entry)
         self.trial = trial
         self.has_open_lengths = False
         self._entered: set[Region] = set()

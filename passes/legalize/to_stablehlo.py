@@ -86,7 +86,7 @@ class _Launches(Survey):
         store = current_store()
         held = {x: store[x] for x in arguments if isinstance(x, Variable) and x in store}
         self.launches[op] = _Launch(callee, arguments, current_replica().count, held)
-        return Survey(callee.module, self.trial).call(callee.function, arguments)
+        return Survey(callee.module, self.trial, callee.function).call(callee.function, arguments)
 
 
 @dataclass(frozen=True)

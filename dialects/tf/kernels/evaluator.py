@@ -20,7 +20,7 @@ from xdsl.ir import Operation, Region
 from xtac.dialects.attributes import attribute_of
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import Unknown, kernels
-from xtac.dialects.symbols import functions_of
+from xtac.dialects.symbols import functions_of, functions_reached
 from xtac.dialects.tf.kernels import definitions
 from xtac.dialects.tf.kernels.collectives import current_replica
 from xtac.dialects.tf.kernels.containers import Optional
@@ -75,15 +75,17 @@ def replication_of(op: Operation) -> str | None:
 class Evaluator(Interpreter):
     """Subclasses say how replicas and compiled programs run."""
 
-    def __init__(self, module: ModuleOp) -> None:
+    def __init__(self, module: ModuleOp, entry: FuncOp | None = None) -> None:
+        """With an `entry`, it knows and looks through only what that function reaches."""
         super().__init__(module)
-        self.functions = functions_of(module)
+        self.functions = functions_reached([entry]) if entry else functions_of(module)
         self.observe: Callable[[Operation, Values], None] | None = None
         """Sees the results of each op."""
         self._options: dict[Operation, dict[str, Any]] = {}
         self._replica_counts = {
             replication_of(op): attribute_of(op, "num_replicas", 1)
-            for op in module.walk()
+            for root in (self.functions.values() if entry else [module])
+            for op in root.walk()
             if op_name(op) == "tf.TPUReplicateMetadata" and replication_of(op)
         }
 
