@@ -1,0 +1,95 @@
+"""Work grows no faster than the input. It is counted in calls; `make bench` takes the times."""
+
+import cProfile
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from xtac import compiler
+from xtac.dialects.symbols import main_function
+from xtac.passes.rewrites.reasoning.reuse import some_readers
+from xtac.targets.ethos_u import U55
+from xtac.targets.partitioning import operators
+from xtac.targets.xnnpack import TARGET as XNNPACK
+
+
+@pytest.fixture(autouse=True)
+def benchmarks(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+
+
+def model(kind, size, int8=False):
+    return import_module("synthetic").make_module(kind, size, int8=int8)
+
+
+def calls(work, *arguments, **options):
+    with cProfile.Profile() as profile:
+        work(*arguments, **options)
+    found = Counter()
+    for entry in profile.getstats():
+        found[getattr(entry.code, "co_qualname", entry.code)] += entry.callcount
+    return found
+
+
+def squares(count, step):
+    """Return the functions whose calls have a square in them. Others grow by equal amounts."""
+    count(3 * step)  # This imports, and fills the caches.
+    small, middle, large = (count(times * step) for times in (1, 2, 3))
+    return {f for f in large if large[f] - 2 * middle[f] + small[f] >= step**2}
+
+
+def test_a_square_is_found():
+    def pairs(size):
+        return [divmod(i, k + 1) for i in range(size) for k in range(i)]
+
+    assert squares(lambda size: calls(pairs, size), 4) == {"<built-in method builtins.divmod>"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "target"),
+    [
+        ("signatures", "litert-gpu"),
+        ("signatures", "ethos-u55"),
+        ("subgraphs", "litert-gpu"),
+        ("loops", "litert-gpu"),
+        ("inputs", "litert-gpu"),
+    ],
+)
+def test_compiling(tmp_path, kind, target):
+    def count(size):
+        compiler.save(model(kind, size, "ethos" in target), path := tmp_path / f"{size}.tflite")
+        return calls(compiler.compile, path, target, tmp_path / "out.tflite", verify=False)
+
+    assert not squares(count, 3)
+
+
+@pytest.mark.parametrize("kind", ["tf-functions", "tf-variables", "tf-clusters"])
+def test_lowering_for_xla(tmp_path, kind):
+    def count(size):
+        (path := tmp_path / f"{size}.mlir").write_text(
+            import_module("programs").PROGRAMS[kind](size)
+        )
+        return calls(compiler.check, path, "xla-cpu")
+
+    assert not squares(count, 4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "work"),
+    [
+        ("high-rank", "add", U55.op_cost),
+        ("results", "add", U55.op_cost),
+        ("differences", "squared_difference", lambda op: some_readers(op.rhs)),
+        ("accesses", "read_variable", XNNPACK.verdict),
+    ],
+)
+def test_an_op_among_many_neighbours(kind, name, work):
+    def count(size):
+        ops = operators(main_function(model(kind, size, int8=True)))
+        op = next(op for op in reversed(ops) if op.name == f"tfl.{name}")
+        work(op)
+        return calls(work, op).total()
+
+    assert count(140) == count(200)
