@@ -26,6 +26,7 @@ from xtac.dialects.semantics import kernels
 from xtac.dialects.tf.kernels.evaluator import TERMINATORS, handlers
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic
 from xtac.passes.functions.inline import check_inlined_size
+from xtac.passes.legalize.partial_jit import partial_marks
 from xtac.passes.legalize.place import is_marked
 from xtac.passes.legalize.signature import entry_of
 from xtac.passes.stablehlo.refusals import is_stablehlo
@@ -92,7 +93,9 @@ def lower(
     check_inlined_size(module)
     options = f"{{target={format_value(chosen.name)}}}"
     steps = f"tf-place-for-xla{options},{_LOWERING},tf-legalize-to-stablehlo{options}"
-    if not any(map(is_marked, module.walk())):  # The program did not ask, so the host may keep it.
+    if is_imported and partial_marks(module):
+        steps = f"fallback(tf-unmark-partial-jit,{steps})"
+    elif not any(map(is_marked, module.walk())):  # It did not ask, so the host may keep it.
         steps = f"fallback({steps})"
     steps = f"tf-executor-to-functional-conversion,tf-pin-random-numbers,{steps}"
     if shapes:

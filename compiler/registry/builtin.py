@@ -50,6 +50,7 @@ PASSES = {
     "tf-legalize-to-stablehlo": "legalize.to_stablehlo",
     "tf-pin-random-numbers": "cluster.draws",
     "tf-place-for-xla": "legalize.place",
+    "tf-unmark-partial-jit": "legalize.partial_jit",
     "tf-canonicalize-compile-and-replicate-attributes": "cluster.marks",
     "tf-device-cluster-formation": "cluster.formation.device_formation",
     "tf-device-cluster-inlining": "cluster.formation.inlining",
