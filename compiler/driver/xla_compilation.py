@@ -63,10 +63,8 @@ def lower(
     target: str,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     selection: Selection = ALL,
-    *,
-    must_run: bool = False,
 ) -> Lowered:
-    """With `must_run`, an imported model may have no unknown op. Raises `CompileError`."""
+    """Raises `CompileError`."""
     if isinstance(program, ModuleOp):
         module, is_imported = program.clone(), False
     else:
@@ -83,8 +81,7 @@ def lower(
 
         return Lowered(module, parts, *lower_stablehlo(registry, module, chosen, shapes), ())
     if is_imported:
-        if must_run:
-            _refuse_unknown_ops(module, parts.initializer)
+        _refuse_unknown_ops(module, parts.initializer)
         if not parts.outputs and (notes := interface_notes(entry_of(module), "outputs")):
             found = ", ".join(f"out{i} is {note['name']}" for i, note in enumerate(notes))
             ctx.emit("remark", f"{found}; --output-node chooses outputs, and names them")
@@ -126,7 +123,7 @@ def compile_program(
     check_ending(output, ())
     files = files_of(os.fspath(program))
     with claiming(Output(output, NAMES), others, [program, *files, *read]):
-        done = lower(registry, program, target, input_shapes, selection, must_run=True)
+        done = lower(registry, program, target, input_shapes, selection)
         size = write_folder(done.module, done.coverage.target, output, done.parts)
     before = replace(done.coverage, accepted=0, visibly_accepted=0, partitions=0, causes=())
     sizes = sum(file.stat().st_size for file in files), size

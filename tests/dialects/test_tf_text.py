@@ -48,6 +48,8 @@ def test_a_constant_table_needs_one_value_for_each_key():
             TABLE.write(texts("a", "a"), np.int32([1, 2]))
         TABLE.write(texts("a", "a"), np.int32([1, 1]))
         assert tables.size(TABLE).item() == 1
+        with pytest.raises(ValueError, match="already has other entries"):
+            TABLE.write(texts("b"), np.int32([1]))
 
 
 @pytest.mark.parametrize("contents", [b"a\t1\n\nb\t2", b"a\t1\nb", b"a\t1\nb\tx"])

@@ -1,4 +1,4 @@
-"""The file that describes an exported folder. docs/xla.md has the keys."""
+"""The file that describes an exported folder. docs/xla-folder.md has the keys."""
 
 from __future__ import annotations
 

@@ -55,7 +55,10 @@ class Table:
                     raise ValueError(f"the table '{self.name}' gets two values for {key!r}")
         kept = np.fromiter(last.values(), int)
         for part, array in zip(TABLE_PARTS, (keys, values), strict=True):
-            Variable(self.name + part).write(constant(array[kept]))
+            old = current_store().get(variable := Variable(self.name + part))
+            if old and not self.is_mutable and not np.array_equal(old.known(), array[kept]):
+                raise ValueError(f"the table '{self.name}' already has other entries")
+            variable.write(constant(array[kept]))
 
 
 def _table(name: str, is_mutable: bool) -> None:

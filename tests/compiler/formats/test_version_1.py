@@ -4,12 +4,14 @@ The profile is cut down to the kernels of the model. reproducer.test has a repro
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 
 from support.commands import xtac
-from xtac.compiler import check, load, save
+from support.tf_files import accumulator
+from xtac.compiler import check, compile, load, save
 from xtac.targets.profiles import Profile
 
 FILES = Path(__file__).with_name("version_1")
@@ -47,9 +49,19 @@ def test_an_xla_folder_runs(tmp_path):
     rng = np.random.default_rng(0)
     x, y, w = (rng.normal(size=s).astype(np.float32) for s in [(2, 4, 3), (2, 4, 1), (3, 1)])
     np.savez(given := tmp_path / "in.npz", *x, *y, w, w)
-    done = xtac("run", FILES / "step", "--inputs", given, "-o", tmp_path / "out.npz")
+    outputs = "-o", tmp_path / "out.npz", "--save-state", tmp_path / "state.npz"
+    done = xtac("run", FILES / "step", "--inputs", given, *outputs)
     assert (done.returncode, done.stderr) == (0, "")
     found, error = np.load(tmp_path / "out.npz"), x @ w - y
     np.testing.assert_allclose([found["out0"], found["out1"]], error, atol=1e-5)
     gradient = (x.transpose(0, 2, 1) @ error).sum(0)
     np.testing.assert_allclose(found["final4"], w - 0.03 * gradient, atol=1e-5)
+    np.testing.assert_array_equal(np.load(tmp_path / "state.npz")["arg4"], found["final4"])
+
+
+def test_an_xla_folder_is_compiled_over(tmp_path):
+    folder = shutil.copytree(FILES / "step", tmp_path / "step")
+    (folder / "init.mlir").write_text("mine")
+    compile(accumulator(tmp_path / "model"), "xla-cpu", folder)
+    assert json.loads((folder / "manifest.json").read_text())["version"] == 2
+    assert (folder / "init.mlir").read_text() == "mine"

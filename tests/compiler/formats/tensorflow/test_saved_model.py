@@ -130,7 +130,8 @@ def test_a_callback_is_refused_and_never_run(tmp_path):
     model = write_saved_model(tmp_path / "model", nodes, {"f": ({"x": "x"}, {"y": "call"})})
     with pytest.raises(CompileError, match=r"call: xtac has no kernel for 'tf.PyFunc'; exp"):
         compile(model, "xla-cpu", tmp_path / "out")
-    assert not check(model, "xla-cpu").is_whole
+    with pytest.raises(CompileError, match=r"no kernel for 'tf\.PyFunc'"):
+        check(model, "xla-cpu")
 
 
 def test_a_variable_with_no_value_is_refused(tmp_path):
