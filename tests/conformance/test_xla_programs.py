@@ -1,7 +1,6 @@
 """TensorFlow programs give TensorFlow's results, on the host and through XLA."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -26,20 +25,14 @@ LAUNCHES = {
 }
 
 
-# The traced cases that leave ops on the host, for the reasons in docs/xla.md.
-PARTLY_ON_HOST = re.compile(
-    r"variable_ops|.*_masked_rnn|plain_(branch_gradient|loop_gradient|lstm|scan_and_map)"
-)
-
-
-def compare(stem, form, folder, *, may_fall_back=False):
+def compare(stem, form, folder):
     """Check both ways of running a program, and return the compilation and XLA's counts."""
     expected = dict(np.load(f"{stem}.npz"))
     assert_same(outcome(f"{stem}{form}", expected)[0], expected)
     done = compile(f"{stem}{form}", "xla-cpu", folder / "exported")
     results, counts = outcome(folder / "exported", expected)
     assert_same(results, expected)
-    assert may_fall_back or not counts["host launches"], "a cluster fell back to the host"
+    assert not counts["host launches"], "a cluster fell back to the host"
     return done, counts
 
 
@@ -71,7 +64,9 @@ def test_all_reduce_as_two_processes(tmp_path):
     assert status == 1 and "task 0 stops, because task 1 died" in messages
 
 
-@pytest.mark.parametrize("cases", ["tf_op_cases", "tf_data_cases", "tf_step_cases"])
+@pytest.mark.parametrize(
+    "cases", ["tf_op_cases", "tf_data_cases", "tf_step_cases", "tf_loop_cases"]
+)
 def test_freshly_traced_programs(cases, tmp_path, subtests):
     script = Path(__file__).parents[1] / "support" / "tf_tracing.py"
     command = [tool("python", "tensorflow").stdout.strip(), script, tmp_path, cases]
@@ -81,8 +76,8 @@ def test_freshly_traced_programs(cases, tmp_path, subtests):
     for path in sorted(tmp_path.glob("*.npz")):
         for form in FORMS:
             with subtests.test(f"{path.stem}{form}"):
-                is_partial = "host" in path.stem or PARTLY_ON_HOST.fullmatch(path.stem)
-                done, _ = compare(path.with_suffix(""), form, tmp_path, may_fall_back=is_partial)
+                is_partial = "host" in path.stem or path.stem == "variable_ops"
+                done, _ = compare(path.with_suffix(""), form, tmp_path)
                 left = {one.message.split("'")[1] for one in done.diagnostics if "'" in one.message}
                 is_sparse = left and all(name.startswith("tf.ResourceSparseApply") for name in left)
                 assert done.after.is_whole or is_partial or is_sparse, done.diagnostics
