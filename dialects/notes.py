@@ -44,7 +44,7 @@ def notes(value: Value) -> Mapping[str, Attribute]:
         if type(entries) is ArrayAttr and value.index < len(entries.data):
             return note_fields(entries.data[value.index])
     elif type(value) is BlockArgument and type(function := value.block.parent_op()) is FuncOp:
-        return _interface_note(function, "inputs", value.index)
+        return interface_note(function, "inputs", value.index)
     return {}
 
 
@@ -74,10 +74,10 @@ def without_shapes(fields: Mapping[str, Attribute]) -> dict[str, Attribute]:
 def interface_notes(function: FuncOp, side: str) -> list[Mapping[str, Attribute]]:
     """Return the notes of a function's "inputs" or "outputs", with the names that it gives them."""
     count = len(getattr(function.function_type, side))
-    return [_interface_note(function, side, index) for index in range(count)]
+    return [interface_note(function, side, index) for index in range(count)]
 
 
-def _interface_note(function: FuncOp, side: str, index: int) -> Mapping[str, Attribute]:
+def interface_note(function: FuncOp, side: str, index: int) -> Mapping[str, Attribute]:
     properties, found = function.properties, dict[str, Attribute]()
     entry = note_fields(function.attributes.get(ENTRY_FUNCTION)).get(side)
     names = _names(entry.data) if type(entry) is StringAttr else ()
