@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,12 +19,19 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, OpResult
 
-from xtac.dialects.construction import insert_before, set_operand, set_type
+from xtac.dialects.construction import (
+    data_attribute,
+    insert_before,
+    parametrized_attribute,
+    set_operand,
+    set_type,
+)
 from xtac.dialects.notes import (
     ENTRY_FUNCTION,
     EXPORTED_NAMES,
     INDEX_PATH,
     INTERFACE_NOTE,
+    interface_note,
     interface_notes,
     make_note,
     note_fields,
@@ -33,7 +40,7 @@ from xtac.dialects.notes import (
 )
 from xtac.dialects.ranges import Range
 from xtac.dialects.signatures import Signature, require_signatures, signatures_of
-from xtac.dialects.symbols import functions_of, main_function, symbols_within
+from xtac.dialects.symbols import argument_attributes, functions_of, main_function, symbols_within
 from xtac.dialects.tensors import Value
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.range_analysis import STATED_RANGE
@@ -41,15 +48,21 @@ from xtac.passes.interface.record import Form, InterfaceChange, Kind, Side
 
 SIDES: tuple[Side, ...] = ("input", "output")
 _HOLDERS = {"input": "arg_attrs", "output": "res_attrs"}
+_Names = dict[tuple[Side, int], str | None]
 
 
 def interfaces_of(module: ModuleOp) -> list[Interface]:
     """Return those of the functions that only the app calls, and whose ports it all sees."""
     functions, main = functions_of(module), main_function(module)
     called = symbols_within(module) if len(functions) > 1 else ()
-    keys = {s.function: s.key for s in reversed(signatures_of(module)) if s.key is not None}
+    signatures = [s for s in signatures_of(module) if s.key is not None]
+    keys = {s.function: s.key for s in reversed(signatures)}
+    names: dict[str | None, _Names] = {
+        s.key: {(side, at): name for side in SIDES for name, at in getattr(s, f"{side}s")}
+        for s in signatures
+    }
     return [
-        Interface(module, function, keys.get(symbol))
+        Interface(module, function, keys.get(symbol), names.get(keys.get(symbol), {}))
         for symbol, function in functions.items()
         if (function is main or symbol in keys) and symbol not in called
         if len(function.body.blocks) == 1
@@ -62,6 +75,8 @@ class Interface:
     module: ModuleOp
     function: FuncOp
     signature: str | None
+    names: _Names = field(compare=False)
+    """What that signature calls the ports."""
 
     @property
     def end(self) -> Operation:
@@ -92,6 +107,15 @@ class Interface:
         else:
             self.end.operands = self.end.operands[:-1]
         self._resized(side, None)
+
+    def restate(self, side: Side, position: int, type: Attribute) -> None:
+        """As `update_type` for one port, without xDSL's check of all the others."""
+        stated = self.function.function_type
+        sides = {"inputs": stated.inputs, "outputs": stated.outputs}
+        types = list(sides[f"{side}s"].data)
+        types[position] = type
+        sides[f"{side}s"] = data_attribute(ArrayAttr, tuple(types))
+        self.function.function_type = parametrized_attribute(FunctionType, **sides)
 
     def update_type(self) -> None:
         inputs = self.function.body.block.arg_types
@@ -133,6 +157,8 @@ class Interface:
             return replace(s, **ports) if s.function == function.sym_name.data else s
 
         require_signatures(self.module, [*map(following, signatures)])
+        if self.signature is not None:
+            self.names[side, last] = name
         return Port(self, side, last)
 
 
@@ -151,15 +177,13 @@ class Port:
 
     @property
     def notes(self) -> Mapping[str, Attribute]:
-        return interface_notes(self.interface.function, f"{self.side}s")[self.position]
+        return interface_note(self.interface.function, f"{self.side}s", self.position)
 
     @property
     def name(self) -> str:
         """Its name in the signature, or else that of its tensor."""
-        owner = self.interface
-        own = (s for s in signatures_of(owner.module) if s.key == owner.signature is not None)
-        named = {at: name for s in own for name, at in getattr(s, f"{self.side}s")}
-        return str(named.get(self.position) or getattr(self.notes.get("name"), "data", ""))
+        named = self.interface.names.get((self.side, self.position))
+        return str(named or getattr(self.notes.get("name"), "data", ""))
 
     def change(self, kind: Kind, before: Form | None, **details: Any) -> InterfaceChange:
         """Return the record of what has just been done to it."""
@@ -169,8 +193,7 @@ class Port:
     def retype(self, type: Attribute, noted: Mapping[str, Attribute], stated: Range | None) -> None:
         """Give an input this type, these notes but for the name, and this stated range."""
         set_type(self.value, type)
-        held = self.interface.attributes("input")
-        own = held[self.position]
+        own = dict(before := argument_attributes(self.interface.function, self.position))
         fields = {
             k: v for k, v in note_fields(own.pop(INTERFACE_NOTE, None)).items() if k == "name"
         }
@@ -181,8 +204,11 @@ class Port:
             own[STATED_RANGE] = ArrayAttr(
                 FloatAttr(float(x), f64) for x in (stated.low, stated.high)
             )
-        self.interface.set_attributes("input", held)
-        self.interface.update_type()
+        if own != dict(before):
+            held = self.interface.attributes("input")
+            held[self.position] = own
+            self.interface.set_attributes("input", held)
+        self.interface.restate("input", self.position, type)
 
     def redirect(self, value: Value) -> None:
         """Make `value` this output. The name goes with the output, and not with the old tensor."""
@@ -192,4 +218,4 @@ class Port:
         if name and isinstance(value, OpResult) and "name" not in notes(value):
             set_notes(value, {**notes(value), "name": name})
         set_operand(self.interface.end, self.position, value)
-        self.interface.update_type()
+        self.interface.restate("output", self.position, value.type)

@@ -7,8 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from support.graphs import build, quantized, tensor
 from xtac import compiler
+from xtac.dialects import tfl
 from xtac.dialects.symbols import main_function
+from xtac.passes.interface import edges
+from xtac.passes.interface.ports import interfaces_of
 from xtac.passes.rewrites.reasoning.reuse import some_readers
 from xtac.targets.ethos_u import U55
 from xtac.targets.partitioning import operators
@@ -63,6 +67,18 @@ def test_compiling(tmp_path, kind, target):
         return calls(compiler.compile, path, target, tmp_path / "out.tflite", verify=False)
 
     assert not squares(count, 3)
+
+
+def test_changing_many_inputs():
+    def count(size):
+        def body(b, *xs):
+            return [b.op(tfl.TanhOp, b.dequantize(x)) for x in xs]
+
+        module = build(body, *[tensor(4, of=quantized())] * size)
+        ports = interfaces_of(module)[0].ports("input")
+        return calls(lambda: [edges.make(port, "convert") for port in ports])
+
+    assert not squares(count, 4)
 
 
 @pytest.mark.parametrize("kind", ["tf-functions", "tf-variables", "tf-clusters"])
