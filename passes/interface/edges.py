@@ -136,7 +136,8 @@ def _edge_op(port: Port, kind: Kind) -> Operation | None:
     else:
         reals = (facts(y).kind == "float32" or facts(y).quantization for y in (x, inner))
         fits = kind == "convert" and all(reals)
-    is_alone = x.has_one_use() and op.parent is end.parent and inner not in end.operands
+    is_returned = any(use.operation is end for use in inner.uses)
+    is_alone = x.has_one_use() and op.parent is end.parent and not is_returned
     is_pinned = PINNED in op.attributes or SKIP in op.attributes
     is_inner = _is_computed(inner) and can_be_described(inner)
     return op if fits and is_alone and is_inner and not is_pinned else None
