@@ -269,7 +269,9 @@ def loops(b: Maker, x: Value, count: int) -> Made:
 
 @kind
 def turns(b: Maker, x: Value, count: int) -> Made:
-    return counted(b, count, [x])
+    """The constant makes the file large enough for the loop to be unrolled."""
+    large = b.real_constant(np.ones((4 * count, *SHAPE[1:])), x)
+    return summed(b, [*counted(b, count, [x]), large])
 
 
 @kind
