@@ -389,15 +389,16 @@ class Search:
         if self._is_barred(rule.name, judged.site):
             return Declined("it is switched off here")
         weight, excused, products = self._ledger.weight, self._ledger.excused, self._ledger.products
-        room = self._room
+        room, troubles = self._room, self._ledger.troubles
         if declined := self._attempt(rule, op, chain, lenient):
             return declined
         gain = hoped = weight - self._ledger.weight
-        least = _LEAST_GAIN
-        if judged.verdict.answer is Answer.TAKES:
-            if rule.use is Use.SPEED:
-                if self._room < min(room - _PARAMETER_BYTES, self._room_after_speed):
-                    return Declined("the file would grow by over a half")
+        least, is_taken = _LEAST_GAIN, judged.verdict.answer is Answer.TAKES
+        is_for_speed = rule.use is Use.SPEED and (is_taken or self._ledger.troubles >= troubles)
+        if is_for_speed and self._room < min(room - _PARAMETER_BYTES, self._room_after_speed):
+            return Declined("the file would grow by over a half")
+        if is_taken:
+            if is_for_speed:
                 least += self._doubt(judged.weight, gain, products - self._ledger.products)
         elif lenient and not isinstance(op, ADAPTERS):
             hoped += max(self._ledger.excused - excused, 0)

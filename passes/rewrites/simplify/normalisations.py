@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import islice, pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.ir import Operation
@@ -40,7 +40,7 @@ def _lines_up(x: Value, y: Value) -> bool:
     return _unshaped(x) is _unshaped(y) and ranked_shape(x) == ranked_shape(y)
 
 
-@rewrite(tfl.AddOp, use=Use.SPEED, kind=Kind.CONDITIONAL)
+@rewrite(tfl.AddOp, use=Use.SPEED, kind=Kind.CONDITIONAL, needs=(tfl.SquaredDifferenceOp,))
 def normalisation_centres_once(op: tfl.AddOp, b: Builder) -> Value | Declined:
     """x * r + (c - m * r) = (x - m) * r + c, where r needs the square of x - m anyway
 
@@ -51,7 +51,7 @@ def normalisation_centres_once(op: tfl.AddOp, b: Builder) -> Value | Declined:
     offset = b.match(shift.rhs, tfl.MulOp, sole_reader=True, **_PLAIN)
     x, factor, c = product.lhs, product.rhs, constant_array(shift.lhs)
     path = _path_from_square(factor)
-    square = b.match(path[0].output, tfl.SquaredDifferenceOp)
+    square = b.match(path[0].results[0], tfl.SquaredDifferenceOp)
     if facts(x).kind != "float32" or square.lhs is not x or c is None or x.type != op.output.type:
         return Declined("it does not normalise a float32 tensor, with a constant shift")
     m, r = offset.operands[:: -1 if offset.lhs is _unshaped(factor) else 1]
@@ -68,7 +68,7 @@ def normalisation_centres_once(op: tfl.AddOp, b: Builder) -> Value | Declined:
     for previous, step in pairwise(path):
         operands = (made if y is previous.results[0] else y for y in step.operands)
         (made,) = b.like(step, *operands, shapes=[facts(step.results[0]).shape])
-    activation = {"fused_activation_function": op.fused_activation_function}
+    activation: dict[str, Any] = {"fused_activation_function": op.fused_activation_function}
     if not c.any():
         return b.op(tfl.MulOp, centred, made, **activation)
     return b.op(tfl.AddOp, b.op(tfl.MulOp, centred, made), shift.lhs, **activation)
@@ -138,7 +138,7 @@ def _scale_of(x: Value) -> float | None:
     return None
 
 
-@rewrite(tfl.MulOp, use=Use.SPEED, kind=Kind.ROUNDING)
+@rewrite(tfl.MulOp, use=Use.SPEED, kind=Kind.ROUNDING, needs=(tfl.RsqrtOp,))
 def scale_folds_into_readers(op: tfl.MulOp, b: Builder) -> Replacements | Declined:
     """layer(x * r * c, w) = layer(x * r, w * c), after a normalisation; also across moves"""
     is_outer = constant_array(op.rhs) is None
@@ -151,7 +151,7 @@ def scale_folds_into_readers(op: tfl.MulOp, b: Builder) -> Replacements | Declin
     return _again(b, op, x, readers, lambda w, bias: (scaled(b, w, c, channel=0), bias))
 
 
-@rewrite(tfl.AddOp, use=Use.SPEED, kind=Kind.ROUNDING)
+@rewrite(tfl.AddOp, use=Use.SPEED, kind=Kind.ROUNDING, needs=(tfl.RsqrtOp,))
 def shift_folds_into_readers(op: tfl.AddOp, b: Builder) -> Replacements | Declined:
     """layer(x + c, w, bias) = layer(x, w, bias + w c), after a normalisation; also across moves"""
     c, scale = _for_each_channel(op, op.rhs), _scale_of(op.lhs)

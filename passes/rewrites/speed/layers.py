@@ -48,7 +48,8 @@ def is_pointwise(op: Layer) -> bool:
 @rewrite(tfl.Conv2DOp, tfl.FullyConnectedOp, use=Use.SPEED, kind=Kind.CONDITIONAL, any_shape=True)
 def layers_in_a_row_are_one(op: Layer, b: Builder) -> Value | Declined:
     """layer(layer(x, v), w) = layer(x, w v), where one is pointwise and w v is the smaller"""
-    first = b.match(op.input, type(op), fused_activation_function="NONE", sole_reader=True)
+    kinds: tuple[type[Layer], ...] = (type(op),)
+    first = b.match(op.input, kinds, fused_activation_function="NONE", sole_reader=True)
     (v, inner), (w, outer) = parameters(first), parameters(op)
     if is_pointwise(op):
         wide, shape = first, (len(w), *v.shape[1:])

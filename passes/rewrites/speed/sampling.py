@@ -26,7 +26,12 @@ _BLENDS = (tfl.AddOp, tfl.MulOp)
 
 
 @rewrite(
-    tfl.GatherNdOp, *_BLENDS, use=Use.SPEED, kind=Kind.ROUNDING, early=True, needs=(tfl.GatherNdOp,)
+    tfl.GatherNdOp,
+    *_BLENDS,
+    use=Use.SPEED,
+    kind=Kind.ROUNDING,
+    early=True,
+    needs=(tfl.GatherNdOp,),
 )
 def channels_are_gathered_together(op: tfl.LiteOp, b: Builder) -> Value | Declined:
     """x[.., channel, f(repeat(p))] * g(repeat(p)) + .. = transpose(rows of x[f(p)] * g(p) + ..)"""
@@ -146,7 +151,7 @@ class _Channels:
         return on_parts(b, op, axis, self._one, operands)
 
 
-@rewrite(tfl.ReshapeOp, use=Use.SPEED, kind=Kind.EXACT)
+@rewrite(tfl.ReshapeOp, use=Use.SPEED, kind=Kind.EXACT, needs=(tfl.GatherOp,))
 def indices_take_the_shape(op: tfl.ReshapeOp, b: Builder) -> Value | Declined:
     """reshape(gather(x, reshape(i))) = gather(x, reshape(i)), where whole rows stay together"""
     lookup = b.match(op.input, tfl.GatherOp, axis=0, batch_dims=0, sole_reader=True)

@@ -142,7 +142,7 @@ def each_phase_is_convolution(op: tfl.TransposeConvOp, b: Builder) -> Value | De
     shape, strides = fixed_shape(op.output), (op.stride_h, op.stride_w)
     if np.less(weights.shape[1:3], strides).any():
         return Declined("no tap reaches some phase")
-    if op.fused_activation_function not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
+    if (clamp := op.fused_activation_function) not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
         return Declined("the fused activation is not a clamp")
     axes = [*zip(shape[1:3], weights.shape[1:3], strides, strict=True)]
     cropped = [-same_start(n, taps, step, 1) * (op.padding == "SAME") for n, taps, step in axes]
@@ -154,8 +154,10 @@ def each_phase_is_convolution(op: tfl.TransposeConvOp, b: Builder) -> Value | De
         image = crop_or_pad(b, op.input, (ahead - reach).tolist(), (blocks + reach).tolist())
         if image is None:
             return Declined("a phase reads only padding")
-        options = {"padding": "VALID", "fused_activation_function": op.fused_activation_function}
-        pixels.append(b.op(tfl.Conv2DOp, image, b.constant(taps.copy()), shared, **options))
+        operands = image, b.constant(taps.copy()), shared
+        pixels.append(
+            b.op(tfl.Conv2DOp, *operands, padding="VALID", fused_activation_function=clamp)
+        )
     return b.slice(in_blocks(b, pixels, *strides), (0, 0, 0, 0), shape)
 
 

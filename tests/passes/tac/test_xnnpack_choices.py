@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from support.float_layers import conv, halved
 from support.graphs import build, noise, tensor, to_tflite
 from xtac import compiler
 from xtac.dialects import tfl
+from xtac.targets.xnnpack.target import xnnpack
 
 
 def compiled(tmp_path, body, *types, **options):
@@ -55,3 +57,28 @@ def test_long_attention_runs_in_blocks_within_one_partition(tmp_path):
 def test_short_attention_stays_in_one_piece(tmp_path):
     result = compiled_attention(tmp_path, 64)
     assert rules(result) == {"mask-is-clamp"}
+
+
+def convolutions(depth, sides, layers):
+    def body(b, x):
+        for i in range(layers):
+            x = conv(
+                b, halved(b, x), depth, (3, 3), noise((depth, 3, 3, depth), "float32", i) / depth
+            )
+        return x
+
+    return body, tensor(1, sides, sides, depth)
+
+
+def test_speed_may_not_grow_the_file_by_over_a_half(tmp_path):
+    result = compiled(tmp_path, *convolutions(128, 12, layers=3))
+    sizes = [(tmp_path / name).stat().st_size for name in ("in.tflite", "out.tflite")]
+    assert [step.rule for step in result.rewrites].count("winograd-tiles") == 1
+    assert sizes[1] < 1.5 * sizes[0]
+
+
+def test_only_measured_costs_allow_a_narrow_win(tmp_path):
+    (profile := tmp_path / "profile.json").write_text(xnnpack.profile.to_json())
+    model = convolutions(48, 24, layers=2)
+    assert "winograd-tiles" not in rules(compiled(tmp_path, *model))
+    assert "winograd-tiles" in rules(compiled(tmp_path, *model, profile=profile))
