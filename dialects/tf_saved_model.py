@@ -26,12 +26,6 @@ FIRST_TYPE = "xtac.first_type"
 INITIALIZER = "xtac.initializer"
 """Marks the function that runs once, before any other."""
 
-FILE_PREFIX = "file:"
-"""With a path after it, names the global tensor that has the bytes of an asset."""
-
-TABLE_PARTS = ("/keys", "/values")
-"""After the name of a table, name the variables that hold it."""
-
 
 class GlobalTensorOp(TfOp):
     """A variable with its first value, if it has one, or a constant."""

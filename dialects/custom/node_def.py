@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from flatbuffers import flexbuffers
-from xdsl.dialects.builtin import ArrayAttr, BoolAttr, FloatAttr, IntegerAttr, f32
+from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Attribute
 
 from xtac.dialects.elements import Bytes
 from xtac.dialects.protos import Schema
 from xtac.dialects.semantics import Unknown
-from xtac.dialects.tf.attributes import bytes_attr
+from xtac.dialects.tf.attributes import scalar_attr
 
 # As proto2, which tells a field that is 0 from one that is absent. Types follow from the tensors.
 _TENSORFLOW = Schema(
@@ -41,15 +41,8 @@ def read_attributes(name: str, options: Bytes) -> dict[str, Attribute]:
 
 
 def _attribute(value: Any) -> Attribute:
-    match value:
-        case bool():
-            return BoolAttr.from_bool(value)
-        case int():
-            return IntegerAttr(value, 64)
-        case float():
-            return FloatAttr(value, f32)
-        case bytes():
-            return bytes_attr(value)
+    if isinstance(value, int | float | bytes):
+        return scalar_attr(value)
     return ArrayAttr(map(_attribute, (*value.s, *value.i, *value.f)))
 
 

@@ -38,6 +38,15 @@ def bytes_attr(data: bytes) -> StringAttr:
     return StringAttr(data.decode("utf-8", "surrogateescape"))
 
 
+def scalar_attr(value: bool | float | bytes) -> Attribute:
+    """Return what an attribute of a node becomes."""
+    if isinstance(value, bool):
+        return builtin.BoolAttr.from_bool(value)
+    if isinstance(value, int):
+        return IntegerAttr(value, 64)
+    return bytes_attr(value) if isinstance(value, bytes) else builtin.FloatAttr(value, builtin.f32)
+
+
 def text(op: Operation, name: str) -> str:
     """Return a string attribute of `op`, or "" if it has none."""
     attribute = op.get_attr_or_prop(name)

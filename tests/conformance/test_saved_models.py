@@ -1,5 +1,6 @@
 """The files that TensorFlow writes give TensorFlow's results."""
 
+import inspect
 import os
 import shutil
 import subprocess
@@ -108,20 +109,41 @@ def test_a_keras_file_says_to_export(saved, name):
         check(saved / name, "xla-cpu")
 
 
+def described(saved, names):
+    ops = TENSORFLOW.parse("OpList", (saved / "ops.bin").read_bytes()).op
+    return [op for op in ops if f"tf.{op.name}" in names]
+
+
+def defaults_of(op):
+    stated = (x for x in op.attr if x.HasField("default_value"))
+    return {x.name: attribute_value(x.default_value) for x in stated}
+
+
+@pytest.mark.slow
+def test_a_graph_may_leave_out_the_attributes_that_have_defaults(saved):
+    # The kernels spell the first two for any rank, and the last two are a table's own.
+    wrong, others = {}, ("data_format", "dilations", "shared_name", "value_shape")
+    for op in described(saved, definitions):
+        parameters = inspect.signature(definitions[f"tf.{op.name}"].function).parameters
+        for name, wanted in defaults_of(op).items():
+            if name in parameters and name not in others and not isinstance(wanted, str):
+                found = parameters[name].default
+                found = found.encode() if isinstance(found, str) else found
+                if (list(found) if isinstance(found, tuple) else found) != pytest.approx(wanted):
+                    wrong[op.name, name] = found, wanted
+    assert not wrong
+
+
 @pytest.mark.slow
 def test_a_graph_needs_no_description_of_the_ops_that_xtac_runs(saved):
     """The types of the results are TensorFlow's, with and without the attributes' defaults."""
     kinds, wrong = ("int8", "int16", "uint8", "uint16", "uint32", "float16", "float64"), {}
-    for op in TENSORFLOW.parse("OpList", (saved / "ops.bin").read_bytes()).op:
-        if f"tf.{op.name}" not in definitions and f"tf.{op.name}" not in handlers:
-            continue
+    for op in described(saved, {*definitions, *handlers}):
         types = [x.name for x in op.attr if x.type in ("type", "list(type)")]
         given = {x.name: 3 for x in op.attr if x.type == "int"} | dict(
             zip(types, kinds, strict=False)
         )
-        defaults = {
-            x.name: attribute_value(x.default_value) for x in op.attr if x.HasField("default_value")
-        }
+        defaults = defaults_of(op)
         required = {key: x for key, x in given.items() if key not in defaults}
         for stated in (given, required):
             wanted = [(x.name, x.kinds(defaults | stated)) for x in described_results(op)]

@@ -356,6 +356,23 @@ for _build in (_switches, _frames, _arrays):
 
 
 @session(X)
+def gradient_of_switches(x):
+    w, is_large = variable(3, 3), tf.reduce_sum(x) > 0
+
+    def inner():
+        return tf.cond(x[0, 0] > 0, lambda: tf.sin(x @ w), lambda: x * x)
+
+    ys = [tf.cond(test, inner, lambda: x @ w @ w) for test in (is_large, ~is_large)]
+    return tf.gradients(ys, [x, w])
+
+
+@session(X)
+def host_guarded_assert(x):
+    with tf.control_dependencies([v1.assert_less(x, 9.0), v1.assert_greater(x, -9.0)]):
+        return x + variable(3)
+
+
+@session(X)
 def host_array_that_grows(x):
     array = tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False)
     body = lambda i, a: (i + 1, a.write(i, x[: i + 1]))  # noqa: E731

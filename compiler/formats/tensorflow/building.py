@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     BoolAttr,
     DictionaryAttr,
-    FloatAttr,
     IntegerAttr,
     ModuleOp,
     NameLoc,
@@ -17,7 +16,6 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
     UnitAttr,
-    f32,
 )
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region
@@ -36,7 +34,7 @@ from xtac.compiler.formats.tensorflow.tf1 import modernized
 from xtac.dialects.open import op_name
 from xtac.dialects.symbols import referenced_symbols
 from xtac.dialects.tensors import Shape, Value, element_type, tensor_type
-from xtac.dialects.tf.attributes import bytes_attr, integer
+from xtac.dialects.tf.attributes import integer, scalar_attr
 from xtac.dialects.tf_type import ResourceType, ShapeAttr
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
@@ -177,14 +175,8 @@ def _attribute(value: Any) -> Attribute:
     match value:
         case Attribute():
             return value
-        case bool():
-            return BoolAttr.from_bool(value)
-        case int():
-            return IntegerAttr(value, 64)
-        case float():
-            return FloatAttr(value, f32)
-        case bytes():
-            return bytes_attr(value)
+        case int() | float() | bytes():
+            return scalar_attr(value)
         case str():
             return element_type(checked_kind(value))
         case list():

@@ -36,10 +36,9 @@ from xtac.compiler.formats.tensorflow.schema import TENSORFLOW
 from xtac.dialects.elements import Elements, dense, from_array
 from xtac.dialects.notes import EXPORTED_NAMES
 from xtac.dialects.tensors import describe_shape, shapes_agree, tensor_type, type_facts
+from xtac.dialects.tf.stored_names import FILE_PREFIX, TABLE_PARTS
 from xtac.dialects.tf_saved_model import (
-    FILE_PREFIX,
     INITIALIZER,
-    TABLE_PARTS,
     GlobalTensorOp,
     bound_to,
     named,

@@ -56,7 +56,7 @@ def take_apart(module: ModuleOp, signature: str | None) -> Parts:
     functions = functions_of(module).values()
     tensors = [op for op in module.ops if isinstance(op, GlobalTensorOp)]
     for op in tensors:
-        op.detach()
+        module.body.block.detach_op(op)
     exported = {
         str(key): function
         for function in functions
@@ -72,7 +72,7 @@ def take_apart(module: ModuleOp, signature: str | None) -> Parts:
         main = exported[signature := chosen_signature(exported, signature)]
     first = next((function for function in functions if INITIALIZER in function.attributes), None)
     used = {name for f in (main, first) if f for name in bound_inputs(f).values()}
-    initializer = first and _only(clone_op(module), first.sym_name.data)
+    initializer = _only(clone_op(module), first.sym_name.data) if first else None
     if first or len(exported) > 1:
         _only(module, main.sym_name.data)
     variables = {op.symbol: op.value for op in tensors if op.is_mutable and op.symbol in used}

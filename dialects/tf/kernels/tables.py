@@ -18,7 +18,7 @@ from xtac.dialects.tf.kernels.definition import defines
 from xtac.dialects.tf.kernels.store import Variable, current_store
 from xtac.dialects.tf.kernels.strings import STRING
 from xtac.dialects.tf.kernels.tensor import DType, Tensor, constant, is_emitting
-from xtac.dialects.tf_saved_model import FILE_PREFIX, TABLE_PARTS
+from xtac.dialects.tf.stored_names import FILE_PREFIX, TABLE_PARTS
 from xtac.dialects.tf_type import ShapeAttr
 
 _on_tables = partial(defines, host_only="only the host has lookup tables")

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from xtac.compiler.formats.tensorflow.graphs import Edge, Graph, Node, reading
-from xtac.compiler.formats.tensorflow.tf1.editing import edited, retyped, spread
+from xtac.compiler.formats.tensorflow.tf1.editing import ADVICE, edited, retyped, spread
 from xtac.dialects.elements import from_array
 
 _PASSING_ON = ("Enter", "Exit", "Identity", "Merge", "NextIteration", "Switch")
@@ -78,7 +78,4 @@ def _rewritten(graph: Graph, node: Node) -> Iterator[Node]:
         case "CloseV3", _:
             yield as_op("NoOp")
         case _:
-            raise NotImplementedError(
-                f"xtac cannot read {node.op}; build the graph after "
-                "tf.compat.v1.enable_control_flow_v2(), or name outputs that need no gradient"
-            )
+            raise NotImplementedError(f"xtac cannot read {node.op}; {ADVICE}")

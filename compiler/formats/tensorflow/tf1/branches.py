@@ -12,27 +12,38 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import SymbolRefAttr
 
 from xtac.compiler.formats.tensorflow.graphs import Edge, Graph, Library, Node, in_order, reading
-from xtac.compiler.formats.tensorflow.tf1.editing import body_of, edited
+from xtac.compiler.formats.tensorflow.tf1.editing import ADVICE, body_of, edited
+from xtac.passes.framework.diagnostics import CompileError
 
 _Condition: TypeAlias = frozenset[tuple[Edge, int]]
 """The predicates, each with the value that it must have."""
 
 _COPIED = ("Const", "Identity")  # Two branches that share only these are not one.
-_ADVICE = "name the outputs of whole conds, or build it after tf.compat.v1.enable_control_flow_v2()"
 
 
 def with_branches(graph: Graph, library: Library) -> Graph:
     if not any(node.op in ("Merge", "Switch") for node in graph.nodes.values()):
         return graph
-    conditions, new = _Conditions(graph), {}
+    conditions, new = _Conditions(graph), dict[str, list[Node]]()
     for edge in (*graph.results, *map(Edge, graph.effects)):
         with reading(edge.node):
             if conditions.of(edge):
-                raise NotImplementedError(f"only one side of a branch computes this; {_ADVICE}")
+                raise NotImplementedError(
+                    "only one side of a branch computes this; name other outputs"
+                )
     for merges in conditions.groups():
         with reading(merges[0].name):
             new |= _branch(graph, library, conditions, merges)
-    return edited(graph, new)
+    for node in graph.nodes.values():
+        if node.op == "Switch" and node.name in conditions.always:  # Other nodes may wait for it.
+            new[node.name] = [Node(node.name, "NoOp", [], [], controls=node.needs)]
+    graph = edited(graph, new)
+    try:
+        in_order(graph.nodes)
+    except CompileError as error:
+        message = f"a branch uses what is inside an earlier one, as gradients do; {ADVICE}"
+        raise CompileError(message, error.diagnostic.place) from None
+    return graph
 
 
 class _Conditions:
@@ -53,7 +64,7 @@ class _Conditions:
             first, second = needs[:2] if len(node.inputs) == 2 else (frozenset(), frozenset())
             splits = [(test, side) for test, side in first if (test, 1 - side) in second]
             if len(splits) != 1:
-                raise NotImplementedError(f"this Merge does not end a two-way branch; {_ADVICE}")
+                raise NotImplementedError(f"this Merge does not end a two-way branch; {ADVICE}")
             ((test, side),) = splits
             self.choices[node.name] = test, node.inputs[side], node.inputs[1 - side]
             self._runs[node.name] -= {(test, 0), (test, 1)}
@@ -62,7 +73,7 @@ class _Conditions:
         """Return when a result has a value."""
         node = self._nodes[edge.node]
         if node.op == "Merge" and edge.port:
-            raise NotImplementedError(f"it uses the index that a Merge gives; {_ADVICE}")
+            raise NotImplementedError(f"it uses the index that a Merge gives; {ADVICE}")
         own = {(self.predicate(node), edge.port)} if node.op == "Switch" else set()
         return self._runs[edge.node] | own
 
@@ -104,7 +115,7 @@ def _branch(
     borders = {x: graph.nodes[x.node] for node in inside for x in node.inputs if x.node in always}
     switches = [node for node in borders.values() if node.op == "Switch"]
     if len({*tests, *map(conditions.predicate, switches)}) > 1:
-        raise NotImplementedError(f"two branches overlap here, and are not nested; {_ADVICE}")
+        raise NotImplementedError(f"two branches overlap here, and are not nested; {ADVICE}")
     sources = {edge: x.inputs[0] if x.op == "Switch" else edge for edge, x in borders.items()}
     numbers = {edge: i for i, edge in enumerate(dict.fromkeys(sources.values()))}
     places = {edge: numbers[source] for edge, source in sources.items()}

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from xtac.compiler.formats.tensorflow.graphs import Edge, Graph, Node, argument, reading
 
+ADVICE = "build the graph after tf.compat.v1.enable_control_flow_v2()"
+
 
 def edited(graph: Graph, new: Mapping[str, Sequence[Node]]) -> Graph:
     """Return the graph with some nodes replaced where they stand, less what it no longer needs."""

@@ -12,7 +12,8 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import SymbolRefAttr
 
 from xtac.compiler.formats.tensorflow.graphs import Edge, Graph, Library, Node, reading
-from xtac.compiler.formats.tensorflow.tf1.editing import body_of, edited
+from xtac.compiler.formats.tensorflow.tf1.editing import ADVICE, body_of, edited
+from xtac.passes.framework.diagnostics import CompileError, Place
 
 
 def with_loops(graph: Graph, library: Library) -> Graph:
@@ -21,6 +22,8 @@ def with_loops(graph: Graph, library: Library) -> Graph:
         return graph
     frames, readers = defaultdict(list), defaultdict(list)
     for node in graph.nodes.values():
+        if node.op == "StackV2":
+            raise CompileError(f"xtac cannot read a loop's gradient; {ADVICE}", Place(op=node.name))
         if node.op == "Enter":
             frames[str(node.attributes.get("frame_name"))].append(node)
         for edge in node.inputs[: 2 if node.op == "Merge" else 1]:

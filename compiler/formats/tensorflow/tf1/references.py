@@ -29,9 +29,10 @@ def with_handles(graph: Graph) -> Graph:
     if not variables:
         return graph
     aliases = {
-        Edge(node.name): node.inputs[0]
+        Edge(node.name): edge
         for node in graph.nodes.values()
-        if node.op == "Identity" and len(node.needs) == 1 and variables & {*node.needs}
+        for edge in node.inputs
+        if node.op == "Identity" and not node.controls and edge.node in variables
     }
     nodes = {
         name: replace(node, inputs=[aliases.get(edge, edge) for edge in node.inputs])
@@ -57,8 +58,8 @@ def _updated(node: Node) -> int:
 
 def _passed_to(node: Node, place: int) -> range:
     op = node.op.removeprefix("Ref")
-    is_passing = op == "Switch" or node.op == "RefIdentity" or _updated(node)
-    is_passing = is_passing or (op == "Enter" and node.attributes.get("is_constant"))
+    is_captured = op == "Switch" or (op == "Enter" and node.attributes.get("is_constant"))
+    is_passing = is_captured or node.op == "RefIdentity" or _updated(node)
     return range(len(node.kinds) if is_passing and not place else 0)
 
 

@@ -50,7 +50,13 @@ BRANCH = [
     node("negated", "Neg", "add", T=F),
     const("zeros", np.float32([0, 0]), "^false"),
     node("a", "Merge", "zeros", "add", T=F),
-    node("b", "Merge", "negated", "given", T=F),
+    node("waits", "NoOp", "^given"),
+    node("b", "Merge", "negated", "given", "^waits", T=F),
+]
+LATER = [
+    node("again", "Switch", "b", "copy", T=F),
+    node("product", "Mul", "again:1", "negated", T=F),
+    node("c", "Merge", "again", "product", T=F),
 ]
 
 
@@ -65,6 +71,7 @@ def test_only_the_chosen_side_runs_and_only_once(program):
     ("nodes", "output", "message"),
     [
         (BRANCH, "negated", "negated: only one side of a branch computes this"),
+        ([*BRANCH, *LATER], "c", "a branch uses what is inside an earlier one"),
         (BRANCH, "a:1", "uses the index that a Merge gives"),
         ([node("y", "Merge", "x", "x", T=F)], "y", "y: this Merge does not end a two-way"),
         ([node("y", "Exit", "x", T=F)], "y", "'y' is part of a loop, and has no Switch"),
