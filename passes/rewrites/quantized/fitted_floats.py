@@ -89,9 +89,12 @@ def inverse_root_in_float(op: tfl.RsqrtOp, b: Builder) -> Value | Declined:
 
 
 @rewrite(tfl.HardSwishOp, kind=Kind.EXACT, any_shape=True)
-def hard_swish_in_float(op: tfl.HardSwishOp, b: Builder) -> Value:
+def hard_swish_in_float(op: tfl.HardSwishOp, b: Builder) -> Value | Declined:
     """hard_swish(q) = quantize(hard_swish(dequantize(q)) * gain + offset), exactly"""
     _require_plain(op, b)
+    scale, step = (scale_and_zero(x)[0] for x in (op.input, op.output))
+    if scale < max(step / 2**7, 2**-20):
+        return Declined("the operand is so fine that the kernel shifts out all of its 16 bits")
     ends = np.stack(dequantized(_STORED, op.input, Loops.BOTH)).astype(np.float64)
     curve = ends * (ends / 6 + 0.5).clip(0, 1)
     reals = _widened(curve.min(0), curve.max(0), 4 * _EPSILON * np.abs(ends[0]))

@@ -27,6 +27,7 @@ from xtac.passes.rewrites.reasoning.roundings import (
     Loops,
     overflows,
     quantized,
+    tabulated,
 )
 from xtac.passes.rewrites.reasoning.shapes import outer_and_last_axes
 from xtac.passes.rewrites.reasoning.steps import MAGNIFIED, may_move_a_step, passes_a_step_on
@@ -159,7 +160,7 @@ def table_in_float(op: tfl.Unary, b: Builder) -> Value | Declined:
     reals = Island.of(b, real, op.input, loops=Loops.BOTH).reals
     if overflows(reals, op.output).any():
         return Declined("the table is not defined for all of the operand's values")
-    if not quantized(reals, op.output, Loops.BOTH).is_certain:
+    if quantized(reals, op.output, Loops.BOTH).distances(tabulated(reals, op.output)).any():
         return Declined("some results lie halfway between two steps")
     return b.quantize(real, facts(op.output).element)
 

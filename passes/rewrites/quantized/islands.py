@@ -42,6 +42,7 @@ from xtac.passes.rewrites.reasoning.roundings import (
     followed,
     overflows,
     quantized,
+    tabulated,
 )
 from xtac.passes.rewrites.reasoning.shapes import known_shape
 from xtac.passes.rewrites.reasoning.steps import MAGNIFIED, may_move_a_step
@@ -117,8 +118,7 @@ def island_is_tabulated_op(op: tfl.QuantizeOp, b: Builder) -> Value | Declined:
     island = Island.of(b, op.input, x, loops=Loops.BOTH)
     if overflows(island.reals, op.output).any():
         return Declined("the integer kernel is not defined for all of the operand's values")
-    # The kernel's table is filled in floats too, so it holds one of the results of the two loops.
-    return corrected(b, island, op.output, new, quantized(island.reals, op.output, Loops.BOTH))
+    return corrected(b, island, op.output, new, tabulated(island.reals, op.output))
 
 
 def _wide_integer_op(op: tfl.QuantizeOp, b: Builder) -> tuple[Value, bool]:

@@ -24,6 +24,7 @@ from xtac.dialects.tfl.numerics import (
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
 from xtac.passes.rewrites.quantized.island_values import every_stored
 from xtac.passes.rewrites.reasoning.integer_layers import (
+    NOT_INT8,
     WIDTHS,
     element,
     has_one_scale,
@@ -52,12 +53,14 @@ def _results(value: Value, x: Value, constants: ArrayLike) -> Bounds:
     return integer_results(op, [*map(Bounds.of, stored)])
 
 
-def _rescaled(steps: Array, factor: float, result: Value) -> Array:
-    """Return what a kernel that works its factor out in float32 stores, before it clamps."""
-    if factor * np.abs(steps).max() >= MOST_NARROWED:
+def _rescaled(steps: Array, scale: float, result: Value, ends: tuple[int, int]) -> Bounds:
+    """Return what a kernel stores. Some versions work the factor out in float32."""
+    step, zero_point = scale_and_zero(result)
+    if scale / step * np.abs(steps).max() >= MOST_NARROWED:
         raise Unknown("the result is much finer than the operand")
-    multiplier, shift = multiplier_and_shift(float(np.float32(factor)))
-    return rescale(steps, multiplier, shift) + scale_and_zero(result)[1]
+    factors = scale / step, float(np.float32(scale) / np.float32(step))
+    stored = (rescale(steps, *multiplier_and_shift(factor)) + zero_point for factor in factors)
+    return Bounds.of(*(y.clip(*ends) for y in stored))
 
 
 @rewrite(tfl.QuantizeOp, use=Use.SPEED, kind=Kind.EXACT, any_shape=True)
@@ -96,13 +99,13 @@ def clamp_is_arithmetic(op: tfl.Unary, b: Builder) -> Value | Declined:
     """relu(q) = add(q, 0, RELU), or else mul(q, 1, RELU): whichever rounds as the clamp does"""
     require_int8(op)
     x, result, ends = op.input, op.output, activation_bounds(op)
-    (scale, zero_point), step = scale_and_zero(x), scale_and_zero(result)[0]
-    wanted = _rescaled(_all_bytes(x) - zero_point, scale / step, result).clip(*ends)
+    scale, zero_point = scale_and_zero(x)
+    wanted = _rescaled(_all_bytes(x) - zero_point, scale, result, ends)
     activation = "NONE" if ends == stored_limits(result) else _CLAMPS[type(op)]
     for kind, stored, unit in ((tfl.AddOp, 0, scale), (tfl.MulOp, 1, 1)):
         other, made = b.constant(stored, element(unit)), facts(result).element
         new = b.op(kind, x, other, element=made, fused_activation_function=activation)
-        if not _results(new, x, stored).distances(Bounds.of(wanted)).any():
+        if not _results(new, x, stored).distances(wanted).any():
             return new
     return Declined("ADD and MUL would round some values the other way")
 
@@ -114,13 +117,16 @@ def quantized_prelu_is_two_parts(op: tfl.PReluOp, b: Builder) -> Value | Decline
     x, made, slopes = op.lhs, facts(op.output).element, constant_array(op.rhs)
     if slopes is None:
         return Declined("the slope is not constant")
-    (scale, _), (unit, flat), (step, _) = map(scale_and_zero, (x, op.rhs, op.output))
+    (scale, zero_point), (unit, flat) = map(scale_and_zero, (x, op.rhs))
+    ends = stored_limits(op.output)
+    if not _rescaled(np.arange(128 - zero_point), scale, op.output, ends).is_certain:
+        return Declined("some results lie halfway between two steps")
     # With this zero point, all that is positive saturates to 0.
     below = b.op(tfl.AddOp, x, b.constant(0, element(scale)), element=element(scale, 127))
     sloped, slopes = b.op(tfl.MulOp, below, op.rhs, element=made), np.unique(slopes).astype(int)
     products = (_all_bytes(below) - 127) * (slopes - flat)
-    wanted = _rescaled(products, float(np.float32(scale * unit)) / step, op.output).clip(-128, 127)
-    if _results(sloped, below, slopes).distances(Bounds.of(wanted)).any():
+    wanted = _rescaled(products, scale * unit, op.output, ends)
+    if _results(sloped, below, slopes).distances(wanted).any():
         return Declined("MUL would round some values the other way")
     return b.op(tfl.AddOp, b.op(tfl.ReluOp, x, element=made), sloped)
 
@@ -142,6 +148,8 @@ def drop_fine_constant(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
 
     Quantizers give the epsilon of a normalisation, and a mask of zeros, such a scale.
     """
+    if facts(op.output).kind != "int8":  # Every sum of every model is asked, so this comes first.
+        return Declined(NOT_INT8)
     x, _, stored = _computed_and_constant(op)
     shape, given = known_shape(op.output), known_shape(x)
     is_broadcast = shape != (1,) * (len(shape) - len(given)) + given
@@ -174,6 +182,8 @@ def fine_operand_is_zero(op: tfl.Arithmetic, b: Builder) -> Value | Declined:
 
     Keras corrects a variance by the squared mean of the deviations, which is such a one.
     """
+    if facts(op.output).kind != "int8":
+        return Declined(NOT_INT8)
     require_int8(op)
     r, x = sorted(op.operands, key=scale_and_zero)
     is_fine = scale_and_zero(r)[0] * _FINEST * 2 <= scale_and_zero(op.output)[0]

@@ -15,6 +15,7 @@ from xtac.dialects.tfl.numerics import scale_and_zero
 
 BYTES = ("int8", "uint8")
 WIDTHS = (*BYTES, "int16")
+NOT_INT8 = "it is not quantized to int8"
 
 
 def element(scale: float, zero_point: int = 0, bits: int = 8) -> QuantizedType:
@@ -36,7 +37,7 @@ def has_one_scale(value: Value, *kinds: str) -> bool:
 
 def require_int8(op: tfl.LiteOp) -> None:
     if not all(has_one_scale(x, "int8") for x in (*op.operands, *op.results)):
-        raise Unknown("it is not quantized to int8")
+        raise Unknown(NOT_INT8)
 
 
 def require_whole_numbers(b: Builder) -> None:

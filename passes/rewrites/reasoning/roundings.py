@@ -106,6 +106,13 @@ def quantized(reals: Bounds, result: Value, loops: Loops) -> Bounds:
     return Bounds.of(*results)
 
 
+def tabulated(reals: Bounds, result: Value) -> Bounds:
+    """Return what a kernel's table holds for these floats. It rounds like neither of the loops."""
+    scale, zero_point = scale_and_zero(result)
+    steps = (half_away(x.astype(np.float32) * (1 / np.float32(scale))) for x in reals)
+    return Bounds(*((y + zero_point).clip(*stored_limits(result)).astype(np.int64) for y in steps))
+
+
 def _scaled(x: Array, factor: float, ties_may_rise: bool = False) -> list[Array]:
     """Multiply as the kernels do, rounding twice. Some of them round a negative tie upwards."""
     digits, exponent = multiplier_and_shift(factor)

@@ -9,9 +9,13 @@ from xtac.dialects.semantics import ranked_shape
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
-from xtac.passes.rewrites.reasoning.integer_layers import BYTES, has_one_scale
+from xtac.passes.rewrites.reasoning.integer_layers import (
+    BYTES,
+    has_one_scale,
+    require_whole_numbers,
+)
 from xtac.passes.rewrites.reasoning.magnification import could_magnify, magnifier
-from xtac.passes.rewrites.reasoning.shapes import length_of, outer_and_last_axes
+from xtac.passes.rewrites.reasoning.shapes import known_shape, length_of, outer_and_last_axes
 
 _SUMS = (tfl.MeanOp, tfl.SumOp)
 _LONGEST_SUM = 2048
@@ -37,6 +41,19 @@ def reduce_outer_axes_first(op: tfl.Reduction, b: Builder) -> Value | Declined:
 def sum_outer_axes_first(op: tfl.Reduction, b: Builder) -> Value | Declined:
     """sum(x, outer + last) = sum(sum(x, outer), last), nearly, whatever reads it"""
     return _in_two_steps(op, b)
+
+
+@rewrite(*_SUMS, use=Use.SPEED, kind=Kind.EXACT)
+def integer_sum_along_rows(op: tfl.Reduction, b: Builder) -> Value | Declined:
+    """sum(q, outer + last) = sum(q with those axes last), since integers add up in any order"""
+    outer, last = outer_and_last_axes(op)
+    if not has_one_scale(op.input, *BYTES):
+        return Declined("the operand is not quantized to 8 bits")
+    require_whole_numbers(b)
+    rank, reduced = len(ranked_shape(op.input)), outer + last
+    kept = [axis for axis in range(rank) if axis not in reduced]
+    rows = b.transpose(op.input, [*kept, *reduced])
+    return b.reshape(b.like(op, rows, b.ints([*range(len(kept), rank)]))[0], known_shape(op.output))
 
 
 @rewrite(tfl.ArgReduction, use=Use.SPEED, kind=Kind.EXACT, any_shape=True)

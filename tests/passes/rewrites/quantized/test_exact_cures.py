@@ -197,6 +197,21 @@ POSITIVE, HALF = quantized(0.02, -128), "some results lie halfway between two st
             one(tfl.SoftmaxOp, every(I8), to=SHARES, beta=-1.0),
             "the scale or beta is extreme",
         ),
+        (
+            in_float.table_in_float,
+            one(tfl.ExpOp, every(quantized(0.01)), to=quantized(6 / 255)),
+            HALF,
+        ),
+        (
+            fitted_floats.hard_swish_in_float,
+            one(tfl.HardSwishOp, every(quantized(0.001)), to=quantized(1)),
+            "the operand is so fine that the kernel shifts out all of its 16 bits",
+        ),
+        (
+            restated.clamp_is_arithmetic,
+            one(tfl.ReluOp, every(quantized(0.125)), to=quantized(0.05)),
+            "ADD and MUL would round some values the other way",
+        ),
         (restated.drop_fine_constant, plus(0.001), "the constant is not far finer than the result"),
         (
             restated.drop_fine_constant,

@@ -264,3 +264,16 @@ def test_an_affine_island_with_many_ties_is_only_nearly_right():
 )
 def test_why_it_declines(rule, formula, types, reason):
     assert why_declined(rule, formula, types).startswith(reason)
+
+
+def test_a_table_takes_a_tie_its_own_way():
+    """exp(0) is 42.5 steps in float32. Both loops of QUANTIZE give 42, and the table 43."""
+
+    def body(b, x):
+        return b.dequantize(b.quantize(b.op(tfl.ExpOp, b.dequantize(x)), quantized(6 / 255)))
+
+    module = build(body, tensor(256, of=quantized(2**-7)))
+    inputs = [np.arange(-128, 128, dtype=np.int8)]
+    (before,) = run(module, inputs)
+    apply_rule(islands.island_is_tabulated_op, module)
+    assert np.array_equal(before, run(module, inputs)[0])

@@ -77,6 +77,25 @@ def test_a_sum_with_an_offset_keeps_its_order_before_any_magnifier(later):
     assert "could magnify the error" in reason
 
 
+@pytest.mark.parametrize("kind", [tfl.MeanOp, tfl.SumOp])
+@pytest.mark.parametrize(
+    ("shape", "axes", "keep_dims"),
+    [((2, 5, 6, 3, 4), (1, 2, 4), True), ((2, 9, 3, 4), (-1, 1), False), ((7, 3, 5), (0, 2), True)],
+)
+def test_integers_add_up_along_rows(kind, shape, axes, keep_dims):
+    def body(b, x):
+        to = quantized(0.011 if kind is tfl.MeanOp else 0.9, 4)
+        return b.op(kind, x, b.ints(axes), keep_dims=keep_dims, element=to)
+
+    module = build(body, tensor(*shape, of=quantized(0.07, -9)))
+    assert_preserves(rules.integer_sum_along_rows, module)
+
+
+def test_floats_do_not_add_up_in_any_order():
+    reason = apply_rule(rules.integer_sum_along_rows, reduced(tfl.SumOp, (4, 3, 2), (0, 2)))
+    assert reason == "the operand is not quantized to 8 bits"
+
+
 def searched(kind, axis, of):
     return build(
         lambda b, x: b.op(kind, x, b.ints(axis), element="int32"), tensor(3, 70, 2, 5, of=of)
