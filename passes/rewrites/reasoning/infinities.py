@@ -11,6 +11,9 @@ from math import inf
 from xtac.dialects import tfl
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
+from xtac.passes.framework.rule import STATE_IT
+
+OTHER_INFINITIES = f"the new sums would treat an infinity otherwise{STATE_IT}"
 
 _CLAMP = (tfl.Arithmetic, tfl.Convolution, tfl.FullyConnectedOp, tfl.Pool)
 _HAND_ON = (

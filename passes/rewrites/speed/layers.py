@@ -14,8 +14,8 @@ from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Array, Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.analysis.order import comes_before
-from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Replacements, Use, rewrite
-from xtac.passes.rewrites.reasoning.infinities import is_finite_or_disputed
+from xtac.passes.framework.rule import Declined, Kind, Replacements, Use, rewrite
+from xtac.passes.rewrites.reasoning.infinities import OTHER_INFINITIES, is_finite_or_disputed
 from xtac.passes.rewrites.reasoning.reuse import some_readers
 from xtac.passes.rewrites.reasoning.shapes import known_shape
 from xtac.passes.rewrites.simplify.affine import held
@@ -62,7 +62,7 @@ def layers_in_a_row_are_one(op: Layer, b: Builder) -> Value | Declined:
     if b.precision is not Precision.FP32:
         return Declined(f"the products of two weights could vanish in {b.precision.value}")
     if not is_finite_or_disputed(b, first.input):
-        return Declined(f"the summed weights would treat an infinity otherwise{STATE_IT}")
+        return Declined(OTHER_INFINITIES)
     rows = w.reshape(-1, len(v)).astype(float)
     weights = held(b, (rows @ v.reshape(len(v), -1)).reshape(shape))
     bias = held(b, (rows @ inner).reshape(len(w), -1).sum(1) + outer)
@@ -81,7 +81,7 @@ def average_comes_first(op: tfl.AveragePool2DOp, b: Builder) -> Value | Declined
     if op.filter_height * op.filter_width > _LARGEST_WINDOW:
         return Declined("the layer could cancel an offset, but not the error of so long a sum")
     if not is_finite_or_disputed(b, layer.input):
-        return Declined(f"the sums would treat an infinity otherwise{STATE_IT}")
+        return Declined(OTHER_INFINITIES)
     (pooled,) = b.like(op, layer.input, fused_activation_function="NONE")
     activation = {"fused_activation_function": op.fused_activation_function}
     return b.like(layer, pooled, layer.filter, layer.bias, **activation)[0]

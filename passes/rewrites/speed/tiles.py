@@ -19,7 +19,7 @@ from xtac.dialects.tensors import Array, Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import activated
-from xtac.passes.rewrites.reasoning.infinities import is_finite_or_disputed
+from xtac.passes.rewrites.reasoning.infinities import OTHER_INFINITIES, is_finite_or_disputed
 from xtac.passes.rewrites.reasoning.window_geometry import crop_or_pad, in_blocks, window_axes
 
 _FEWEST_CHANNELS = 32
@@ -102,7 +102,7 @@ def _require_plain_error(b: Builder, x: Value, weights: Array, activation: str) 
     if b.precision is not Precision.FP32:
         raise Unknown(f"the sums cancel too much for {b.precision.value}")
     if not is_finite_or_disputed(b, x):
-        raise Unknown(f"the sums would turn an infinity into NaN{STATE_IT}")
+        raise Unknown(OTHER_INFINITIES)
     sizes = np.abs(weights)
     if not (_are_alike(sizes.sum(0, float), (0, 1)) and _are_alike(sizes.sum(3, float), (1, 2))):
         raise Unknown("a pixel that the filter hardly reads would leave its rounding behind")

@@ -8,16 +8,17 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable
+from xtac.dialects.precision import Precision
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
-from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Outcome, Use, rewrite
+from xtac.passes.framework.rule import Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import activated
 from xtac.passes.rewrites.decompose.strides import (
     require_sizes_that_agree,
     transpose_conv_is_convolutions,
 )
-from xtac.passes.rewrites.reasoning.infinities import is_finite_or_disputed
+from xtac.passes.rewrites.reasoning.infinities import OTHER_INFINITIES, is_finite_or_disputed
 from xtac.passes.rewrites.reasoning.moves import moves_to
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape
 from xtac.passes.rewrites.reasoning.window_geometry import crop_or_pad, in_blocks, same_start
@@ -27,7 +28,7 @@ from xtac.passes.rewrites.speed.layers import is_pointwise, parameters
 _LARGEST_FACTOR = 4
 
 
-@rewrite(tfl.Conv2DOp, use=Use.SPEED, kind=Kind.ROUNDING, any_shape=True)
+@rewrite(tfl.Conv2DOp, use=Use.SPEED, kind=Kind.CONDITIONAL, any_shape=True)
 def resize_comes_last(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
     """conv(resize(x), w) = resize(conv(x, w)), for a 1x1 filter"""
     resize = b.match(op.input, tfl.Resize, sole_reader=True)
@@ -37,6 +38,8 @@ def resize_comes_last(op: tfl.Conv2DOp, b: Builder) -> Value | Declined:
         return Declined("it is not float32")
     if isinstance(resize, tfl.ResizeBilinearOp) and op.fused_activation_function != "NONE":
         return Declined("the activation has to follow the interpolation")
+    if not is_finite_or_disputed(b, resize.input):
+        return Declined(OTHER_INFINITIES)
     (small,) = b.like(op, resize.input, op.filter, op.bias)
     return b.like(resize, small, resize.size)[0]
 
@@ -66,7 +69,9 @@ def enlarging_joins_convolution(op: tfl.Conv2DOp, b: Builder) -> Value | Decline
     if ranked_shape(op.input)[:3] != ranked_shape(op.output)[:3]:
         return Declined("it does not keep the size of the image")
     if not is_finite_or_disputed(b, enlarged.image):
-        return Declined(f"the summed weights would treat an infinity otherwise{STATE_IT}")
+        return Declined(OTHER_INFINITIES)
+    if enlarged.layer and b.precision is not Precision.FP32:
+        return Declined(f"the products of two weights could vanish in {b.precision.value}")
     shares = np.split(weights, np.cumsum([ranked_shape(x)[3] for x in parts])[:-1], 3)
     share, others = shares.pop(index), [*parts[:index], *parts[index + 1 :]]
     activation = op.fused_activation_function

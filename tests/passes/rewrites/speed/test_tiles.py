@@ -83,7 +83,7 @@ STATE_IT = "; --input-range can rule that out"
         ({"dilation_h_factor": 2}, NOT_DENSE),
         ({"count": 16}, "there are too few channels to pay for mixing the pixels"),
         ({"shape": (1, 7, 7, 32)}, "the image is too small to pay for the larger filter"),
-        ({"first": lambda b, x: x}, f"the sums would turn an infinity into NaN{STATE_IT}"),
+        ({"first": lambda b, x: x}, f"the new sums would treat an infinity otherwise{STATE_IT}"),
         ({"weights": faint(3, 0, 2)}, FAINT),
         ({"weights": faint(EVERY, 1, 1, 5)}, FAINT),
         ({"weights": np.full((32, 3, 3, 32), np.inf)}, FAINT),

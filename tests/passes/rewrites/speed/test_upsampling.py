@@ -97,7 +97,7 @@ NOT_POINTWISE = "it is not a 1x1 convolution of an enlarged image"
         (model(resized(), padding="VALID"), "it does not keep the size of the image"),
         (
             model(resized(), first=lambda b, x: x),
-            "the summed weights would treat an infinity otherwise; --input-range can rule that out",
+            "the new sums would treat an infinity otherwise; --input-range can rule that out",
         ),
     ],
 )
