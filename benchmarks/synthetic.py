@@ -152,7 +152,7 @@ def fan_out(b: Maker, x: Value, ops: int) -> Made:
 def partitions(b: Maker, x: Value, ops: int) -> Made:
     """No rewrite cures an op that only the app knows, so each one ends a partition."""
     for _ in range(ops // 5):
-        x = b.op(tfl.CustomOp, layer(b, x), shape=SHAPE)
+        (x,) = b.ops(tfl.CustomOp, layer(b, x), shapes=[SHAPE])
         x.op.properties |= {"custom_code": StringAttr("Own"), "custom_option": ConstBytesAttr(b"")}
     return x
 
