@@ -133,6 +133,9 @@ class Buffer(_List):
     def _room(self) -> int:
         return self.columns[0].shape[0] if self.columns else self.most
 
+    def form(self) -> Buffer:
+        return self
+
     def join(self, other: Buffer) -> Buffer:
         item, length = forms.join(self.item, other.item), forms.join(self.length, other.length)
         columns = (

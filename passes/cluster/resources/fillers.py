@@ -10,7 +10,7 @@ from xtac.dialects.tf.control import Branching
 from xtac.dialects.tf.op import is_resource, yielded
 from xtac.passes.cluster.analysis.aliases import Aliases
 from xtac.passes.cluster.calls import Functions
-from xtac.passes.cluster.editing import ops_in, replace_op
+from xtac.passes.cluster.editing import ops_in, redirect, remove_unused
 
 
 def pass_handles_through_fillers(module: ModuleOp) -> None:
@@ -19,7 +19,7 @@ def pass_handles_through_fillers(module: ModuleOp) -> None:
     They can as well give the same handle, which can then be lifted.
     """
     fillers = {
-        op.results[0]: op
+        op.results[0]
         for op in module.walk()
         if op_name(op) == "tf.FakeParam" and op.results and is_resource(op.results[0])
     }
@@ -31,9 +31,11 @@ def pass_handles_through_fillers(module: ModuleOp) -> None:
         if any(map(functions.is_opaque, functions.called_by(op))):
             continue
         blocks = [function.body.block for function in functions.called_by(op)]
-        for given in zip(*map(yielded, blocks), strict=False):
+        for index, given in enumerate(zip(*map(yielded, blocks), strict=False)):
             origins = [aliases.origin(value) for value in given]
             real = next((x for x in origins if isinstance(x, BlockArgument)), None)
             for block, origin in zip(blocks, origins, strict=True):
-                if real is not None and origin in fillers and is_resource(real):
-                    replace_op(fillers.pop(origin), [block.args[real.index]])
+                if block.last_op and real is not None and origin in fillers and is_resource(real):
+                    redirect(block.last_op, index, block.args[real.index])
+        for block in blocks:
+            remove_unused(block)
