@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import re
@@ -9,13 +10,15 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from xtac.compiler.files.local import release_pages
-from xtac.compiler.runtime.spilling import spilled
+from xtac.compiler.runtime.spilling import Spilled, SpillFile, spilled
 from xtac.dialects.tensors import Array
 
 TIMEOUT = 600
@@ -77,10 +80,12 @@ class Child:
             listed = [(call.signature, dict(call.inputs)) for call in calls]
             self._send({"model": model, "calls": listed, **settings})
             return
+        gc.collect()  # The IR of earlier candidates is in cycles.
         release_pages()
+        file = SpillFile()
         in_files = [(call.signature, spilled(call.inputs)) for call in calls]  # While this waits.
-        self._send({"model": model, "calls": in_files, **settings})
-        self._finished = self.outcome()
+        self._send({"model": model, "calls": in_files, "spill": file, **settings})
+        self._finished = self._receive(partial(Spilled, file))
         self.end()
 
     def _send(self, job: Mapping[str, object]) -> None:
@@ -100,6 +105,9 @@ class Child:
         if self._finished:
             finished, self._finished = self._finished, None
             return finished
+        return self._receive(dict)
+
+    def _receive(self, arrays: Callable[[Any], Mapping[str, Array]]) -> Outcome:
         assert self._process.stdout is not None and self._alarm is not None
         try:
             reply = pickle.load(self._process.stdout)
@@ -112,7 +120,7 @@ class Child:
         self._alarm.cancel()
         self._alarm = None
         if not isinstance(reply, str):
-            return Outcome([spilled(outputs) for outputs in reply])
+            return Outcome([*map(arrays, reply)])
         nodes = re.findall(r"Node number (\d+)", reply)
         first = reply.strip().partition("\n")[0].partition(" See instr")[0]
         return Outcome((), first[:_LONGEST_MESSAGE].rstrip("."), int(nodes[-1]) if nodes else None)

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import pickle
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from contextvars import copy_context
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from xtac.dialects.tensors import Array
@@ -19,16 +19,36 @@ if TYPE_CHECKING:
 _MOST_BYTES_HELD = 16 << 20
 
 
-class _Spilled(Mapping[str, "Array"]):
-    """Arrays at these offsets in a file. Pickling it copies none of them."""
+class SpillFile:
+    """A temporary file that lasts as long as this object. A child process may use a pickled one."""
 
-    def __init__(self, path: str, offsets: Mapping[str, int]) -> None:
-        self._path, self._offsets = path, offsets
+    def __init__(self) -> None:
+        from xtac.compiler.files.local import scratch_file  # A child has no need of it.
+
+        held, context = ExitStack(), copy_context()  # It may end in any order with other blocks.
+        self.path: str = context.run(held.enter_context, scratch_file())
+        weakref.finalize(self, context.run, held.close)
+
+    def add(self, arrays: Iterable[tuple[str, Array]]) -> dict[str, int]:
+        """Return the offset of each."""
+        offsets = {}
+        with open(self.path, "ab") as stream:
+            for name, array in arrays:
+                offsets[name] = stream.tell()
+                pickle.dump(array, stream, pickle.HIGHEST_PROTOCOL)
+        return offsets
+
+
+class Spilled(Mapping[str, "Array"]):
+    """Each array is read when it is asked for. Pickling this copies none of them."""
+
+    def __init__(self, file: SpillFile, offsets: Mapping[str, int]) -> None:
+        self._file, self._offsets = file, offsets
 
     def __getitem__(self, name: str) -> Array:
-        with open(self._path, "rb") as file:
-            file.seek(self._offsets[name])
-            array: Array = pickle.load(file)
+        with open(self._file.path, "rb") as stream:
+            stream.seek(self._offsets[name])
+            array: Array = pickle.load(stream)
         return array
 
     def __iter__(self) -> Iterator[str]:
@@ -40,22 +60,9 @@ class _Spilled(Mapping[str, "Array"]):
 
 def spilled(arrays: Mapping[str, Array]) -> Mapping[str, Array]:
     """Return the same arrays. Large ones are in a file, for as long as the result is kept."""
-    if isinstance(arrays, _Spilled):
+    if isinstance(arrays, Spilled):
         return arrays
     if sum(array.nbytes for array in arrays.values()) <= _MOST_BYTES_HELD:
         return dict(arrays)
-    from xtac.compiler.files.local import scratch_file  # A child has no need of it.
-
-    offsets: dict[str, int] = {}
-    pending = [*arrays.items()]
-
-    def write(stream: IO[bytes]) -> None:
-        for name, array in pending:
-            offsets[name] = stream.tell()
-            pickle.dump(array, stream, pickle.HIGHEST_PROTOCOL)
-        pending.clear()  # This function lives as long as the file.
-
-    held, context = ExitStack(), copy_context()  # It may end in any order with other such blocks.
-    found = _Spilled(context.run(held.enter_context, scratch_file(write)), offsets)
-    weakref.finalize(found, context.run, held.close)
-    return found
+    file = SpillFile()
+    return Spilled(file, file.add(arrays.items()))

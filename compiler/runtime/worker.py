@@ -11,10 +11,10 @@ import pickle
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -29,7 +29,7 @@ def plain(array: Any) -> Any:
 
 def invoke(interpreter: Any, signature: str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
     if signature is not None:
-        return _invoke_signature(interpreter, signature, inputs)
+        return dict(_invoke_signature(interpreter, signature, inputs))
     indices = _binding(interpreter).InputIndices().tolist()
     for index, value in zip(indices, inputs.values(), strict=True):
         if tuple(_binding(interpreter).TensorSize(index, 0)) != value.shape:
@@ -42,10 +42,11 @@ def invoke(interpreter: Any, signature: str | None, inputs: Mapping[str, Any]) -
     return {str(i): read_tensor(interpreter, index, 0) for i, index in enumerate(outputs)}
 
 
+_Outputs: TypeAlias = Iterable[tuple[str, Any]]
 _signatures: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 
-def _invoke_signature(interpreter: Any, key: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
+def _invoke_signature(interpreter: Any, key: str, inputs: Mapping[str, Any]) -> _Outputs:
     """LiteRT's `get_signature_runner` would list all the signatures again for each."""
     binding = _binding(interpreter)
     if interpreter not in _signatures:
@@ -57,7 +58,7 @@ def _invoke_signature(interpreter: Any, key: str, inputs: Mapping[str, Any]) -> 
     for name, index in ports["inputs"].items():
         binding.SetTensor(index, inputs[name], number)
     binding.Invoke(number)
-    return {name: binding.GetTensor(index, number) for name, index in ports["outputs"].items()}
+    return ((name, binding.GetTensor(index, number)) for name, index in ports["outputs"].items())
 
 
 def subgraph_of(interpreter: Any, signature: str | None) -> int:
@@ -90,7 +91,8 @@ def _run(job: dict[str, Any]) -> list[dict[str, Any]]:
     """The model stays loaded for the next job, unless it fails or has `state`.
 
     A `runner` names a module whose `load` and `invoke` are used in place of these. The `options`
-    are for `load`, and a job that has any finds no model loaded and leaves none.
+    are for `load`, and a job that has any finds no model loaded and leaves none. With a `spill`
+    file, the outputs go there one by one, and the reply has their offsets.
     """
     runner = import_module(job.get("runner") or __name__)
     key = job["model"], job.get("delegates", False), runner.__name__
@@ -100,10 +102,15 @@ def _run(job: dict[str, Any]) -> list[dict[str, Any]]:
         return []
     if (options := job.get("options", {})) or not interpreter:
         interpreter = runner.load(*key[:2], **options)
-    results = [
-        {name: plain(value) for name, value in runner.invoke(interpreter, *call).items()}
-        for call in job["calls"]
-    ]
+
+    def outputs(signature: str | None, inputs: Mapping[str, Any]) -> _Outputs:
+        if signature is not None and not job.get("runner"):
+            return _invoke_signature(interpreter, signature, inputs)
+        found: dict[str, Any] = runner.invoke(interpreter, signature, inputs)
+        return found.items()
+
+    keep = job["spill"].add if "spill" in job else dict
+    results = [keep((name, plain(x)) for name, x in outputs(*call)) for call in job["calls"]]
     if not (options or job.get("state")):
         _kept[key] = interpreter
     return results

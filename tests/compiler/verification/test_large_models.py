@@ -47,7 +47,7 @@ def test_spilled_arrays_come_back_as_they_were_and_their_file_goes(monkeypatch):
     assert len(sent) < 1000 and list(held) == list(arrays)
     for name, array in pickle.loads(sent).items():
         np.testing.assert_array_equal(array, arrays[name], strict=True)
-    path = held._path
+    path = held._file.path
     del held
     assert not os.path.exists(path)
 
