@@ -26,7 +26,7 @@ from xtac.dialects.quant import QuantizedType, Storage, Uniform
 from xtac.dialects.tensors import Value, dims, element_type, tensor_type
 from xtac.dialects.tfl.builder import Builder, constant_op
 
-PREFILL, CACHE, HEAD = 128, 1024, 64
+PREFILL, CACHE, HEAD = 32, 1024, 64
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ class Weights:
 
     def matrix(self, b: Builder, name: str, rows: int, columns: int) -> Value:
         if name not in self._made:
-            element, start = element_type(self._kind), len(self._made)
+            element = element_type(self._kind)
+            start = self._rng.integers(self._pool.size - rows * columns)
             if self._kind == "int8":
                 scales = self._rng.uniform(0.5, 1.5, rows) / (127 * math.sqrt(columns))
                 held = tuple(scales.astype(np.float32).tolist())
