@@ -23,6 +23,8 @@ LAUNCHES = {
     "tpu_soft_placement": 2,
     "tpu_training_loop": 3,
 }
+# For the reasons in docs/xla.md. Adagrad divides the sparse gradient of the RNN's embedding.
+PARTLY_ON_HOST = ("host", "variable_ops", "masked_rnn")
 
 
 def compare(stem, form, folder):
@@ -76,7 +78,7 @@ def test_freshly_traced_programs(cases, tmp_path, subtests):
     for path in sorted(tmp_path.glob("*.npz")):
         for form in FORMS:
             with subtests.test(f"{path.stem}{form}"):
-                is_partial = "host" in path.stem or path.stem == "variable_ops"
+                is_partial = any(word in path.stem for word in PARTLY_ON_HOST)
                 done, _ = compare(path.with_suffix(""), form, tmp_path)
                 left = {one.message.split("'")[1] for one in done.diagnostics if "'" in one.message}
                 is_sparse = left and all(name.startswith("tf.ResourceSparseApply") for name in left)
