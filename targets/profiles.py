@@ -105,7 +105,8 @@ class Profile:
         return cls(
             *(data["target"], data["stack"], data["machine"]),
             _time(data.get("per_partition"), "per_partition"),
-            *(_rates(data.get(side), side) for side in ("device", "host")),
+            _rates(data.get("device"), "device"),
+            _rates(data.get("host"), "host"),
             threads,
         )
 
