@@ -84,6 +84,8 @@ class Twins:
         """f(q) = cast(clamp(f(cast(q) * scale)) / scale), nearly"""
         if isinstance(op, tfl.CastOp):
             return Declined("it reads the stored values")
+        if isinstance(op, tfl.BatchMatMulOp) and len(scales(op.y)) > 1:
+            return Declined("the integer kernel ignores a scale for each channel")
         results = [facts(y) for y in op.results]
         if any(facts(y).quantization and not has_one_scale(y, "int16", *BYTES) for y in op.results):
             return Declined("a result has neither 8 nor 16 bits")

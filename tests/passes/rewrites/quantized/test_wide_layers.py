@@ -81,3 +81,14 @@ def test_a_device_with_16_bit_kernels_keeps_them():
     before = op_names(module)
     in_floats(module, "ethos-u55")
     assert op_names(module) == before
+
+
+def test_a_product_whose_scales_litert_ignores_stays():
+    def body(b, x):
+        weights = b.constant(noise((4, 2), "int8"), quantized([0.01, 0.02], axis=1))
+        return b.op(tfl.BatchMatMulOp, x, weights, element=WIDER)
+
+    module = build(body, tensor(3, 4, of=WIDE))
+    (wanted,) = run(module)
+    in_floats(module)
+    assert np.array_equal(run(module)[0], wanted)
