@@ -8,7 +8,8 @@ import pytest
 
 from support.tf_programs import exported, jitted, outcome
 from xtac.dialects.tf.kernels import definitions
-from xtac.dialects.tf.kernels.tensor import constant
+from xtac.dialects.tf.kernels.elementwise import maximum, minimum
+from xtac.dialects.tf.kernels.tensor import Emitter, Tensor, constant, emitting
 
 F32, I64 = np.dtype(np.float32), np.dtype(np.int64)
 M = np.arange(12.0).reshape(3, 4)
@@ -116,6 +117,13 @@ def test_a_kernel_gives_its_formula(name, operands, attributes, expected):
 def test_the_next_float_is_that_of_numpy():
     x, y = np.meshgrid(*[np.float32([0, -0.0, 1, -1, np.inf, np.nan])] * 2)
     np.testing.assert_array_equal(run("NextAfter", x, y)[0], np.nextafter(x, y))
+
+
+@pytest.mark.parametrize(("most", "known"), [(3, 3), (4, 4), (5, None)])
+def test_a_length_is_known_if_its_bounds_meet(most, known):
+    with emitting(Emitter()):
+        length = minimum(constant(most), maximum(constant(4), Tensor((), I64)))
+    assert length.array == known
 
 
 def test_a_row_that_a_ragged_tensor_lacks_is_refused():

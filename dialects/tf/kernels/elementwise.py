@@ -59,8 +59,6 @@ _unary("Tan", "tan")
 _unary("Tanh", "tanh")
 
 atan2 = _binary("Atan2", "atan2")
-maximum = _binary("Maximum", "maximum")
-minimum = _binary("Minimum", "minimum")
 power = _binary("Pow", "power")
 remainder = _binary("Mod TruncateMod", "remainder")
 _binary("Add AddV2", "add")
@@ -78,6 +76,30 @@ _comparison("GreaterEqual", "GE")
 _comparison("Less", "LT")
 _comparison("LessEqual", "LE")
 _comparison("NotEqual", "NE")
+
+
+def _known_integers(*xs: Like) -> list[Tensor]:
+    scalars = (x for x in xs if isinstance(x, Tensor) and x.is_integer and not x.rank)
+    return [x for x in scalars if x.array is not None]
+
+
+@defines("Maximum")
+def maximum(x: Like, y: Like) -> Tensor:
+    result = binary("maximum", x, y)
+    if not result.rank:
+        result.least = max(map(Tensor.item, _known_integers(x, y)), default=None)
+    return result
+
+
+@defines("Minimum")
+def minimum(x: Like, y: Like) -> Tensor:
+    """min(max(x, n), n) is n, which is how `bincount` fixes the length of its result."""
+    bounds = [t.least for t in (x, y) if isinstance(t, Tensor) and t.least is not None]
+    result = binary("minimum", x, y)
+    if result.array is None and bounds:
+        return next((n for n in _known_integers(x, y) if n.item() <= max(bounds)), result)
+    return result
+
 
 _SELU_SCALE, _SELU_LIMIT = 1.0507009873554805, 1.7580993408473768
 

@@ -47,7 +47,7 @@ def _comparison(direction: str) -> Callable[[Tensor, Like], Tensor]:
 class Tensor:
     """Operators broadcast as NumPy's do, and a Python number takes the other side's type."""
 
-    __slots__ = ("__weakref__", "array", "dtype", "is_pending", "parts", "shape", "value")
+    __slots__ = ("__weakref__", "array", "dtype", "is_pending", "least", "parts", "shape", "value")
 
     def __init__(self, shape: Sequence[int], dtype: DType, value: Value | None = None) -> None:
         self.shape: Shape = tuple(map(int, shape))
@@ -56,6 +56,8 @@ class Tensor:
         self.array: Array | None = None
         self.is_pending = False
         """Whether it will be known at launch, since it follows from small integer arguments."""
+        self.least: int | None = None
+        """What an integer scalar is known not to be below."""
         self.parts: Sequence[Tensor] | None = None
         """The scalars that a vector was packed from, of which some may be known."""
 
