@@ -102,7 +102,7 @@ class KernelDraws:
         return convert(self.stream.bits(shape, _unsigned(dtype)), dtype)
 
     def integers(self, shape: Sequence[int], dtype: DType, low: Tensor, high: Tensor) -> Tensor:
-        if (is_empty := (low >= high).array) is not None and is_empty and math.prod(shape):
+        if (low >= high).array and 0 not in shape:
             raise ValueError(f"there is no integer in [{low.item()}, {high.item()})")
         bits = self.stream.bits(shape, _unsigned(dtype))
         return low + convert(remainder(bits, convert(high - low, bits.dtype)), dtype)

@@ -170,7 +170,7 @@ def _filtered(
     step = 1 / scale
     places = (np.arange(new, dtype=np.float32) + 0.5) * step - step * shift
     distances = abs(np.arange(old, dtype=np.float32)[:, None] + 0.5 - places)
-    weights = _FILTERS[kind.lower()](distances * (1 / max(step, 1) if antialias else 1))
+    weights = _FILTERS[kind.lower()](distances * (1 / np.maximum(step, 1) if antialias else 1))
     return np.asarray(_normalized(weights) * ((places >= 0) & (places <= old)))
 
 
