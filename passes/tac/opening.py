@@ -14,7 +14,7 @@ from xtac.dialects.constants import is_tensor_source
 from xtac.dialects.construction import operands_of
 from xtac.dialects.notes import INTERFACE_NOTE, notes, op_label
 from xtac.dialects.symbols import function_named
-from xtac.dialects.tensors import facts
+from xtac.dialects.tensors import Value, facts
 from xtac.passes.analysis.ranges import applying_rules
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.rule import Declined, Rule, RuleIndex, Use
@@ -151,8 +151,17 @@ class Opening:
 
 def _lacks_shapes(ops: Sequence[Operation]) -> bool:
     """Say whether a result is unranked, or is dynamic though its op's operands are static."""
-    open_ended = (op for op in ops for x in op.results if not facts(x).is_static)
-    return any(
-        facts(op.results[0]).shape is None or all(facts(x).is_static for x in operands_of(op))
-        for op in open_ended
-    )
+    for op in ops:
+        for result in op.results:
+            if (found := facts(result)).is_static:
+                continue
+            if found.shape is None or all(map(_may_fix_a_shape, operands_of(op))):
+                return True
+    return False
+
+
+def _may_fix_a_shape(x: Value) -> bool:
+    """The whole shape of a dynamic tensor is a static tensor, but no constant."""
+    if not facts(x).is_static:
+        return False
+    return type(op := x.owner) is not tfl.ShapeOp or facts(op.input).is_static
