@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.conformance, pytest.mark.slow]
 PARTLY_ON_HOST = re.compile(
     r"hidden_state|both_ways|factorisations|greedy|ragged|rare_functions|sparse|texts|categories"
     r"|recommender_train.*|sparse_(adaptive|newer|variants).*|host_.*"
-    r"|RandAugment|Random(Crop|ElasticTransform|Perspective)"
+    r"|Random(Crop|ElasticTransform|Perspective)"
 )
 # Relative, and against the largest element. XLA may skip a rounding that TensorFlow's kernels make.
 TOLERANCES = {"bfloat16": (2e-2, 2e-2), "float16|mixed": (2e-2, 2e-3), "": (2e-4, 2e-5)}
