@@ -7,15 +7,18 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xtac.compiler.driver import running
 from xtac.compiler.files.arrays import write_arrays
 from xtac.compiler.files.local import STANDARD_STREAM, display_name
 from xtac.compiler.files.outputs import Output, check_ending, claiming
+from xtac.compiler.formats.tensorflow import files_of
 from xtac.compiler.runtime.inputs import named
 from xtac.dialects.tensors import describe_shape, dtype_kind
 from xtac.passes.framework.diagnostics import CompileError
+from xtac.passes.framework.urls import local_path
 from xtac.tools.commands import registry_for
 from xtac.tools.console import Console
 
@@ -54,9 +57,14 @@ def run(flags: Namespace, console: Console) -> int:
     inputs = named(flags.inputs)
     if flags.save_state == STANDARD_STREAM:
         raise CompileError("--save-state needs the name of a file")
-    # The state may replace the one that the run started from, and no other input.
-    saved, read = Output(flags.save_state or ""), [flags.program, flags.inputs, *flags.plugin]
-    with claiming(Output(flags.output), [saved], read), _as_task(flags, console) as task:
+    # A state may replace the one that the run started from, and the results may not.
+    output, saved = Output(flags.output), Output(flags.save_state or "")
+    parts = [*files_of(flags.program), *Path(local_path(flags.program)).glob("*.bin")]
+    with (
+        claiming(output, [saved], [flags.program, *parts, flags.inputs, *flags.plugin]),
+        claiming(Output(""), [output], [flags.state]),
+        _as_task(flags, console) as task,
+    ):
         results = running.run(
             flags.program,
             inputs,

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xtac.compiler import modules
 from xtac.compiler.files.local import PathLike
 from xtac.compiler.files.outputs import Output, check_ending, claiming
-from xtac.compiler.formats.tensorflow import ALL, Selection, files_of
+from xtac.compiler.formats.tensorflow import ALL, Selection, files_of, graph_file
 from xtac.compiler.pipeline.pass_manager import PassManager
 from xtac.compiler.registry.dialect_registry import DialectRegistry
 from xtac.compiler.registry.pass_options import format_value
@@ -24,7 +24,7 @@ from xtac.dialects.notes import interface_notes
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import kernels
 from xtac.dialects.tf.kernels.evaluator import TERMINATORS, handlers
-from xtac.passes.framework.diagnostics import CompileError, Diagnostic
+from xtac.passes.framework.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.functions.inline import check_inlined_size
 from xtac.passes.legalize.partial_jit import partial_marks
 from xtac.passes.legalize.place import is_marked
@@ -85,12 +85,14 @@ def lower(
         if not parts.outputs and (notes := interface_notes(entry_of(module), "outputs")):
             found = ", ".join(f"out{i} is {note['name']}" for i, note in enumerate(notes))
             ctx.emit("remark", f"{found}; --output-node chooses outputs, and names them")
+    is_model = is_imported or parts.signature is not None  # Its text compiles as it does.
+    if is_model:
         weights = bind_weights(module, {*parts.variables, *parts.constants})
         parts = replace(parts, constants={**parts.constants, **weights})
     check_inlined_size(module)
     options = f"{{target={format_value(chosen.name)}}}"
     steps = f"tf-place-for-xla{options},{_LOWERING},tf-legalize-to-stablehlo{options}"
-    if is_imported and partial_marks(module):
+    if is_model and partial_marks(module):
         steps = f"fallback(tf-unmark-partial-jit,{steps})"
     elif not any(map(is_marked, module.walk())):  # It did not ask, so the host may keep it.
         steps = f"fallback({steps})"
@@ -121,6 +123,9 @@ def compile_program(
     `others` are the caller's own outputs, and `read` its own inputs.
     """
     check_ending(output, ())
+    if graph_file(os.fspath(output)):
+        message = "this folder is a SavedModel, which the output would hide; name another"
+        raise CompileError(message, Place(os.fspath(output)))
     files = files_of(os.fspath(program))
     with claiming(Output(output, NAMES), others, [program, *files, *read]):
         done = lower(registry, program, target, input_shapes, selection)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.tf_files import I32, STRING, texts
-from xtac.dialects.tf.kernels import tables, tokens
+from xtac.dialects.tf.kernels import strings, tables, tokens
 from xtac.dialects.tf.kernels.fingerprint import sip_hash
 from xtac.dialects.tf.kernels.store import Variable, storing
 from xtac.dialects.tf.kernels.tensor import constant
@@ -38,6 +38,33 @@ def test_n_grams_stay_within_their_rows():
         words, splits, ngram_widths=[2], preserve_short_sequences=False, **options
     )
     assert lists(found) == [[b"<_a", b"a_b", b"b_>", b"<_c", b"c_>"], [0, 3, 5]]
+
+
+@pytest.mark.parametrize(
+    ("given", "pattern", "rewrite", "expected"),
+    [
+        ("¿qué?", "[?¿]", r" \0 ", " ¿ qué ? "),
+        ("a¿b£", "[^a-z¿]", "", "a¿b"),
+        ("a1, é!", r"\pP|[[:digit:]]", r"\\", "a\\\\ é\\"),
+        ("é", "", "-", "-é-"),
+        ("baac", "a*", "-", "-b-c-"),
+        ("a\n", "a$", "", "a\n"),
+        ("ac", "(a)|(c)", r"\2\10", "a0c0"),
+    ],
+)
+def test_patterns_mean_what_they_do_to_re2(given, pattern, rewrite, expected):
+    found = strings.regex_replace(text(given.encode()), pattern=pattern, rewrite=rewrite)
+    assert found.known().item().decode() == expected
+
+
+@pytest.mark.parametrize(("pattern", "rewrite"), [("(?=a)", ""), ("a", r"\1"), ("a", "\\")])
+def test_a_bad_pattern_or_rewrite_is_an_error(pattern, rewrite):
+    with pytest.raises(ValueError, match=r"the pattern is invalid|needs a group's number"):
+        strings.regex_replace(text(b"a"), pattern=pattern, rewrite=rewrite)
+
+
+def test_a_large_integer_is_printed_whole():
+    assert strings.summary(np.int64([2**40, 1])) == "[1099511627776 1]"
 
 
 def test_a_constant_table_needs_one_value_for_each_key():

@@ -153,8 +153,25 @@ def _restoring(nodes, values):
     yield node("save/all", "NoOp", *(f"^save/{name}" for name in values))
 
 
+def _objects(callees):
+    """The graph of Python objects, in which TensorFlow 2 names the function of each signature."""
+    children = [{"node_id": i, "local_name": key} for i, key in enumerate(callees, 2)]
+    bare = [{"bare_concrete_function": {"concrete_function_name": x}} for x in callees.values()]
+    root = {"children": [{"node_id": 1, "local_name": "signatures"}]}
+    return {"nodes": [root, {"children": children}, *bare]}
+
+
 def write_saved_model(
-    folder, nodes, signatures, values=None, *, functions=(), assets=None, init=None, ending=".pb"
+    folder,
+    nodes,
+    signatures,
+    values=None,
+    *,
+    functions=(),
+    callees=None,
+    assets=None,
+    init=None,
+    ending=".pb",
 ):
     """A signature is its inputs and its outputs, each with tensors by key.
 
@@ -169,6 +186,7 @@ def write_saved_model(
         "meta_info_def": {"tags": ["serve"]},
         "graph_def": graph_def([*nodes, *_restoring(nodes, values or {})], functions),
         "saver_def": {"restore_op_name": "save/all"},
+        "object_graph_def": callees and _objects(callees),
         "signature_def": [
             {"key": key, "value": {"inputs": tensors(inputs), "outputs": tensors(outputs)}}
             for key, (inputs, outputs) in signatures.items()

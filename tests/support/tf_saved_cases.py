@@ -242,6 +242,22 @@ def host_tokens(m):
     ]
 
 
+@module(np.array([*TEXTS, "\u00bfQu\u00e9? 12\v\u4e2d\n".encode(), b"baac"]))
+def host_patterns(m):
+    pairs = [
+        ("[^ a-z.?\u00bf]", ""),
+        ("[.?\u00bf]", r" \0 "),
+        (r"\pP|[[:digit:]]", r"\\"),
+        (".", "x"),
+    ]
+    pairs += [("", "-"), ("a*", "-"), (r"\s$", "!"), (r"(a)|(c)", r"\2\10"), ("(?i)\u00c9", "e")]
+    return lambda x: [
+        [tf.strings.regex_replace(x, *pair, each) for pair in pairs for each in (True, False)],
+        [tf.strings.regex_full_match(x, pattern) for pattern in (r"\pL+.*", ".{11}")],
+        tf.strings.format("{} {}", (tf.size(x) + 2**30, tf.size(x) > 0)),
+    ]
+
+
 def keras_export(stem):
     keras.utils.set_random_seed(0)
     x0, x1 = keras.Input([3], name="x0"), keras.Input([], dtype="int32", name="x1")

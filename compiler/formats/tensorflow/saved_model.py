@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
@@ -69,12 +69,13 @@ def import_saved_model(
         keys = [chosen_signature(keys, selection.signature)]
     model = _Model(ctx, meta, local_path(folder))
     if roots := _initializers(meta, signatures):
-        model.function("initialize", {}, {}, roots).attributes[INITIALIZER] = UnitAttr()
+        model.initializer(roots)
     for key in keys:
         inputs, outputs = (
             dict(_tensors(x)) for x in (signatures[key].inputs, signatures[key].outputs)
         )
-        function = model.function(key, inputs, outputs)
+        effects = [] if outputs else [model.call_of(key, inputs)]
+        function = model.function(key, inputs, outputs, effects)
         function.attributes[EXPORTED_NAMES] = ArrayAttr([StringAttr(key)])
     return model.module()
 
@@ -110,7 +111,7 @@ def _tensors(entries: Any) -> Iterator[tuple[str, Any]]:
 
 class _Model:
     def __init__(self, ctx: PassContext, meta: Any, folder: str) -> None:
-        self._folder = folder
+        self._folder, self._objects = folder, meta.object_graph_def.nodes
         self._library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
         self._builder = ModuleBuilder(ctx, self._library)
         self._saved = saved_tensors(self._library, meta.saver_def.restore_op_name)
@@ -133,12 +134,37 @@ class _Model:
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(os.path.join(self._folder, "variables", "variables"))
 
+    def call_of(self, key: str, inputs: Mapping[str, Any]) -> str:
+        """Return the node that calls a signature's function, which other signatures may share."""
+
+        def child(parent: Any, name: str) -> Any:
+            (found,) = (x.node_id for x in parent.children if x.local_name == name)
+            return self._objects[found]
+
+        try:
+            saved = child(child(self._objects[0], "signatures"), key).bare_concrete_function
+            callee = SymbolRefAttr(str(saved.concrete_function_name))
+            calls = (x for x in self._library.nodes.values() if x.attributes.get("f") == callee)
+            fed = {edge_named(info.name) for info in inputs.values()}
+            return next(call.name for call in calls if fed <= {*call.inputs})
+        except (IndexError, StopIteration, ValueError):
+            raise CompileError(
+                f"the signature '{key}' has no output, so nothing says what to run; "
+                "save it with one, or choose another with --signature"
+            ) from None
+
+    def initializer(self, effects: Sequence[str]) -> None:
+        function = self.function("initialize", {}, {}, effects, is_initializer=True)
+        function.attributes[INITIALIZER] = UnitAttr()
+
     def function(
         self,
         name: str,
         inputs: Mapping[str, Any],
         outputs: Mapping[str, Any],
-        effects: Sequence[str] = (),
+        effects: Sequence[str],
+        *,
+        is_initializer: bool = False,
     ) -> FuncOp:
         """Its variables are its last arguments."""
         with reading(name):
@@ -153,7 +179,7 @@ class _Model:
             raise CompileError(message, Place(op=missing[0]))
         for asset in graph.nodes.keys() & self._assets.keys():
             self._add_asset(self._assets[asset])
-        bound = self._bind(graph, is_initializer=bool(effects))
+        bound = self._bind(graph, is_initializer)
         arguments = [*map(named, inputs), *map(bound_to, bound)]
         return self._builder.entry(name, graph, arguments, [*map(named, results)])
 

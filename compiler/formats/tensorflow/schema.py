@@ -107,9 +107,13 @@ TENSORFLOW = Schema(
     OpList="repeated OpDef op = 1",
     MetaInfo="OpList stripped_op_list = 2; repeated string tags = 4",
     SaverDef="string restore_op_name = 3",
+    Child="int32 node_id = 1; string local_name = 2",
+    BareFunction="string concrete_function_name = 1",
+    Object="repeated Child children = 1; BareFunction bare_concrete_function = 8",
+    Objects="repeated Object nodes = 1",
     MetaGraphDef="""MetaInfo meta_info_def = 1; GraphDef graph_def = 2; SaverDef saver_def = 3;
         repeated Collection collection_def = 4; repeated NamedSignature signature_def = 5;
-        repeated AssetFileDef asset_file_def = 6""",
+        repeated AssetFileDef asset_file_def = 6; Objects object_graph_def = 7""",
     SavedModel="repeated MetaGraphDef meta_graphs = 2",
     # The index of a checkpoint.
     BundleHeader="int32 num_shards = 1; int32 endianness = 2",

@@ -17,6 +17,7 @@ from xtac.dialects.tensors import Array, describe_shape, dtype_kind
 from xtac.dialects.tf.kernels.evaluator import Evaluator
 from xtac.dialects.tf.kernels.store import Store, Variable, storing
 from xtac.dialects.tf.kernels.tensor import Tensor, constant
+from xtac.dialects.tf.stored_names import STREAM_PREFIX
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.legalize.signature import entry_of
 
@@ -27,6 +28,7 @@ _MADE = "made:"
 class State:
     def __init__(self, interface: Interface, parts: Parts) -> None:
         self._parts = parts
+        self._streams = f"{_MADE}{parts.signature}:" if parts.signature else _MADE
         tensors = {**parts.variables, **parts.constants}
         self.store: Store = {
             Variable(name): constant(to_array(x)) for name, x in tensors.items() if x is not None
@@ -43,6 +45,10 @@ class State:
         """What the program gets anew whenever it is loaded, and a state need not have."""
         self._carried: dict[str, Array] = {}
         """What a restored state has for other signatures."""
+
+    def _key(self, made: Variable) -> str:
+        """Each signature numbers its own random ops, so they must not meet in a shared state."""
+        return (self._streams if made.name.startswith(STREAM_PREFIX) else _MADE) + made.name
 
     def _arguments(self, interface: Interface) -> list[Any]:
         constants = {i: self.store.get(Variable(name)) for i, name in interface.bound.items()}
@@ -71,7 +77,7 @@ class State:
         return {name: arrays.given(x) for name, x in self._tensors().items()} | self._carried
 
     def for_file(self) -> dict[str, Array]:
-        made = {_MADE + v.name: x for v, x in self._others().items() if x is not self._start.get(v)}
+        made = {self._key(v): x for v, x in self._others().items() if x is not self._start.get(v)}
         tensors = self._tensors() | made
         for name, tensor in tensors.items():
             if tensor.dtype.kind == "O" and any(x.endswith(b"\0") for x in tensor.known().flat):
@@ -83,6 +89,8 @@ class State:
     def restore(self, state: Mapping[str, Any]) -> None:
         """Set all that `state` has, or nothing. Raises `CompileError`."""
         own = {key: key.removeprefix(_MADE) for key in state if key.startswith(_MADE)}
+        streams = (key for key in state if key.startswith(self._streams + STREAM_PREFIX))
+        own |= {key: key.removeprefix(self._streams) for key in streams}
         own |= {key: key for key in state if key in self._names}
         for name in sorted(state.keys() - {*own, *self._parts.unused}):
             raise CompileError(

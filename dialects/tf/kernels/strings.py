@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -116,15 +118,44 @@ def substring(x: Tensor, start: Tensor, size: Tensor, *, unit: str = "BYTE") -> 
     return _each(cut, [x, start, size])
 
 
+def _regex(pattern: str) -> Any:
+    """TensorFlow's patterns are RE2's, and many mean something else to Python's `re`."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(encoded(pattern), options)
+    except re2.error as error:
+        raise ValueError(f"the pattern is invalid: {os.fsdecode(error.args[0])}") from None
+
+
 @_on_strings("StaticRegexReplace")
 def regex_replace(x: Tensor, *, pattern: str, rewrite: str, replace_global: bool = True) -> Tensor:
-    compiled, count = re.compile(encoded(pattern)), int(not replace_global)
-    return _each(lambda text: compiled.sub(encoded(rewrite), text, count), [x])
+    """An empty match counts neither where another ends, nor within a character."""
+    regex, parts = _regex(pattern), re.split(rb"(?s)\\(.?)", encoded(rewrite))
+    if not all(x == b"\\" or (x.isdigit() and int(x) <= regex.groups) for x in parts[1::2]):
+        raise ValueError(f"each \\ in the rewrite needs a group's number or a \\; it is {rewrite}")
+
+    def replaced(text: bytes) -> bytes:
+        pieces, end = list[bytes](), 0
+        for found in islice(regex.finditer(text), None if replace_global else 1):
+            start = found.start()
+            is_within = b"\x80" <= text[start : start + 1] < b"\xc0"
+            if found[0] or not (is_within or (pieces and start == end)):
+                pieces.append(text[end:start])
+                for i, part in enumerate(parts):
+                    pieces.append(found[int(part)] or b"" if i % 2 and part.isdigit() else part)
+                end = found.end()
+        return b"".join([*pieces, text[end:]])
+
+    return _each(replaced, [x])
 
 
 @_on_strings("StaticRegexFullMatch")
 def regex_match(x: Tensor, *, pattern: str, dtype: DType) -> Tensor:
-    return _each(lambda text: re.fullmatch(encoded(pattern), text) is not None, [x], dtype)
+    regex = _regex(pattern)
+    return _each(lambda text: regex.fullmatch(text) is not None, [x], dtype)
 
 
 def _cased(name: str, method: str) -> None:
@@ -142,7 +173,9 @@ def summary(array: Any, most: int = 3) -> str:
     """Return a tensor as `tf.print` shows it, with `most` elements at each end of an axis."""
     if not array.ndim:
         item = array.item()
-        return item.decode(errors="replace") if isinstance(item, bytes) else f"{item:.9g}"
+        if isinstance(item, bytes):
+            return item.decode(errors="replace")
+        return f"{item:d}" if isinstance(item, int) else f"{item:.9g}"
     rows = [
         summary(array[i, ...], most)
         for i in range(len(array))

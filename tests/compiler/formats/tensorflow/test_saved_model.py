@@ -3,6 +3,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from xdsl.dialects.builtin import SymbolRefAttr
 
 from support.commands import xtac_opt
 from support.tf_files import (
@@ -12,6 +13,7 @@ from support.tf_files import (
     F,
     X,
     accumulator,
+    function,
     node,
     placeholder,
     texts,
@@ -42,6 +44,41 @@ def test_text_keeps_the_values_and_every_signature(model, tmp_path):
     assert Program(text)({"x": X})["sum"].tolist() == [11, 18]
     assert Program(text, signature="scale")({})["y"].tolist() == [30, 60]
     assert "_XlaMustCompile = true" in text.read_text()
+
+
+def test_text_gives_xla_as_much_as_the_model_does(tmp_path):
+    product = node("y", "MatMul", "x", "x", T=F)
+    square = function("square", {"x": "DT_FLOAT"}, [product], "y:product:0")
+    call = {"Tout": [F], "f": SymbolRefAttr("square"), "_XlaMustCompile": True}
+    nodes = [placeholder("x", (2, 2)), product, node("z", "PartitionedCall", "y", **call)]
+    signature = {"f": ({"x": "x"}, {"z": "z"})}
+    model = write_saved_model(tmp_path / "model", nodes, signature, functions=[square])
+    save(load(model), text := tmp_path / "model.mlir")
+    assert [check(source, "xla-cpu").accepted for source in (model, text)] == [2, 2]
+
+
+def setter(folder, callees):
+    """Its two signatures call one function, and give nothing."""
+    body = [node("assign", "AssignVariableOp", "held", "x", dtype=F)]
+    assign = function("assign", {"x": "DT_FLOAT", "held": "DT_RESOURCE"}, body, "x")
+    call, nodes = {"Tout": [F], "f": SymbolRefAttr("assign")}, [variable("w")]
+    for key in "ab":
+        nodes += [placeholder(key), node(f"{key}/f", "StatefulPartitionedCall", key, "w", **call)]
+    signatures = {key: ({"x": key}, {}) for key in "ab"}
+    options = {"functions": [assign], "callees": callees}
+    return write_saved_model(folder, nodes, signatures, {"w": TOTAL}, **options)
+
+
+@pytest.mark.parametrize("key", ["a", "b"])
+def test_a_signature_with_no_output_changes_its_variables(tmp_path, key):
+    program = Program(setter(tmp_path / "model", dict.fromkeys("ab", "assign")), signature=key)
+    assert program({"x": X}) == {}
+    assert program.variables()["w"].tolist() == [1, -2]
+
+
+def test_a_signature_that_names_nothing_to_run_is_refused(tmp_path):
+    with pytest.raises(CompileError, match="'a' has no output, so nothing says what to run"):
+        Program(setter(tmp_path / "model", None), signature="a")
 
 
 def test_xtac_opt_takes_one_signature(model):

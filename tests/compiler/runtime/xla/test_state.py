@@ -82,6 +82,16 @@ def test_random_streams_and_tables_are_part_of_the_state(tmp_path):
     assert first < run(model, {}, state=tmp_path / "state.npz")["y"] == run(model, {}, steps=3)["y"]
 
 
+def test_signatures_that_share_a_state_keep_their_own_random_streams(tmp_path):
+    nodes = [const("shape", np.int32([1]))]
+    nodes += [node(key, "RandomUniform", "shape", dtype=F, seed=1, seed2=2) for key in "ab"]
+    model = write_saved_model(tmp_path / "model", nodes, {key: ({}, {"y": key}) for key in "ab"})
+    run(model, {}, signature="a", save_state=(state := tmp_path / "state.npz"))
+    for key, steps in (("b", 1), ("a", 2), ("b", 2)):
+        found = run(model, {}, signature=key, state=state, save_state=state)
+        assert found == run(model, {}, signature=key, steps=steps)
+
+
 def test_a_program_with_no_variables_resumes(tmp_path):
     nodes = [placeholder("x"), node("y", "Neg", "x", T=F)]
     model = write_saved_model(tmp_path / "model", nodes, {"f": ({"x": "x"}, {"y": "y"})})
@@ -128,3 +138,20 @@ def test_no_output_replaces_a_part_of_the_model(folder, tmp_path):
     with pytest.raises(CompileError, match="this output would replace the input"):
         in_process("compile", tmp_path / "model", "-t", "xla-cpu", "-o", folder, "--report", asset)
     assert asset.read_text() == "mine"
+    with pytest.raises(CompileError, match="this folder is a SavedModel, which the output would"):
+        compile(tmp_path / "model", "xla-cpu", tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "step -o out.npz --save-state step/values.bin",
+        "model -o out.npz --save-state model/variables/variables.index",
+        "step -o state.npz --state state.npz",
+    ],
+)
+def test_a_run_replaces_neither_its_program_nor_its_state(folder, flags, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    np.savez("in.npz", x=X), np.savez("state.npz", total=X)
+    with pytest.raises(CompileError, match="this output would replace the input"):
+        in_process("run", *flags.split(), "--inputs", "in.npz")
