@@ -167,8 +167,11 @@ class Walk:
         if isinstance(outcome, Declined):
             return outcome
         values = [outcome] if isinstance(outcome, SSAValue) else outcome
-        fits = isinstance(values, Sequence) and all(isinstance(x, SSAValue) for x in values)
-        if not fits or len(values) != len(op.results):
+        if (
+            not isinstance(values, Sequence)
+            or len(values) != len(op.results)
+            or not all(isinstance(x, SSAValue) for x in values)
+        ):
             cause = f"the pattern {pattern.name} must return a value for each result, or Declined"
             raise CompileError(cause, op, blame(None, pattern.function))
         self._copied.update(b.copied)
