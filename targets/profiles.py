@@ -162,4 +162,5 @@ class ProfiledTarget(Target):
             ),
             host_costs=dataclasses.replace(self.host_costs, measured=True),
             cost_spread=1.0,
+            thread_cost=0.0,
         )

@@ -86,6 +86,8 @@ class Target:
     """Whether a cure is left out if it slows the model, or raises its `memory` by over a tenth."""
     cost_spread = 1.0
     """By what factor its machines differ in the time of products, against that of other ops."""
+    thread_cost = 0.0
+    """The microseconds that one more op may cost beyond its work, if it runs on several threads."""
 
     def __init__(
         self,

@@ -45,6 +45,7 @@ _IN_FLOAT16 = re.compile("(bf16)*fp16(bf16|fp16)*accfp16")
 class Xnnpack(ProfiledTarget):
     resizing = Resizing.BATCH
     cost_spread = 2.0
+    thread_cost = 4.0
     rewrite_limits = RewriteLimits(
         most_taps=DEPTHWISE_TAPS[-1],
         cache_bytes=CACHE_BYTES,

@@ -47,6 +47,7 @@ class Ledger:
     """`weight`, `excused` and `troubles` are sums over the entries, less those at the start.
 
     `products` is the part of `weight` that belongs to dense layers and matrix products.
+    `large` counts the ops that take a microsecond or more, and so may be shared among threads.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class Ledger:
         self._target, self._function, self._editor = target, function, editor
         self._original = set(verdicts)
         self.entries = {op: self._weigh(op, verdicts[op], i) for i, op in enumerate(verdicts)}
-        self.weight = self.excused = self.troubles = self.products = 0
+        self.weight = self.excused = self.troubles = self.products = self.large = 0
         self._taken: tuple[object, dict[Operation, Verdict]] = None, {}
         """The ops that were last found to be taken, and the editor's state, in which that holds."""
 
@@ -115,9 +116,11 @@ class Ledger:
     def _restore(self, op: Operation, entry: Entry | None, weight: int, excused: int) -> None:
         self.weight, self.excused = weight, excused
         self.troubles -= self.is_troubled(op)
+        old = self.entries.get(op)
+        before, after = old.weight if old else 0, entry.weight if entry else 0
+        self.large += (after >= UNITS) - (before >= UNITS)
         if _PRODUCTS[type(op)]:
-            old = self.entries.get(op)
-            self.products += (entry.weight if entry else 0) - (old.weight if old else 0)
+            self.products += after - before
         if entry:
             self.entries[op] = entry
         else:

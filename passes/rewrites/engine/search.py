@@ -389,7 +389,7 @@ class Search:
         if self._is_barred(rule.name, judged.site):
             return Declined("it is switched off here")
         weight, excused, products = self._ledger.weight, self._ledger.excused, self._ledger.products
-        room, troubles = self._room, self._ledger.troubles
+        room, troubles, large = self._room, self._ledger.troubles, self._ledger.large
         if declined := self._attempt(rule, op, chain, lenient):
             return declined
         gain = hoped = weight - self._ledger.weight
@@ -399,15 +399,17 @@ class Search:
             return Declined("the file would grow by over a half")
         if is_taken:
             if is_for_speed:
-                least += self._doubt(judged.weight, gain, products - self._ledger.products)
+                more = self._ledger.large - large
+                least += self._doubt(judged.weight, gain, products - self._ledger.products, more)
         elif lenient and not isinstance(op, ADAPTERS):
             hoped += max(self._ledger.excused - excused, 0)
         return (hoped + gain // 1000, gain) if hoped >= least else Declined(self._no_gain(first))
 
-    def _doubt(self, weight: int, gain: int, in_products: int) -> int:
+    def _doubt(self, weight: int, gain: int, in_products: int, more_ops: int) -> int:
         """Return what a rule must save: on another machine, the kind of work it adds costs more."""
         added = max(-in_products, in_products - gain, 0)
-        return round(_LEAST_SPEED_UP * weight + (self._target.cost_spread - 1) * added)
+        fixed = max(_LEAST_SPEED_UP * weight, self._target.thread_cost * UNITS * more_ops)
+        return round(fixed + (self._target.cost_spread - 1) * added)
 
     def _no_gain(self, first: int) -> str:
         for rewrite in self.rewrites[first:]:

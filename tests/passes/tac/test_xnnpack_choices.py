@@ -71,7 +71,7 @@ def convolutions(depth, sides, layers):
 
 
 def test_speed_may_not_grow_the_file_by_over_a_half(tmp_path):
-    result = compiled(tmp_path, *convolutions(128, 12, layers=3))
+    result = compiled(tmp_path, *convolutions(128, 20, layers=3))
     sizes = [(tmp_path / name).stat().st_size for name in ("in.tflite", "out.tflite")]
     assert [step.rule for step in result.rewrites].count("winograd-tiles") == 1
     assert sizes[1] < 1.5 * sizes[0]
@@ -79,6 +79,6 @@ def test_speed_may_not_grow_the_file_by_over_a_half(tmp_path):
 
 def test_only_measured_costs_allow_a_narrow_win(tmp_path):
     (profile := tmp_path / "profile.json").write_text(xnnpack.profile.to_json())
-    model = convolutions(48, 24, layers=2)
+    model = convolutions(80, 16, layers=2)
     assert "winograd-tiles" not in rules(compiled(tmp_path, *model))
     assert "winograd-tiles" in rules(compiled(tmp_path, *model, profile=profile))
