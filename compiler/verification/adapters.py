@@ -20,8 +20,8 @@ from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Array, numpy_dtype, type_facts
 from xtac.passes.functions.variables import NewVariables
 from xtac.passes.interface.edges import adapter, put_before_readers
-from xtac.passes.interface.ports import Port, interfaces_of
-from xtac.passes.interface.record import Form, InterfaceChange, changes_since, damaged_record
+from xtac.passes.interface.ports import Interface, Port, interfaces_of, name_ports
+from xtac.passes.interface.record import Form, InterfaceChange, Side, changes_since, damaged_record
 from xtac.passes.resizing.guards import Guards
 from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
 from xtac.targets.target import Target
@@ -44,13 +44,17 @@ def _undo(module: ModuleOp, changes: Sequence[InterfaceChange]) -> None:
     interfaces = {interface.signature: interface for interface in interfaces_of(module)}
     state = _State(module, changes)
     for change in reversed(changes):
-        port = interfaces[change.signature].ports(change.side)[change.position]
+        if change.before is not None:
+            state.remove_hidden()
+        interface = interfaces[change.signature]
+        port = Port(interface, change.side, range(interface.count(change.side))[change.position])
         if change.name not in (port.name, "") or Form.of(port.value.type) != change.after:
             raise ValueError(f"it has no {change.port} of {change.after}")
         if change.before is None:
             state.hide(port, change)
         else:
             _adapt(port, change, change.before)
+    state.remove_hidden()
 
 
 def _adapt(port: Port, change: InterfaceChange, before: Form) -> None:
@@ -71,6 +75,9 @@ class _State:
 
     def __init__(self, module: ModuleOp, changes: Sequence[InterfaceChange]) -> None:
         self._variables, self._names = NewVariables(module), dict[str | None, str]()
+        self._module = module
+        self._kept: dict[Interface, dict[Side, int]] = {}
+        """How many ports come before the hidden ones."""
         for change in changes:
             if change.first and change.state not in self._names:
                 form = change.after
@@ -80,7 +87,8 @@ class _State:
 
     def hide(self, port: Port, change: InterfaceChange) -> None:
         interface, form = port.interface, change.after
-        if port != interface.ports(port.side)[-1]:
+        kept = self._kept.setdefault(interface, {})
+        if port.position + 1 != kept.get(port.side, interface.count(port.side)):
             raise ValueError(f"{change.port} is not the last")
         if port.side == "input" or change.state in self._names:
             handle = self._variables.handle(self._names[change.state], interface.function)
@@ -90,7 +98,16 @@ class _State:
                 port.value.replace_all_uses_with(read)
             else:
                 interface.builder("output").ops(tfl.AssignVariableOp, handle, port.value, shapes=[])
-        interface.remove_last(port.side)
+        kept[port.side] = port.position
+
+    def remove_hidden(self) -> None:
+        if not self._kept:
+            return
+        for interface, sides in self._kept.items():
+            for side, count in sides.items():
+                interface.keep_first(side, count)
+        name_ports(self._module, {x: dict.fromkeys(sides, ()) for x, sides in self._kept.items()})
+        self._kept = {}
 
 
 def adapted_inputs(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -70,6 +70,31 @@ def interfaces_of(module: ModuleOp) -> list[Interface]:
     ]
 
 
+def name_ports(module: ModuleOp, added: Mapping[Interface, Mapping[Side, Sequence[str]]]) -> None:
+    """Follow ports that were added at the end of these sides, with these names, or removed there.
+
+    It goes through all ports and signatures, so it is for many edits at once.
+    """
+    signatures = signatures_of(module)
+    by_symbol = {interface.function.sym_name.data: interface for interface in added}
+    for interface, sides in added.items():
+        for side, names in sides.items():
+            interface.name_last(side, names)
+        interface.update_type()
+
+    def following(s: Signature) -> Signature:
+        if (interface := by_symbol.get(s.function)) is None:
+            return s
+        ports: dict[str, Any] = {}
+        for side, names in added[interface].items():
+            first = interface.count(side) - len(names)
+            kept = [pair for pair in getattr(s, f"{side}s") if pair[1] < first]
+            ports[f"{side}s"] = (*kept, *((name, at) for at, name in enumerate(names, first)))
+        return replace(s, **ports)
+
+    require_signatures(module, [*map(following, signatures)])
+
+
 @dataclass(frozen=True)
 class Interface:
     module: ModuleOp
@@ -83,9 +108,11 @@ class Interface:
         assert self.function.body.block.last_op is not None
         return self.function.body.block.last_op
 
+    def count(self, side: Side) -> int:
+        return len(self.function.args if side == "input" else self.end.operands)
+
     def ports(self, side: Side) -> list[Port]:
-        count = len(self.function.args if side == "input" else self.end.operands)
-        return [Port(self, side, position) for position in range(count)]
+        return [Port(self, side, position) for position in range(self.count(side))]
 
     def builder(self, side: Side) -> Builder:
         """Return a builder for the start of the function, or for its end."""
@@ -93,20 +120,13 @@ class Interface:
         assert following is not None
         return Builder(partial(insert_before, following))
 
-    def add_input(self, name: str, type: Attribute) -> Port:
-        self.function.body.block.insert_arg(type, len(self.function.args))
-        return self._resized("input", name)
-
-    def add_output(self, name: str, value: Value) -> Port:
-        self.end.operands = [*self.end.operands, value]
-        return self._resized("output", name)
-
-    def remove_last(self, side: Side) -> None:
+    def keep_first(self, side: Side, count: int) -> None:
+        """Remove the other ports. `name_ports` has to follow."""
         if side == "input":
-            self.function.body.block.erase_arg(self.function.args[-1])
+            for argument in reversed(self.function.args[count:]):
+                self.function.body.block.erase_arg(argument)
         else:
-            self.end.operands = self.end.operands[:-1]
-        self._resized(side, None)
+            self.end.operands = self.end.operands[:count]
 
     def restate(self, side: Side, position: int, type: Attribute) -> None:
         """As `update_type` for one port, without xDSL's check of all the others."""
@@ -132,34 +152,26 @@ class Interface:
         if any(held):
             self.function.properties[_HOLDERS[side]] = ArrayAttr(map(DictionaryAttr, held))
 
-    def _resized(self, side: Side, name: str | None) -> Port:
-        """Name the new last port, or with None forget the old one. The others keep their order."""
+    def name_last(self, side: Side, added: Sequence[str]) -> None:
+        """Do the function's part of `name_ports`, while its type is still the old one."""
         function, key, held = self.function, f"{side}s", self.attributes(side)
-        signatures, last = signatures_of(self.module), len(held) - (name is None)
+        first = self.count(side) - len(added)
         entry = dict(note_fields(function.attributes.get(ENTRY_FUNCTION)))
         joined = entry.pop(key, None)
         names = joined.data.split(",") if isinstance(joined, StringAttr) and joined.data else []
-        is_joined, added = len(names) == len(held), [] if name is None else [name]
-        if is_joined:
-            entry[key] = StringAttr(",".join([*names[:last], *added]))
+        if is_joined := len(names) == len(held):
+            entry[key] = StringAttr(",".join([*names[:first], *added]))
             function.attributes[ENTRY_FUNCTION] = DictionaryAttr(entry)
-        held = held[:last]
+        for position in range(first, len(held)):
+            self.names.pop((side, position), None)
+        held = held[:first]
         for text in map(StringAttr, added):
+            if self.signature is not None:
+                self.names[side, len(held)] = text.data
             held.append({} if is_joined else {INTERFACE_NOTE: text})
             if EXPORTED_NAMES in function.attributes:
                 held[-1][INDEX_PATH] = ArrayAttr([text])
         self.set_attributes(side, held)
-        self.update_type()
-
-        def following(s: Signature) -> Signature:
-            kept = [pair for pair in getattr(s, key) if pair[1] < last]
-            ports: dict[str, Any] = {key: (*kept, *((text, last) for text in added))}
-            return replace(s, **ports) if s.function == function.sym_name.data else s
-
-        require_signatures(self.module, [*map(following, signatures)])
-        if self.signature is not None:
-            self.names[side, last] = name
-        return Port(self, side, last)
 
 
 @dataclass(frozen=True)

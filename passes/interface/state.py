@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, OpResult
 
 from xtac.dialects import tfl
@@ -25,8 +27,8 @@ from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.evaluation import evaluate
 from xtac.passes.functions.erasing import erase
 from xtac.passes.interface.edges import can_be_described, merged
-from xtac.passes.interface.ports import SIDES, Interface, interfaces_of
-from xtac.passes.interface.record import InterfaceChange
+from xtac.passes.interface.ports import SIDES, Interface, Port, interfaces_of, name_ports
+from xtac.passes.interface.record import InterfaceChange, Side
 from xtac.passes.resizing.guards import Guards
 from xtac.targets.target import Target
 
@@ -56,6 +58,17 @@ class Variable:
     def is_written(self) -> bool:
         later = (ops for f, ops in self.uses.items() if f is not self.initializer)
         return any(isinstance(op, tfl.AssignVariableOp) for op in chain(*later))
+
+
+class _New(NamedTuple):
+    """A port that is still to be named."""
+
+    interface: Interface
+    side: Side
+    state: str
+    first: tuple[float | str, ...] | None = None
+    end: ReturnOp | None = None
+    """It returns an output meanwhile, since each new operand makes xDSL set all of them again."""
 
 
 def hidden_state(module: ModuleOp) -> list[Variable]:
@@ -113,10 +126,6 @@ def _started(function: FuncOp) -> _Started:
     return found
 
 
-def _calls(op: Operation, initializer: FuncOp) -> bool:
-    return isinstance(op, tfl.CallOnceOp) and op.session_init_function == initializer.sym_name.data
-
-
 def _constant(x: Value, depth: int) -> Array:
     if (array := constant_array(x)) is not None:
         return array
@@ -138,50 +147,83 @@ def expose_state(module: ModuleOp, target: Target) -> list[InterfaceChange]:
     """Expose all of `hidden_state`. A variable that keeps its first value becomes a constant."""
     variables, interfaces = hidden_state(module), interfaces_of(module)
     taken = {_stem(port.name) for x in interfaces for side in SIDES for port in x.ports(side)}
-    changes: list[InterfaceChange] = []
+    by_function, new = {x.function: x for x in interfaces}, list[_New]()
     for variable in variables:
         stem = re.sub(r"\W+", "_", variable.name, flags=re.ASCII).strip("_") or "state"
         name = next(x for n in count() if (x := f"{stem}_{n}" if n else stem) not in taken)
         taken.add(name)
-        for interface in interfaces:
-            changes += _expose(interface, variable, name, target)
+        for function in filter(by_function.__contains__, variable.uses):
+            new += _expose(by_function[function], variable, name, target)
         erase(variable.ops)
-    for initializer in dict.fromkeys(variable.initializer for variable in variables):
-        if initializer.body.block.first_op is initializer.body.block.last_op:
-            erase([op for op in all_ops(module) if _calls(op, initializer)])
-            module.body.block.erase_op(initializer)
+    changes = _named(module, new) if new else []
+    _erase_if_empty(module, (variable.initializer for variable in variables))
     return changes
+
+
+def _named(module: ModuleOp, new: Sequence[_New]) -> list[InterfaceChange]:
+    names: dict[Interface, dict[Side, list[str]]] = defaultdict(lambda: defaultdict(list))
+    ends: dict[Interface, list[ReturnOp]] = defaultdict(list)
+    for x in new:
+        names[x.interface][x.side].append(f"{x.state}_{'in' if x.side == 'input' else 'out'}")
+        ends[x.interface] += [x.end] if x.end else []
+    for interface, held in ends.items():
+        interface.end.operands = [*interface.end.operands, *(end.operands[0] for end in held)]
+        for end in held:
+            end.drop_all_references()
+    name_ports(module, names)
+    positions = {
+        (interface, side): count(interface.count(side) - len(added))
+        for interface, sides in names.items()
+        for side, added in sides.items()
+    }
+    ports = (Port(x.interface, x.side, next(positions[x.interface, x.side])) for x in new)
+    return [
+        port.change("state", None, state=x.state, first=x.first)
+        for x, port in zip(new, ports, strict=True)
+    ]
+
+
+def _erase_if_empty(module: ModuleOp, initializers: Iterable[FuncOp]) -> None:
+    empty = {
+        f.sym_name.data: f for f in initializers if f.body.block.first_op is f.body.block.last_op
+    }
+    calls = (op for op in (all_ops(module) if empty else ()) if isinstance(op, tfl.CallOnceOp))
+    erase([op for op in calls if op.session_init_function in empty])
+    for initializer in empty.values():
+        module.body.block.erase_op(initializer)
+
+
+def _is_output(x: Value) -> bool:
+    return any(type(use.operation) is ReturnOp for use in x.uses)
 
 
 def _stem(name: str) -> str:
     return re.sub("_(in|out)$", "", name)
 
 
-def _expose(
-    interface: Interface, variable: Variable, name: str, target: Target
-) -> Iterator[InterfaceChange]:
+def _expose(interface: Interface, variable: Variable, name: str, target: Target) -> Iterator[_New]:
     shape = merged(variable.first.shape) or variable.first.shape
     current, written = None, None
-    for op in variable.uses.get(interface.function, ()):
+    for op in variable.uses[interface.function]:
         b, x = Builder(partial(insert_before, op), op.location), _held(op)
         if isinstance(op, tfl.AssignVariableOp):
             current = written = x
             continue
         if current is None and variable.is_written:
-            port = interface.add_input(f"{name}_in", tensor_type(facts(x).element, shape))
-            yield port.change("state", None, state=name, first=_listed(variable.first))
-            current = b.reshape(port.value, variable.first.shape)
+            type, block = tensor_type(facts(x).element, shape), interface.function.body.block
+            current = b.reshape(block.insert_arg(type, len(block.args)), variable.first.shape)
+            yield _New(interface, "input", name, _listed(variable.first))
         if written is not None:  # A read has the shape in the file, even after a resize.
             Guards(target, {x: variable.first.shape})
         current = current or b.constant(variable.first, facts(x).element)
-        is_output = x in interface.end.operands
+        is_output = _is_output(x)
         x.replace_all_uses_with(_copy(b, current, variable.first.shape) if is_output else current)
     if written is not None:
         b = interface.builder("output")
-        is_own = isinstance(written, OpResult) and written not in interface.end.operands
+        is_own = isinstance(written, OpResult) and not _is_output(written)
         if not is_own or shape != variable.first.shape:
             written = _copy(b, written, shape)
-        yield interface.add_output(f"{name}_out", written).change("state", None, state=name)
+        yield _New(interface, "output", name, end=ReturnOp(written))
 
 
 def _copy(b: Builder, x: Value, shape: Sequence[int]) -> Value:
