@@ -11,16 +11,17 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
-from xdsl.ir import Attribute, Block, Region
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Block, Operation, Region
 
 from xtac.compiler import save
 from xtac.compiler.formats.tflite.keys import METADATA
 from xtac.dialects import tfl
+from xtac.dialects.constants import IS_VARIABLE, NO_DATA
 from xtac.dialects.elements import dense
 from xtac.dialects.quant import QuantizedType, Storage, Uniform
 from xtac.dialects.signatures import Signature, require_signatures
@@ -235,6 +236,21 @@ def accesses(b: Maker, x: Value, count: int) -> Made:
 
 
 @kind
+def states(b: Maker, x: Value, count: int) -> Made:
+    """Variables that have first values, so the app could hold them."""
+    names, start = [f"v{i}" for i in range(count)], Maker(b.module, [])
+    zeros = start.real_constant(np.zeros(SHAPE), x)
+    for name in names:
+        start.ops(tfl.AssignVariableOp, variable(start, name), zeros, shapes=[])
+    b.module.body.block.add_op(start.finish("start", [], "private"))
+    b.ops(tfl.CallOnceOp, session_init_function="start", shapes=[])
+    for handle in [variable(b, name) for name in names]:
+        (old,) = b.insert(tfl.ReadVariableOp.create(operands=[handle], result_types=[x.type]))
+        b.ops(tfl.AssignVariableOp, handle, x := b.op(tfl.AddOp, x, old), shapes=[])
+    return x
+
+
+@kind
 def subgraphs(b: Maker, x: Value, count: int) -> Made:
     for name in (f"parts{i}" for i in range(count)):
         b.function(name, x, layer, "private")
@@ -261,9 +277,25 @@ def signatures(b: Maker, x: Value, count: int) -> Made:
 
 
 @kind
+def stateful_signatures(b: Maker, x: Value, count: int) -> Made:
+    """The first of them reads a variable tensor."""
+    state = b.real_constant(np.zeros(SHAPE), x)
+    cast(Operation, state.owner).attributes |= dict.fromkeys((IS_VARIABLE, NO_DATA), UnitAttr())
+    return b.op(tfl.AddOp, *_listed(BODIES["signatures"](b, x, count)), state)
+
+
+@kind
 def loops(b: Maker, x: Value, count: int) -> Made:
     for _ in range(count):
         (x,) = counted(b, 2, [x])
+    return x
+
+
+@kind
+def long_loops(b: Maker, x: Value, count: int) -> Made:
+    """They have too many turns to be unrolled."""
+    for _ in range(count):
+        (x,) = counted(b, 100_000, [x])
     return x
 
 

@@ -2,34 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
 from xtac.dialects.construction import all_ops
-from xtac.dialects.symbols import functions_of, referenced_symbols, symbols_within
-
-_unused: ContextVar[Container[FuncOp]] = ContextVar("unused functions", default=())
+from xtac.dialects.symbols import referenced_symbols
 
 
-@contextmanager
-def knowing_entries(module: ModuleOp) -> Iterator[None]:
-    """Spare `users_of` its search for each function that nothing refers to. No rule adds a user."""
-    functions = functions_of(module)
-    may_call = len(functions) > 1 or sum(bool(op.regions) for op in all_ops(module)) > 2
-    used = symbols_within(module) if may_call else ()  # A module and a function have regions.
-    token = _unused.set({f for symbol, f in functions.items() if symbol not in used})
-    try:
-        yield
-    finally:
-        _unused.reset(token)
+class Callers:
+    """The users of a module's functions, for which only what has changed is searched again."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+        self._stale = dict.fromkeys(module.ops)
+        self._symbols: dict[Operation, list[tuple[str, Operation]]] = {}
+        self._users: dict[str, dict[Operation, None]] = defaultdict(dict)
+        self._calls, self._repeated = Counter[str](), set[str]()
+
+    def changed(self, functions: Iterable[FuncOp]) -> None:
+        """Note that these were added or removed, or that anything in them has changed."""
+        self._stale |= dict.fromkeys(functions)
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Answer `users_of` in the block."""
+        token = _served.set(self)
+        try:
+            yield
+        finally:
+            _served.reset(token)
+
+    def of(self, function: FuncOp) -> list[Operation]:
+        self._refresh()
+        # A function that calls itself may be in the middle of an edit.
+        return [op for op in self._users[function.sym_name.data] if self._module.is_ancestor(op)]
+
+    def has_repeated_calls(self) -> bool:
+        """Say whether two ops call one function."""
+        self._refresh()
+        return bool(self._repeated)
+
+    def _refresh(self) -> None:
+        stale, self._stale = self._stale, {}
+        for function in stale:
+            for symbol, op in self._symbols.pop(function, ()):
+                self._users[symbol].pop(op, None)
+                self._count(symbol, op, -1)
+            ops = all_ops(function) if function.parent else ()
+            self._symbols[function] = [(x, op) for op in ops for x in referenced_symbols(op)]
+            for symbol, op in self._symbols[function]:
+                self._users[symbol][op] = None
+                self._count(symbol, op, 1)
+
+    def _count(self, symbol: str, user: Operation, change: int) -> None:
+        self._calls[symbol] += change * (type(user) is CallOp)
+        if self._calls[symbol] > 1:
+            self._repeated.add(symbol)
+        else:
+            self._repeated.discard(symbol)
+
+
+_served: ContextVar[Callers | None] = ContextVar("callers", default=None)
 
 
 def users_of(function: FuncOp) -> list[Operation]:
-    module, symbol = function.parent_op(), function.sym_name.data
-    ops = () if module is None or function in _unused.get() else all_ops(module)
-    return [op for op in ops if symbol in referenced_symbols(op)]
+    module = function.parent_op()
+    return (_served.get() or Callers(module)).of(function) if isinstance(module, ModuleOp) else []

@@ -14,12 +14,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from xtac.dialects.constants import is_mutable, is_tensor_source
-from xtac.dialects.symbols import is_public
-from xtac.passes.analysis.callers import users_of
+from xtac.dialects.constants import is_tensor_source
+from xtac.passes.analysis.callers import Callers
 from xtac.passes.framework.context import PassContext
 from xtac.passes.rewrites.engine.search import Rewrite, Search
 from xtac.passes.rewrites.reasoning.file_size import FileSize
+from xtac.passes.tac.function_memory import FunctionMemory
 from xtac.targets.memory.model import Memory
 from xtac.targets.placement import Placement
 from xtac.targets.target import Answer, Target, Verdict
@@ -80,16 +80,22 @@ class CureBounds:
     """Make it before any rewrite. `budget` is the user's in bytes: 0 if none, None if endless."""
 
     def __init__(
-        self, ctx: PassContext, target: Target, module: ModuleOp, budget: int | None
+        self,
+        ctx: PassContext,
+        target: Target,
+        module: ModuleOp,
+        callers: Callers,
+        budget: int | None,
     ) -> None:
         assert target.memory
-        self._ctx, self._target, self._module, self._model = ctx, target, module, target.memory
-        memory = target.memory.measure(module)
+        self._ctx, self._target, self._model = ctx, target, target.memory
+        self.size, self.memory = FileSize(module), FunctionMemory(target.memory, module, callers)
+        """Whoever fits the functions keeps these up."""
+        memory = self.memory.given
         self._given = given = need(memory)
-        self._has_state = any(x.value and is_mutable(x.value) for x in memory.buffers)
+        self.short_of_room: set[FuncOp] = set()
+        """The functions in which a cure has taken too much memory."""
         self._most = None
-        self.size = FileSize(module)
-        """Whoever fits the functions keeps it up."""
         if budget is not None:
             self._most = given + max(budget - memory.total, 0) if budget else most_memory(given)
 
@@ -146,23 +152,19 @@ class CureBounds:
         search.tried |= tried
         return search
 
-    def _measure(self, function: FuncOp) -> Memory:
-        """Entries run one at a time, so only state lets the others add to what one needs."""
-        if self._has_state or not is_public(function) or users_of(function):
-            return self._model.measure(self._module)
-        return self._model.measure_entry(function)
-
     def _greedy(self, function: FuncOp, cures: Sequence[_Cure]) -> dict[_Cure, str]:
         """Return, for each step that is over the bound, the cure that holds the most there."""
-        if self._most is None or need(memory := self._measure(function)) <= self._most:
+        if self._most is None or need(memory := self.memory.during(function)) <= self._most:
             return {}
+        self.short_of_room.add(function)
         by_op: dict[object, _Cure] = {op: cure for cure in cures for op in cure.ops}
         peaks: dict[_Cure, int] = {}
         over = [step for step, used in enumerate(memory.over_steps) if used > self._most]
         for step, buffers in zip(over, memory.in_use_at(over), strict=True):
             held, used = Counter[_Cure](), memory.over_steps[step]
             for buffer in buffers:
-                source = memory.steps[buffer.first] if buffer.value is None else buffer.value.owner
+                first = memory.steps[buffer.first] if buffer.first >= 0 else None
+                source = first if buffer.value is None else buffer.value.owner
                 if cure := by_op.get(source) or by_op.get(memory.steps[step]):
                     held[cure] += buffer.size
             for cure, _ in held.most_common(1):

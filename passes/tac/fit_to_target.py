@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Container
 from dataclasses import dataclass
-from functools import cache, partial
 from itertools import islice
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from xtac.dialects.symbols import functions_of, symbols_within
-from xtac.passes.analysis.callers import knowing_entries
+from xtac.dialects.symbols import functions_of, is_public
+from xtac.passes.analysis.callers import Callers
 from xtac.passes.analysis.placement import placement_of
 from xtac.passes.framework.context import Pass, PassContext
 from xtac.passes.framework.diagnostics import CompileError
@@ -68,16 +67,19 @@ class FitToTarget(Pass):
             # A runtime that lacks a composite's kernel runs its decomposition, if it is still used.
             own = {*own_functions(module).values(), *combiners(module)}
             rest = {f: p for f, p in placed.items() if (p.hazards or p.unportable) and f not in own}
-            used = cache(partial(symbols_within, module))
             budget = None if self.any_memory else self.max_memory
-            bounds = CureBounds(ctx, target, module, budget) if target.bounds_cures else None
+            callers, bounds = Callers(module), None
+            if target.bounds_cures:
+                bounds = CureBounds(ctx, target, module, callers, budget)
             fitting = FunctionFitting(
-                ctx, target, module, [*functions, *rest], rules, self.skip, bounds
+                ctx, target, module, [*functions, *rest], rules, self.skip, callers, bounds
             )
             wanted = islice(fitting.functions, last if last is None else last + 1)
-            with knowing_entries(module):
+            # Nor is a body worth fitting once its loop has been unrolled.
+            called = {f for f in functions if not is_public(f) and callers.of(f)}
+            with callers.serving():
                 for number, f in enumerate(wanted):
-                    if f in rest and f.sym_name.data not in used():
+                    if (f in rest or f in called) and not callers.of(f):
                         continue
                     # The verdict on a loop rests on its body, which may have been fitted by now.
                     is_known = f in placed and not any(op.regions for op in placed[f].verdicts)

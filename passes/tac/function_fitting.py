@@ -22,6 +22,7 @@ from xtac.dialects.precision import Precision
 from xtac.dialects.symbols import is_public
 from xtac.dialects.tensors import Shape, Value
 from xtac.dialects.tfl.bodies import functions_run_by
+from xtac.passes.analysis.callers import Callers
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.rule import Rule
 from xtac.passes.resizing.batch import all_lengths
@@ -74,15 +75,18 @@ class FunctionFitting:
         functions: Sequence[FuncOp],
         rules: Sequence[Rule],
         skip: Collection[str],
+        callers: Callers,
         bounds: CureBounds | None = None,
     ) -> None:
-        self._ctx, self._target = ctx, target
+        self._ctx, self._target, self._callers = ctx, target, callers
         self._rules, self._skip, self._bounds = rules, set(skip), bounds
         self.functions = list(functions)
         self._numbers = {function: number for number, function in enumerate(functions)}
         self._free = free_lengths(target, filter(is_public, self.functions), ())
         self._has_free_lengths = any(self._free.values())
         self._begun: set[FuncOp] = set()
+        self._hopeless: dict[FuncOp, dict[Operation, dict[str, str]]] = {}
+        """The bodies that a trial could not improve, whatever runs them, and what it tried."""
         self._depth = 0
         has_regions = any(op.regions for f in self.functions for op in ops_in(f.body.block))
         self._size = size = bounds.size if bounds else FileSize(module)
@@ -111,6 +115,8 @@ class FunctionFitting:
 
     def _best_way(self, given: Placement, limit: int | None) -> _Way:
         unchanged, closed, way = _Way(given, ExitStack()), _Closed(), None
+        if limit is None and given.function in self._hopeless:
+            return replace(unchanged, tried=self._hopeless[given.function])
         own = self._target.merit(given)  # What the input has, before its bodies are fitted.
         with ExitStack() as trial:
             has_bodies = self._fit_bodies(given.verdicts, trial)
@@ -129,6 +135,9 @@ class FunctionFitting:
             return way
         way.undo.close()
         inputs = list(given.verdicts)
+        lacked_room = self._bounds and given.function in self._bounds.short_of_room
+        if self._depth and not (lacked_room or any(op.regions for op in inputs)):
+            self._hopeless[given.function] = way.tried
         for rewrite in way.opened:
             way.tried.setdefault(inputs[rewrite.site], {})[rewrite.rule] = _why_not(way, unchanged)
         return replace(unchanged, tried=way.tried)
@@ -173,6 +182,8 @@ class FunctionFitting:
             opening.keep_only(limit)
         way = _Way(given, ExitStack(), [*opening.rewrites], opening.opened)
         way.undo.callback(self._size.changed, [function])
+        self._edited(edited := [function, *opening.functions])
+        way.undo.callback(self._edited, edited)
         if opening.rewrites:
             way.undo.callback(rewriting.restore_types)
             way.undo.callback(opening.keep_only, 0)
@@ -220,9 +231,15 @@ class FunctionFitting:
                 way.placement = Placement(target, function)
             self._weigh(way, way.placement)
         self._size.changed([function])
+        self._edited([function])
         if way.opened and self._size.total() > self._most_bytes:
             way.own = way.merit = (math.inf,) * len(way.merit)
         return way
+
+    def _edited(self, functions: Sequence[FuncOp]) -> None:
+        self._callers.changed(functions)
+        if self._bounds:
+            self._bounds.memory.changed(functions)
 
     def _remove_last(self) -> None:
         del self._numbers[self.functions.pop()]

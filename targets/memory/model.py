@@ -124,11 +124,9 @@ class MemoryModel(ABC):
     def measure(self, module: ModuleOp) -> Memory:
         """Return what the module needs as xtac would write it."""
 
-    def measure_entry(self, function: FuncOp) -> Memory:
-        """Return what a call of `function` needs, in a module whose entries keep no state."""
-        module = function.parent_op()
-        assert isinstance(module, ModuleOp)
-        return self.measure(module)
+    def measure_entry(self, function: FuncOp) -> Memory | None:
+        """Return what `function` would need as the only entry, if the others cannot move that."""
+        return None
 
     def packed(self, module: ModuleOp) -> Memory:
         """Return what it would need with the plan that xtac can write for it, if there is one."""

@@ -9,11 +9,16 @@ import pytest
 
 from support.graphs import build, quantized, tensor
 from xtac import compiler
+from xtac.compiler.verification.adapters import adapted
 from xtac.dialects import tfl
-from xtac.dialects.symbols import main_function
+from xtac.dialects.symbols import functions_of, main_function
+from xtac.passes.analysis.callers import Callers
 from xtac.passes.interface import edges
 from xtac.passes.interface.ports import interfaces_of
+from xtac.passes.interface.record import add_to_record
+from xtac.passes.interface.state import expose_state
 from xtac.passes.rewrites.reasoning.reuse import some_readers
+from xtac.passes.tac.function_memory import FunctionMemory
 from xtac.targets.ethos_u import U55
 from xtac.targets.partitioning import operators
 from xtac.targets.xnnpack import TARGET as XNNPACK
@@ -55,7 +60,7 @@ def test_a_square_is_found():
     ("kind", "target"),
     [
         ("signatures", "litert-gpu"),
-        ("signatures", "ethos-u55"),
+        ("stateful-signatures", "ethos-u55"),
         ("subgraphs", "litert-gpu"),
         ("loops", "litert-gpu"),
         ("inputs", "litert-gpu"),
@@ -79,6 +84,25 @@ def test_changing_many_inputs():
         return calls(lambda: [edges.make(port, "convert") for port in ports])
 
     assert not squares(count, 4)
+
+
+def test_exposing_many_variables_and_hiding_them_again():
+    def there_and_back(module, first):
+        add_to_record(module, changes := expose_state(module, XNNPACK))
+        assert len(changes) == 2 * (len(main_function(module).args) - 1) > 0
+        assert len(main_function(adapted(module, first)).args) == 1
+
+    assert not squares(lambda n: calls(there_and_back, model("states", n), model("states", n)), 4)
+
+
+def test_measuring_each_of_many_loop_bodies(tmp_path):
+    def count(size):
+        compiler.save(model("long-loops", size, int8=True), path := tmp_path / f"{size}.tflite")
+        module = compiler.load(path)
+        memory = FunctionMemory(U55.memory, module, Callers(module))
+        return calls(lambda: [memory.during(f) for f in functions_of(module).values()])
+
+    assert not squares(count, 3)
 
 
 @pytest.mark.parametrize("kind", ["tf-functions", "tf-variables", "tf-clusters"])
