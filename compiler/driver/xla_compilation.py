@@ -146,6 +146,13 @@ def _refuse_unknown_ops(*programs: ModuleOp | None) -> None:
         and name not in TERMINATORS
         and not callable(kernels.find(op))
     ]
+    for op in (op for op in unknown if op_name(op) == "tf.XlaCallModule"):
+        raise CompileError(
+            "this holds a JAX program, which xtac takes only as StableHLO text; compile what "
+            "jax.jit(f).lower(...).as_text() gives, or export from Keras with "
+            "KERAS_BACKEND=tensorflow",
+            op,
+        )
     if unknown:
         names = dict.fromkeys(f"'{op_name(op)}'" for op in unknown)
         raise CompileError(

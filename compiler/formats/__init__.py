@@ -10,7 +10,13 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 
-from xtac.compiler.formats.tensorflow import ALL, KERAS_ADVICE, Selection, is_graph_def
+from xtac.compiler.formats.tensorflow import (
+    ALL,
+    KERAS_ADVICE,
+    Selection,
+    is_graph_def,
+    is_meta_graph,
+)
 from xtac.compiler.formats.tflite import keys
 from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
@@ -78,6 +84,11 @@ def describe_unknown(contents: memoryview) -> str:
     for start, advice in _OTHER_FILES:
         if head.lstrip(b"\0").startswith(start):
             return f"this is {advice}"
+    if is_meta_graph(contents):
+        return (
+            "this is the graph of a TensorFlow 1 checkpoint; restore it in a session, and write a "
+            "SavedModel with tf.compat.v1.saved_model.simple_save"
+        )
     if len(head) > 2 and head[0] == 0x08 and head[2] in (0x12, 0x3A):  # A version, then a message.
         return "this looks like an ONNX model; convert it to .tflite first"
     return "this is neither a .tflite model nor MLIR text"

@@ -20,7 +20,10 @@ def inputs_named(module: ModuleOp, name: str) -> list[BlockArgument]:
     inputs = [pair for function in entry_functions(module) for pair in named_inputs(function)]
     arguments = [argument for names, argument in inputs if name in names]
     if not arguments:
-        known = ", ".join(dict.fromkeys(names[0] for names, _ in inputs)) or "none"
+        from xtac.dialects.tf_saved_model import bound_inputs  # A .tflite model does not load it.
+
+        bound = {f.args[i] for f in entry_functions(module) for i in bound_inputs(f)}
+        known = ", ".join(dict.fromkeys(x[0] for x, held in inputs if held not in bound)) or "none"
         raise CompileError(f"the model has no input '{name}'; its inputs are: {known}")
     return arguments
 

@@ -17,6 +17,7 @@ DEFAULT_SIGNATURE = "serving_default"
 _GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _OTHER_PARTS = ("fingerprint.pb", "variables", "keras_metadata.pb", "saved_model.cpb")
 _FIRST_NODE = re.compile(rb"\x0a[\x80-\xff]*[\x01-\x7f]\x0a[\x80-\xff]?[\x01-\x7f][!-~]+\x12")
+_FIRST_OP = re.compile(rb"(?s)\x0a.{1,64}?\x12.{1,3}\x0a.{1,3}\x0a.[A-Z]\w+[\x12\x1a\x22]")
 _TEXT = r"(?:\s|#[^\n]*\n)*(?:{})\s*[:{{<]"
 
 
@@ -107,6 +108,11 @@ def fetched(contents: memoryview, path: str) -> memoryview:
 def is_graph_def(contents: memoryview) -> bool:
     head = bytes(contents[:4096])
     return bool(_FIRST_NODE.match(head)) or _starts_with_field(head, "node|library|versions")
+
+
+def is_meta_graph(contents: memoryview) -> bool:
+    """Say whether it is the .meta file of a checkpoint, which starts with the ops that it uses."""
+    return bool(_FIRST_OP.match(contents))
 
 
 def is_saved_model(contents: memoryview) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr, UnitAttr
@@ -43,7 +44,10 @@ def import_graph_def(ctx: PassContext, contents: memoryview, selection: Selectio
 
     usual = _placeholders(nodes, [*(edge.node for edge in results), *effects], not wanted)
     names = list(dict.fromkeys(selection.input_nodes)) or [*map(str, usual)]
-    graph = cut(nodes, [_edge(nodes, name, "input", usual) for name in names], results, effects)
+    fed = [_edge(nodes, name, "input", usual) for name in names]
+    if twice := [edge for edge, count in Counter(fed).items() if count > 1]:
+        raise CompileError(f"--input-node names the tensor '{twice[0]}' in two ways; keep one")
+    graph = cut(nodes, fed, results, effects)
     builder = ModuleBuilder(ctx, library)
     main = builder.entry("main", _frozen(graph), [*map(named, names)], [*map(named, keys)])
     if fillers := [x.name for x in _table_fillers(nodes) if x.inputs[0].node in graph.nodes]:

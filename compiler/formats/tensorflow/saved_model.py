@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
@@ -33,6 +33,12 @@ from xtac.compiler.formats.tensorflow.graphs import (
 )
 from xtac.compiler.formats.tensorflow.restoring import Saved, saved_tensors
 from xtac.compiler.formats.tensorflow.schema import TENSORFLOW
+from xtac.compiler.formats.tensorflow.signatures import (
+    call_of,
+    initializers,
+    served_graph,
+    tensors_of,
+)
 from xtac.dialects.elements import Elements, dense, from_array
 from xtac.dialects.notes import EXPORTED_NAMES
 from xtac.dialects.tensors import describe_shape, shapes_agree, tensor_type, type_facts
@@ -48,9 +54,6 @@ from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError, Place
 from xtac.passes.framework.urls import local_path
 
-_INIT_SIGNATURE = "__saved_model_init_op"
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
-
 
 def import_saved_model(
     ctx: PassContext, contents: memoryview, folder: str, selection: Selection
@@ -60,7 +63,7 @@ def import_saved_model(
         raise CompileError("--input-node and --output-node are for a GraphDef; use --signature")
     path = graph_file(folder) or folder
     try:
-        meta = _served(parsed("SavedModel", fetched(contents, path)).meta_graphs)
+        meta = served_graph(parsed("SavedModel", fetched(contents, path)).meta_graphs)
     except CompileError as error:
         raise error.in_file(path) from None
     signatures = {str(entry.key): entry.value for entry in meta.signature_def}
@@ -68,50 +71,21 @@ def import_saved_model(
     if selection.is_one or selection.signature is not None or not keys:
         keys = [chosen_signature(keys, selection.signature)]
     model = _Model(ctx, meta, local_path(folder))
-    if roots := _initializers(meta, signatures):
+    if roots := initializers(meta, signatures):
         model.initializer(roots)
     for key in keys:
         inputs, outputs = (
-            dict(_tensors(x)) for x in (signatures[key].inputs, signatures[key].outputs)
+            dict(tensors_of(x)) for x in (signatures[key].inputs, signatures[key].outputs)
         )
-        effects = [] if outputs else [model.call_of(key, inputs)]
+        effects = [] if outputs else [call_of(meta, key, inputs)]
         function = model.function(key, inputs, outputs, effects)
         function.attributes[EXPORTED_NAMES] = ArrayAttr([StringAttr(key)])
     return model.module()
 
 
-def _served(graphs: Sequence[Any]) -> Any:
-    """Of several graphs, the one for serving that asks for no special device."""
-    if not graphs:
-        raise CompileError("the file is damaged: it has no graph; copy or save the model again")
-    tags = [list(graph.meta_info_def.tags) for graph in graphs]
-    serving = [i for i, listed in enumerate(tags) if "serve" in listed or len(graphs) == 1]
-    if not serving:
-        raise CompileError(f"its graphs have the tags {tags}; save one with the tag 'serve'")
-    return graphs[min(serving, key=lambda i: len(tags[i]))]
-
-
-def _initializers(meta: Any, signatures: Mapping[str, Any]) -> list[str]:
-    if _INIT_SIGNATURE in signatures:
-        return [info.name for _, info in _tensors(signatures[_INIT_SIGNATURE].outputs)]
-    collections = {entry.key: entry.value.node_list.value for entry in meta.collection_def}
-    return next((list(collections[key]) for key in _INIT_COLLECTIONS if key in collections), [])
-
-
-def _tensors(entries: Any) -> Iterator[tuple[str, Any]]:
-    """A sparse or ragged tensor is its parts."""
-    for key, info in sorted(((str(x.key), x.value) for x in entries), key=lambda pair: pair[0]):
-        for field, name in info.coo_sparse.ListFields():
-            part = field.name.removesuffix("_tensor_name")
-            yield f"{key}/{part}", TENSORFLOW.new("TensorInfo", name=name)
-        yield from ((f"{key}/{i}", x) for i, x in enumerate(info.composite_tensor.components))
-        if info.HasField("name"):
-            yield key, info
-
-
 class _Model:
     def __init__(self, ctx: PassContext, meta: Any, folder: str) -> None:
-        self._folder, self._objects = folder, meta.object_graph_def.nodes
+        self._folder = folder
         self._library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
         self._builder = ModuleBuilder(ctx, self._library)
         self._saved = saved_tensors(self._library, meta.saver_def.restore_op_name)
@@ -133,25 +107,6 @@ class _Model:
     @cached_property
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(os.path.join(self._folder, "variables", "variables"))
-
-    def call_of(self, key: str, inputs: Mapping[str, Any]) -> str:
-        """Return the node that calls a signature's function, which other signatures may share."""
-
-        def child(parent: Any, name: str) -> Any:
-            (found,) = (x.node_id for x in parent.children if x.local_name == name)
-            return self._objects[found]
-
-        try:
-            saved = child(child(self._objects[0], "signatures"), key).bare_concrete_function
-            callee = SymbolRefAttr(str(saved.concrete_function_name))
-            calls = (x for x in self._library.nodes.values() if x.attributes.get("f") == callee)
-            fed = {edge_named(info.name) for info in inputs.values()}
-            return next(call.name for call in calls if fed <= {*call.inputs})
-        except (IndexError, StopIteration, ValueError):
-            raise CompileError(
-                f"the signature '{key}' has no output, so nothing says what to run; "
-                "save it with one, or choose another with --signature"
-            ) from None
 
     def initializer(self, effects: Sequence[str]) -> None:
         function = self.function("initialize", {}, {}, effects, is_initializer=True)

@@ -22,6 +22,7 @@ from xtac.dialects.tf.kernels.generators import (
 from xtac.dialects.tf.kernels.shapes import pack
 from xtac.dialects.tf.kernels.store import Variable, current_store
 from xtac.dialects.tf.kernels.tensor import INT32, DType, Tensor, constant, convert, is_emitting
+from xtac.dialects.tf.stored_names import STREAM_PREFIX
 
 _HOST_STATE = "the host keeps its generator's state"
 
@@ -110,7 +111,7 @@ def _next(seed: int, seed2: int, site: int, blocks: int) -> KernelDraws:
     if not seed and not seed2:
         key, *counter = map(constant, np.random.default_rng().integers(0, 1 << 64, 3, np.uint64))
         return KernelDraws(Stream(key, counter))
-    state = Variable(f"random/{seed}/{seed2}/{site}")
+    state = Variable(f"{STREAM_PREFIX}{seed}/{seed2}/{site}")
     counter = list(m.scalars(current_store().get(state) or constant([0, seed2], UINT64)))
     state.write(pack(*advanced(counter, constant(blocks, UINT64))))
     return KernelDraws(Stream(constant(seed, UINT64), counter))

@@ -70,6 +70,7 @@ def test_a_slip_in_the_text_is_located(tmp_path):
         (NODES, {"output_nodes": ["z"]}, "no tensor 'z'; its outputs seem to be 'y', 'parts'"),
         (NODES, {"input_nodes": ["x:1"]}, "no tensor 'x:1'; its inputs seem to be 'x'"),
         (NODES, {"input_nodes": ["b"]}, "x: the outputs need this placeholder"),
+        (NODES, {"input_nodes": ["x", "x:0"]}, "names the tensor 'x' in two ways"),
         (NODES, {"signature": "serve"}, "a GraphDef has no signatures"),
         (NODES[:3], {}, "y: the graph is damaged: it needs the node 'sum'"),
         ([*NODES, NODES[1]], {}, "x: .* a name of its own"),

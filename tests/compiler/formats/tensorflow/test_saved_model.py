@@ -18,6 +18,7 @@ from support.tf_files import (
     placeholder,
     texts,
     variable,
+    write,
     write_checkpoint,
     write_saved_model,
 )
@@ -147,7 +148,10 @@ def test_near_misses_say_what_to_name(model, tmp_path):
     with zipfile.ZipFile(tmp_path / "model.keras", "w") as archive:
         archive.writestr("model.weights.h5", "")
     (tmp_path / "model.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
+    ops = {"op": [{"name": "Relu", "input_arg": [{"name": "features"}]}]}
+    write(tmp_path / "model.meta", "MetaGraphDef", {"meta_info_def": {"stripped_op_list": ops}})
     for path, message in {
+        tmp_path / "model.meta": "a TensorFlow 1 checkpoint; restore it.*simple_save",
         tmp_path: "one folder down; name .*model",
         model / "variables": "this is a checkpoint",
         tmp_path / "model.keras": r"a Keras model.*\.export",
@@ -169,6 +173,18 @@ def test_a_callback_is_refused_and_never_run(tmp_path):
         compile(model, "xla-cpu", tmp_path / "out")
     with pytest.raises(CompileError, match=r"no kernel for 'tf\.PyFunc'"):
         check(model, "xla-cpu")
+
+
+def test_an_export_from_jax_says_how_to_give_the_program(tmp_path):
+    nodes = [placeholder("x"), node("call", "XlaCallModule", "x", Tout=[F])]
+    model = write_saved_model(tmp_path / "model", nodes, {"f": ({"x": "x"}, {"y": "call"})})
+    with pytest.raises(CompileError, match=r"call: this holds a JAX program.*as_text.*KERAS_BACK"):
+        check(model, "xla-cpu")
+
+
+def test_variables_are_not_offered_as_inputs(model, tmp_path):
+    with pytest.raises(CompileError, match=r"no input 'z'; its inputs are: x$"):
+        compile(model, "xla-cpu", tmp_path / "out", input_shapes={"z": [2]})
 
 
 def test_a_variable_with_no_value_is_refused(tmp_path):
