@@ -77,7 +77,7 @@ ROWS = [
     Row("subgraphs", "subgraphs", 50, f"{GPU} --report report.html"),
     Row("calls of a subgraph", "calls", 50, TOSA),
     Row("loops", "loops", 10, MICRO),
-    Row("loops that stay loops", "long-loops", 15, ETHOS_U),
+    Row("loops that stay loops", "long-loops", 6, ETHOS_U),
     Row("turns of a loop", "turns", 50, GPU),
     Row("inputs", "inputs", 100, GPU),
     Row("outputs", "outputs", 150, MICRO),
