@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import partial
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -19,14 +20,23 @@ from xdsl.ir import Attribute, Operation
 from xtac.dialects.elements import from_array
 from xtac.dialects.open import op_name
 from xtac.dialects.semantics import Unknown
+from xtac.dialects.tf.kernels.bounded import SOURCE, Bounded, bounds_among, with_bounds
 from xtac.dialects.tf.kernels.collectives import Replica, acting_as
 from xtac.dialects.tf.kernels.control import Values
-from xtac.dialects.tf.kernels.evaluator import Callee, Evaluator, OpFailure
+from xtac.dialects.tf.kernels.evaluator import Callee, Evaluator, OpFailure, handlers
 from xtac.dialects.tf.kernels.store import Variable, storing
 from xtac.dialects.tf.kernels.tensor import NotConstant, Tensor, constant
 from xtac.passes.legalize.conversion import ConversionBuilder
 from xtac.passes.legalize.emitter import emit_function
-from xtac.passes.legalize.signature import CONSTANT, REPLICAS, UPDATES, VARIABLE, has_aliases, held
+from xtac.passes.legalize.signature import (
+    CONSTANT,
+    CUT,
+    REPLICAS,
+    UPDATES,
+    VARIABLE,
+    has_aliases,
+    held,
+)
 from xtac.targets.target import Answer, Target
 
 _MOST_BAKED = 64
@@ -62,6 +72,15 @@ class Tracer(Evaluator):
         return super().compute(op, name, inputs)
 
 
+class BoundingTracer(Tracer):
+    """Also takes `tf.Where`, by making room for all that it can find."""
+
+    def compute(self, op: Operation, name: str, inputs: Values) -> Values:
+        if name == SOURCE or (name not in handlers and bounds_among(name, inputs)):
+            return with_bounds(partial(super().compute, op, name), op, inputs)
+        return super().compute(op, name, inputs)
+
+
 def legalize(
     callee: Callee, arguments: Values, replicas: int, target: Target, name: str
 ) -> ModuleOp:
@@ -72,7 +91,7 @@ def legalize(
 
     def attempt(baked: Collection[int]) -> ModuleOp | OpFailure:
         try:
-            tracer = Tracer(callee.module, target, callee.function)
+            tracer = BoundingTracer(callee.module, target, callee.function)
             return _traced(tracer, callee, arguments, baked, replicas)
         except OpFailure as failure:
             return failure
@@ -101,6 +120,7 @@ def _traced(
     tensors = held(arguments)
     variables = {i: x for i, x in enumerate(arguments) if isinstance(x, Variable)}
     updates: list[int] = []
+    cut: list[int] = []
 
     def compute(*parameters: Tensor) -> list[Tensor]:
         given = [
@@ -113,12 +133,15 @@ def _traced(
             results = tracer.call(
                 callee.function, [variables.get(i, x) for i, x in enumerate(given)]
             )
+        cut.extend(i for i, x in enumerate(results) if isinstance(x, Bounded))
+        lengths = [results[i].length for i in cut]
+        results = [x.rows if isinstance(x, Bounded) else x for x in results]
         if not all(isinstance(x, Tensor) for x in results):
             raise Unknown("it gives a list or a variable")
         if has_aliases(arguments):
             raise Unknown("it takes one variable twice")
         updates.extend(i for i, x in variables.items() if store[x] is not given[i])
-        return [*results, *(store[variables[i]] for i in updates)]
+        return [*results, *(store[variables[i]] for i in updates), *lengths]
 
     main = emit_function(ConversionBuilder(callee.function), "main", tensors, compute)
     notes: list[dict[str, Attribute]] = [
@@ -129,6 +152,7 @@ def _traced(
     if any(notes):
         main.properties["arg_attrs"] = ArrayAttr(map(DictionaryAttr, notes))
     module = ModuleOp([main], {REPLICAS: IntegerAttr(replicas, i32)})
-    if updates:
-        module.attributes[UPDATES] = ArrayAttr(IntegerAttr(i, 64) for i in updates)
+    for key, places in ((UPDATES, updates), (CUT, cut)):
+        if places:
+            module.attributes[key] = ArrayAttr(IntegerAttr(i, 64) for i in places)
     return module

@@ -27,6 +27,7 @@ from xtac.passes.cluster.editing import replace_op
 from xtac.passes.cluster.marks import asks_for_jit
 from xtac.passes.cluster.resources.fillers import pass_handles_through_fillers
 from xtac.passes.framework.context import Pass, PassContext
+from xtac.passes.legalize.bounding import saved_by_bounds
 from xtac.passes.legalize.cluster import Tracer, is_misfit
 from xtac.passes.legalize.signature import REFUSED, entry_of, note_reason
 from xtac.passes.legalize.survey import TRIALS, Survey, Trial, is_control_flow
@@ -159,7 +160,9 @@ def _refusals(module: ModuleOp, target: Target) -> dict[Operation, tuple[str, st
         if not tried[-1].misfits:
             break
     best = min(tried, key=lambda judge: judge.misfits, default=exact)
-    return best.refusals | exact.refusals
+    refusals = best.refusals | exact.refusals
+    saved = saved_by_bounds(module, target, best.trial, refusals)
+    return {op: reason for op, reason in refusals.items() if op not in saved}
 
 
 class _Judge(Survey):

@@ -31,7 +31,7 @@ UNTRIED = "the cluster can be tried before it runs"
 CLUSTER = "xtac.cluster"
 """On a launch: the name of the module that holds its StableHLO."""
 
-REPLICAS, UPDATES = "mhlo.num_replicas", "xtac.updates"
+REPLICAS, UPDATES, CUT = "mhlo.num_replicas", "xtac.updates", "xtac.cut"
 VARIABLE, CONSTANT = "xtac.variable", "xtac.constant"
 
 
@@ -60,6 +60,8 @@ class Signature:
     updates: tuple[int, ...]
     """The variables whose new values follow the results, by their places among the parameters."""
     replicas: int
+    cut: tuple[int, ...] = ()
+    """The results of which only the first rows count. The numbers of those come last of all."""
 
     @classmethod
     def of(cls, module: ModuleOp) -> Signature:
@@ -74,6 +76,7 @@ class Signature:
             tuple(parameters),
             tuple(attribute_of(module, UPDATES, ())),
             attribute_of(module, REPLICAS),
+            tuple(attribute_of(module, CUT, ())),
         )
 
     def fits(self, tensors: Sequence[Tensor]) -> bool:

@@ -16,8 +16,7 @@ pytestmark = [pytest.mark.conformance, pytest.mark.slow]
 # The cases that leave ops on the host, for the reasons in docs/keras.md.
 PARTLY_ON_HOST = re.compile(
     r"hidden_state|both_ways|factorisations|greedy|ragged|rare_functions|sparse|texts|categories"
-    r"|recommender_train.*|sparse_(adaptive|newer|variants).*|host_.*"
-    r"|Random(Crop|ElasticTransform|Perspective)"
+    r"|host_.*|Random(Crop|ElasticTransform|Perspective)"
 )
 # Relative, and against the largest element. XLA may skip a rounding that TensorFlow's kernels make.
 TOLERANCES = {"bfloat16": (2e-2, 2e-2), "float16|mixed": (2e-2, 2e-3), "": (2e-4, 2e-5)}

@@ -23,8 +23,8 @@ LAUNCHES = {
     "tpu_soft_placement": 2,
     "tpu_training_loop": 3,
 }
-# For the reasons in docs/xla.md. Adagrad divides the sparse gradient of the RNN's embedding.
-PARTLY_ON_HOST = ("host", "variable_ops", "masked_rnn")
+# For the reasons in docs/xla.md.
+PARTLY_ON_HOST = ("host", "variable_ops")
 
 
 def compare(stem, form, folder):

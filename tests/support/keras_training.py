@@ -154,6 +154,26 @@ def standard(names):
     return lambda: [getattr(O, name)(0.05) for name in names.split()]
 
 
+def zero_divisors():
+    """Keras adds the rows with such a divisor to those of the gradient, and they become NaN."""
+    group = [O.Adagrad(0.1, 0), O.RMSprop(0.1, momentum=0.5), O.Adadelta()]
+    tables = [keras.Variable(numbers(7, 2)) for _ in group]
+    for optimizer, table in zip(group, tables, strict=True):
+        optimizer.epsilon = 0.0
+        optimizer.build([table])
+
+    def run(ids):
+        for optimizer, table in zip(group, tables, strict=True):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.sin(tf.gather(table.value, ids)))
+            optimizer.apply([tape.gradient(loss, table)], [table])
+        return [table.value for table in tables]
+
+    return run, [np.int32([5, 0, 3])]
+
+
+step("zero_divisors", zero_divisors)
+
 S = O.schedules
 GROUPS = {
     "adams": standard("Adam AdamW Adamax Nadam"),

@@ -8,6 +8,22 @@ T = "tensor<4xf32>"
 VARIABLE = f"tensor<*x!tf_type.resource<{T}>>"
 
 
+def op(name, *operands, to, notes=""):
+    """Each operand is a name and a type."""
+    names, types = (", ".join(column) for column in zip(*operands, strict=True))
+    return f'"tf.{name}"({names}) {{{notes}}} : ({types}) -> ({to})'
+
+
+def const(value, type="tensor<i32>"):
+    return f'"tf.Const"() {{value = dense<{value}> : {type}}} : () -> {type}'
+
+
+def compiled(text, folder, **options):
+    (folder / "in.mlir").write_text(text)
+    done = compile(folder / "in.mlir", "xla-cpu", folder / "out", **options)
+    return done, Program(folder / "out", report=lambda _: None)
+
+
 def jitted(signature, results, body, rest=""):
     """Return a program whose `@main` calls `body` with `jit_compile`."""
     types = ", ".join(signature)

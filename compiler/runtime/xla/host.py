@@ -15,6 +15,7 @@ from xtac.compiler.runtime.xla.replicas import Team, TeamMember
 from xtac.dialects.tf.kernels.collectives import current_replica
 from xtac.dialects.tf.kernels.control import Values
 from xtac.dialects.tf.kernels.evaluator import Callee, Evaluator
+from xtac.dialects.tf.kernels.movement import section
 from xtac.passes.cluster.draws import PinRandomNumbers, needs_pins
 from xtac.passes.framework.context import PassContext
 from xtac.passes.legalize.signature import CLUSTER, held, read_callee
@@ -81,7 +82,9 @@ class Host(Evaluator):
             if callee.module not in self._inner:
                 self._inner[callee.module] = Evaluator(callee.module)
             return copy.copy(self._inner[callee.module]).call(callee.function, arguments)
-        updates, results = done[0].signature.updates, list(done[1])
-        for place in reversed(updates):
+        signature, results = done[0].signature, list(done[1])
+        for place in reversed(signature.cut):
+            results[place] = section(results[place], 0, 0, results.pop().item())
+        for place in reversed(signature.updates):
             arguments[place].write(results.pop())
         return results

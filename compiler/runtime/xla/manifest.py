@@ -106,7 +106,8 @@ def _cluster(record: Any, replicas: int) -> tuple[str, Signature]:
     updates = _integers(record, "updates")
     if not set(updates) <= {i for i, parameter in enumerate(parameters) if parameter.is_variable}:
         raise ValueError(f"expected 'updates' of {name} to be places of variables")
-    return name, Signature(parameters, updates, _replicas(record, replicas))
+    cut = _integers(record, "cut") if "cut" in record else ()
+    return name, Signature(parameters, updates, _replicas(record, replicas), cut)
 
 
 def _names(record: Any, key: str) -> tuple[str, ...]:

@@ -44,6 +44,10 @@ class Container(ABC):
         """Return a form of this value that can be joined with others."""
         return self
 
+    def adopt(self, other: Any) -> Any:
+        """Return a plain tensor as a value of this kind, if it can be one."""
+        return other
+
     def join(self, other: Any) -> Container:
         return self.form().join(other)
 
@@ -70,7 +74,10 @@ def join(form: Any, other: Any) -> Any:
         if not isinstance(tensor, Tensor):
             raise Unknown("a list of lists has items that were never set")
         return tensor if isinstance(tensor, Slot) else Slot(tensor.shape, tensor.dtype)
+    if isinstance(other, Container):
+        form = other.adopt(form)
     if isinstance(form, Container):
+        other = form.adopt(other)
         if not isinstance(other, Container) or type(form.form()) is not type(other.form()):
             raise Unknown(_PATH_DEPENDENT)
         return form.join(other.form())

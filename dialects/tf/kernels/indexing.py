@@ -65,6 +65,8 @@ class _Selection:
         return [1 if axis in self.moved else n for axis, n in enumerate(self.whole)]
 
     def read(self, x: Tensor) -> Tensor:
+        if x.parts is not None and not self.shape and not self.moved:
+            return x.parts[self.ranges[0].start]
         x = m.dynamic_slice(x, self.starts, self.frame) if self.moved else x
         return m.reshape(m.reverse(m.static_slice(x, self.rising), self.backwards), self.shape)
 

@@ -106,16 +106,12 @@ def _segment_reduction(names: str, combine: str) -> None:
         return scatter_nd(combine, start, expand(ids, ids.rank), x)
 
 
-for _name, _combine in {
-    "Sum": "add",
-    "Prod": "multiply",
-    "Max": "maximum",
-    "Min": "minimum",
-}.items():
+_OF_NUMBERS = {"Sum": "add", "Prod": "multiply", "Max": "maximum", "Min": "minimum"}
+REDUCTIONS = _OF_NUMBERS | {"All": "and", "Any": "or"}
+for _name, _combine in REDUCTIONS.items():
     _reduction(_name, _combine)
+for _name, _combine in _OF_NUMBERS.items():
     _segment_reduction(f"UnsortedSegment{_name} Segment{_name}V2", _combine)
-_reduction("All", "and")
-_reduction("Any", "or")
 _arg_reduction("ArgMax", "maximum")
 _arg_reduction("ArgMin", "minimum")
 _scan("Cumsum", partial(accumulate, "add"), "add")

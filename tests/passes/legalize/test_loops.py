@@ -4,23 +4,13 @@ import numpy as np
 import pytest
 
 from support.commands import in_process
-from support.tf_programs import jitted
-from xtac.compiler import CompileError, Program, compile
+from support.tf_programs import compiled, const, jitted, op
+from xtac.compiler import CompileError
 
 V, ROWS = "tensor<?xf32>", "tensor<*xf32>"
 I, F, B, LIST = (f"tensor<{kind}>" for kind in ("i32", "f32", "i1", "!tf_type.variant"))  # noqa: E741
 STATE = f"{I}, {V}, {LIST}"
 X = np.float32([0.5, 0.25, 1])
-
-
-def op(name, *operands, to, notes=""):
-    """Each operand is a name and a type."""
-    names, types = (", ".join(column) for column in zip(*operands, strict=True))
-    return f'"tf.{name}"({names}) {{{notes}}} : ({types}) -> ({to})'
-
-
-def const(value, type=I):
-    return f'"tf.Const"() {{value = dense<{value}> : {type}}} : () -> {type}'
 
 
 def loop(name, *operands):
@@ -95,12 +85,6 @@ def after(turns):
     for turn in reversed(range(turns)):
         y = X * 2**turn - y
     return y
-
-
-def compiled(text, folder, **options):
-    (folder / "in.mlir").write_text(text)
-    done = compile(folder / "in.mlir", "xla-cpu", folder / "out", **options)
-    return done, Program(folder / "out", report=lambda _: None)
 
 
 @pytest.mark.parametrize(
