@@ -21,6 +21,7 @@ from xtac.compiler.report.subgraphs import place_subgraphs
 from xtac.dialects.construction import clone_op
 from xtac.dialects.precision import Precision
 from xtac.passes.inputs.input_ranges import stating
+from xtac.passes.inputs.shape_flags import shape_entries
 from xtac.passes.tac.configure_target import configured
 from xtac.passes.tac.use_profile import profiled
 from xtac.targets.xla import XlaTarget
@@ -33,6 +34,7 @@ def check(
     model: PathLike | ModuleOp | Bundle,
     target: str,
     *,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
     input_ranges: Mapping[str, tuple[float, float]] | None = None,
     precision: str = "",
     profile: PathLike = "",
@@ -44,11 +46,13 @@ def check(
 ) -> Coverage:
     """Predict what a target does with a model as it is. Raises `CompileError`.
 
+    `input_shapes` fixes the shapes of inputs first, as it does for `compile`.
     For a device in float16, the model also runs on noise and on `inputs`, to find what overflows.
     For an XLA target, `signature` chooses in a SavedModel, and the nodes in a GraphDef.
     """
     registry = registry or default_registry()
-    chosen = configured(profiled(registry.targets[target], os.fspath(profile)), precision)
+    chosen = profiled(registry.targets[target], os.fspath(profile))
+    chosen = configured(chosen, precision, fixed_shapes=bool(input_shapes))
     contents, is_xla = memoryview(b""), isinstance(chosen, XlaTarget)
     selection = Selection(signature, input_nodes, output_nodes)
     if not is_xla:
@@ -63,10 +67,17 @@ def check(
         each = partial(
             check, target=target, precision=precision, profile=profile, registry=registry
         )
-        models = models_of(model, registry, input_ranges=input_ranges, inputs=inputs)
+        models = models_of(
+            model, registry, input_shapes=input_shapes, input_ranges=input_ranges, inputs=inputs
+        )
         return bundle_coverage(
             {
-                name: each(x.source, input_ranges=x.input_ranges, inputs=x.inputs)
+                name: each(
+                    x.source,
+                    input_shapes=x.input_shapes,
+                    input_ranges=x.input_ranges,
+                    inputs=x.inputs,
+                )
                 for name, x in models.items()
             }
         )
@@ -78,12 +89,18 @@ def check(
             target, input_ranges=input_ranges, precision=precision, inputs=inputs or None
         )
         try:
-            return lower(registry, model, target, selection=selection).coverage
+            return lower(registry, model, target, input_shapes, selection).coverage
         except Refused as refused:
             return refused.coverage
     module = model if isinstance(model, ModuleOp) else modules.load(model, registry)
+    if module is model and (input_shapes or input_ranges):
+        module = clone_op(module)
+    if input_shapes:
+        from xtac.passes.inputs.infer_shapes import InferShapes
+
+        InferShapes(shape_entries(input_shapes)).run(registry.context(), module)
+        contents = memoryview(b"")  # The file no longer has this graph.
     if input_ranges:
-        module = clone_op(module) if module is model else module
         stating(input_ranges).run(registry.context(), module)
     placed = place_subgraphs(module, chosen)
     if chosen.precision is not Precision.FP16:

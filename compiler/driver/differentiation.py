@@ -21,6 +21,7 @@ from xtac.passes.framework.context import Pass
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic
 from xtac.passes.functions.inline import check_inlined_size
 from xtac.passes.inputs.infer_shapes import InferShapes
+from xtac.passes.inputs.shape_flags import shape_entries
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,7 @@ def grad(
         ):
             module = modules.import_contents(registry, ctx, modules.read_source(model), name)
             check_inlined_size(module)
-            shapes = [f"{key}={'x'.join(map(str, s))}" for key, s in (input_shapes or {}).items()]
-            steps: list[Pass] = [InferShapes(tuple(shapes))] if shapes else []
+            steps: list[Pass] = [InferShapes(shape_entries(input_shapes))] if input_shapes else []
             steps.append(
                 (ForwardMode if forward else ReverseMode)(
                     function=chosen_entry(entries_of(module), signature).function.sym_name.data

@@ -24,6 +24,7 @@ from xtac.passes.framework.context import PassContext
 from xtac.passes.framework.diagnostics import CompileError
 from xtac.passes.functions.symbol_dce import SymbolDCE
 from xtac.passes.inputs.input_ranges import stating
+from xtac.passes.inputs.shape_flags import shape_entries
 from xtac.passes.memory.limit_memory import LimitMemory
 from xtac.passes.tac.configure_target import ConfigureTarget
 from xtac.passes.tac.fit_to_target import FitToTarget
@@ -222,7 +223,7 @@ class TacPipeline:
         """The user asked for these, so their failure is fatal."""
         target = format_value(self.spec)
         if self.input_shapes:
-            shapes = [f"{name}={'x'.join(map(str, s))}" for name, s in self.input_shapes.items()]
+            shapes = shape_entries(self.input_shapes)
             yield f"tfl-infer-shapes{{input-shapes={format_value(shapes)}}}"
         if self.input_ranges:
             ranges = format_value(stating(self.input_ranges).input_ranges)

@@ -26,6 +26,7 @@ from xtac.dialects.semantics import kernels
 from xtac.dialects.tf.kernels.evaluator import TERMINATORS, handlers
 from xtac.passes.framework.diagnostics import CompileError, Diagnostic, Place
 from xtac.passes.functions.inline import check_inlined_size
+from xtac.passes.inputs.shape_flags import shape_entries
 from xtac.passes.legalize.partial_jit import partial_marks
 from xtac.passes.legalize.place import is_marked
 from xtac.passes.legalize.signature import entry_of
@@ -75,7 +76,7 @@ def lower(
     if any(op_name(op).startswith("tfl.") for op in module.walk()):
         raise CompileError(f"{chosen.name} takes a TensorFlow program; this is a LiteRT model")
     parts = take_apart(module, selection.signature)
-    shapes = [f"{name}={'x'.join(map(str, s))}" for name, s in (input_shapes or {}).items()]
+    shapes = shape_entries(input_shapes)
     if is_stablehlo(module):
         from xtac.compiler.driver.stablehlo_compilation import lower_stablehlo
 

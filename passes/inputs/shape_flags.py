@@ -1,8 +1,8 @@
-"""The `--input-shape` flags that a message suggests."""
+"""The `--input-shape` flags: as a pass takes them, and as a message suggests them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 
 from xdsl.dialects.func import FuncOp
@@ -12,6 +12,11 @@ from xtac.dialects.tensors import DYNAMIC, Shape, held_type, type_facts
 from xtac.passes.inputs.named_inputs import named_inputs
 
 _MOST_FLAGS = 4
+
+
+def shape_entries(shapes: Mapping[str, Sequence[int]] | None) -> tuple[str, ...]:
+    """Return the shapes of inputs as `tfl-infer-shapes` takes them."""
+    return tuple(f"{name}={'x'.join(map(str, shape))}" for name, shape in (shapes or {}).items())
 
 
 def input_shape_flags(
