@@ -143,6 +143,7 @@ def _run_and_report(job: CompileJob, flags: Namespace, tune: TuneSettings | None
 
 def check(flags: Namespace, console: Console) -> int:
     options = {
+        "input_shapes": dict(flags.input_shape),
         "input_ranges": dict(flags.input_range),
         "precision": flags.precision,
         "profile": flags.profile,

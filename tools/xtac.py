@@ -189,6 +189,7 @@ def flag_parser() -> argparse.ArgumentParser:
 
     check = command("check", "say what a target takes now, and why not the rest", "commands:check")
     _add_model_and_target(check, several=True)
+    _add_input_shape(check)
     check.add_argument("--inputs", metavar="IN.npz", help="see if these overflow float16 too")
     check.add_argument("--json", action="store_true", help="print JSON")
     check.add_argument("--require-whole", action="store_true", help="exit 1 if an op is left")

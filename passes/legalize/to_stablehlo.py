@@ -157,7 +157,7 @@ def _try_out(
             ctx.emit("remark", _NOT_YET + f"; to export it, give {flags}" * bool(flags), op)
         return
     actual = "it is legalized when it runs, and stays on the host if that fails"
-    actual += f"; to find out, compile with {flags}" * bool(flags)
+    actual += f"; to find out, give {flags}" * bool(flags)
     note_reason(op, DOUBTED, UNTRIED, actual)
     ctx.emit("remark", f"this cluster's shapes are unknown, so it is not counted: {actual}", op)
 

@@ -4,6 +4,8 @@ import pytest
 
 from support.commands import in_process
 from support.graphs import build, tensor, to_tflite
+from support.tf_programs import T, jitted
+from xtac.compiler import check
 from xtac.dialects import tfl
 from xtac.passes.framework.diagnostics import CompileError
 
@@ -58,3 +60,33 @@ def test_an_option_goes_where_it_fits_and_must_fit_somewhere():
         in_process(*both, "--input-range", "arg2=0,1")
     with pytest.raises(CompileError, match="takes no profile"):
         in_process(*both, "--profile", "profile.json")
+
+
+def test_a_shape_goes_to_the_models_that_have_its_input(tmp_path):
+    grows = build(lambda b, x: b.op(tfl.AbsOp, x), tensor(-1, 1024))
+    (tmp_path / "grows").write_bytes(to_tflite(grows))
+    unranked = ["tensor<*xf32>"]
+    square = '%y = "tf.Square"(%arg1) : (tensor<*xf32>) -> tensor<*xf32> return %y : tensor<*xf32>'
+    (tmp_path / "step").write_text(jitted([T, *unranked], unranked, square))
+
+    def rows(*flags):
+        text = in_process(
+            "check", "grows", "step", "-t", "micro", "-t", "xla-cpu", "--json", *flags
+        )
+        return json.loads(text[1])["results"][::3]
+
+    before = rows()
+    after = rows("--input-shape", "grows/arg0=8,1024", "--input-shape", "arg1=2,3")
+    assert (before[1]["whole"], after[1]["whole"]) == (False, True)
+    assert after[0]["memory"]["bytes"] - before[0]["memory"]["bytes"] == 2 * 7 * 1024 * 4
+    with pytest.raises(CompileError, match="'arg2' suits no model"):
+        rows("--input-shape", "arg2=1")
+
+
+def test_a_shape_leaves_the_module_of_the_caller_alone():
+    module = build(lambda b, x: b.op(tfl.AbsOp, x), tensor(-1, 4))
+    before = str(module)
+    assert check(module, "litert-gpu", input_shapes={"arg0": [2, 4]}).is_whole
+    assert str(module) == before
+    with pytest.raises(CompileError, match="must fit"):
+        check(module, "litert-gpu", input_shapes={"arg0": [2, 5]})

@@ -155,7 +155,11 @@ def test_a_variable_of_unknown_shape_leaves_its_cluster_undecided(tmp_path):
     assert not done.after.is_whole and not list(tmp_path.glob("out/cluster_*"))
     text = in_process("compile", tmp_path / "in.mlir", "-t", "xla-cpu", "-o", tmp_path / "out")[1]
     assert "ops undecided until it runs" in text and "tf.ConcatV2 may stay on the host" in text
-    assert text.endswith("compile with --input-shape arg1=SHAPE\n")
+    assert text.endswith("to find out, give --input-shape arg1=SHAPE\n")
+    flags = ("-t", "xla-cpu", "--require-whole")
+    assert in_process("check", tmp_path / "in.mlir", *flags)[0] == 1
+    status, text, _ = in_process("check", tmp_path / "in.mlir", *flags, "--input-shape", "arg1=2")
+    assert status == 0 and "undecided" not in text
     assert program({"arg0": X, "arg1": X})["out0"] == [6]
     assert (program.counts["xla launches"], program.counts["host launches"]) == (1, 0)
 
