@@ -1,6 +1,7 @@
 """Seeded `tfl` graphs: a few random steps on a tensor, or on a model that Ethos-U refuses."""
 
 from fuzz import control_steps, graph_steps, hard_steps
+from fuzz.idioms import IDIOMS
 from support import gpu_steps
 from support.control_flow import without_shapes
 from support.ethos_u_families import FAMILIES, some_type
@@ -13,6 +14,7 @@ from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
 from xtac.targets.partitioning import operators
 
 _LARGEST = 8000
+_SHARE_OF_IDIOMS = 0.15
 _STEPS = [
     *gpu_steps.STEPS.values(),
     *[*graph_steps.STEPS.values(), *control_steps.STEPS.values()] * 2,
@@ -81,10 +83,18 @@ class Grower(Maker):
         return not family.startswith("long_") or self.pick(0, 0, 1)
 
 
+def _idiom(m):
+    try:
+        return m.pick(*IDIOMS)(m)
+    except ValueError as error:  # NumPy raises it for a dynamic length.
+        raise Unknown(str(error)) from None
+
+
 def random_graph(seed):
     """Return a module, which LiteRT may still refuse. Raises `Unknown`."""
     m = Grower(seed)
-    x, favoured = m.start()
+    is_idiom = m.rng.random() < _SHARE_OF_IDIOMS
+    x, favoured = (_idiom(m), []) if is_idiom else m.start()
     m.tensors.append(x)
     wanted = m.pick(0, 1, 1, 2) if m.block.first_op else m.pick(1, 1, 2, 2, 2, 3, 3, 5)
     for _ in range(40):
@@ -103,6 +113,6 @@ def random_graph(seed):
         x, wanted = y, wanted - 1
     module = m.module([y for y in dict.fromkeys([*m.outputs, x]) if y not in m.block.args])
     # A rule sees a few ops, and compiling many refused ones takes most of the time.
-    need(len(operators(main_function(module))) <= m.pick(8, 8, 8, 12, 12, 30))
+    need(len(operators(main_function(module))) <= (30 if is_idiom else m.pick(8, 8, 8, 12, 12, 30)))
     protect_shared_tensors(module)  # Or LiteRT would get the input itself wrong.
     return without_shapes(module) if m.rng.random() < 0.04 else module

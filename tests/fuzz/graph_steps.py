@@ -23,7 +23,7 @@ def step(function):
     return function
 
 
-def _activation(m):
+def activation(m):
     return {"fused_activation_function": m.pick(*["NONE"] * 3, "RELU", "RELU6", "RELU_N1_TO_1")}
 
 
@@ -44,7 +44,7 @@ def _window(m):
     strides = m.pick((1, 1), (1, 1), (2, 2), (3, 3), (4, 4), (m.pick(1, 2, 4), m.pick(1, 3, 5)))
     return {"padding": m.pick("SAME", "SAME", "VALID"), "stride_h": strides[0]} | {
         "stride_w": strides[1],
-        **_activation(m),
+        **activation(m),
     }
 
 
@@ -118,7 +118,7 @@ def move_blocks(m, x):
 def fully_connected(m, x):
     need(dims(x) and not is_integer(x))
     w, bias = _weights(m, x, (m.pick(1, 4, 6, 12), dims(x)[-1]))
-    options = {"keep_num_dims": m.pick(True, False), "element": _rescaled(m, x), **_activation(m)}
+    options = {"keep_num_dims": m.pick(True, False), "element": _rescaled(m, x), **activation(m)}
     return m.op(tfl.FullyConnectedOp, x, w, m.pick(bias, bias, m.none()), **options)
 
 
@@ -134,7 +134,7 @@ def arithmetic(m, x):
     if m.pick(0, 0, 0, 1):
         return m.op(tfl.SquaredDifferenceOp, *operands, element=element)
     kind = m.pick(tfl.AddOp, tfl.SubOp, tfl.MulOp)
-    return m.op(kind, *operands, element=element, **_activation(m))
+    return m.op(kind, *operands, element=element, **activation(m))
 
 
 def _neutral(m):
@@ -173,7 +173,7 @@ def formula(m, x):
         lambda: m.op(m.pick(tfl.SqrtOp, tfl.RsqrtOp, tfl.LogOp), _positive(m, x)),
         lambda: m.op(tfl.PowOp, _positive(m, x), m.constant(m.pick(-2.0, -1.0, 0.5, 1.0))),
         lambda: m.op(tfl.PowOp, x, m.constant(m.pick(2.0, 3.0, 5.0))),
-        lambda: m.op(tfl.DivOp, m.other(dims(x), x), _positive(m, x), **_activation(m)),
+        lambda: m.op(tfl.DivOp, m.other(dims(x), x), _positive(m, x), **activation(m)),
         lambda: m.op(tfl.ExpOp, m.op(tfl.TanhOp, x)),
         lambda: m.op(tfl.PReluOp, x, m.other(m.narrower(dims(x)), x)),
         lambda: m.op(tfl.AddNOp, x, *(m.other(dims(x), x) for _ in range(m.pick(1, 2, 4)))),
@@ -193,7 +193,7 @@ def gelu(m, x):
     inner = m.op(tfl.AddOp, x, times(cube, m.pick(0.044715, 0.044715, 0.05)))
     curve = m.op(tfl.TanhOp, times(inner, math.sqrt(2 / math.pi)))
     gate = m.op(tfl.AddOp, curve, m.constant(1.0))
-    return m.op(tfl.MulOp, times(x, 0.5), gate, **m.pick({}, _activation(m)))
+    return m.op(tfl.MulOp, times(x, 0.5), gate, **m.pick({}, activation(m)))
 
 
 @step
@@ -213,7 +213,7 @@ def normalize(m, x):
         return m.op(tfl.MeanOp, y, m.ints(chosen), keep_dims=True)
 
     centre = average(x)
-    centred = m.op(tfl.SubOp, x, centre, **m.pick({}, {}, _activation(m)))
+    centred = m.op(tfl.SubOp, x, centre, **m.pick({}, {}, activation(m)))
     variance = average(m.op(tfl.SquaredDifferenceOp, x, centre))
     if m.pick(0, 1):
         variance = m.op(tfl.SubOp, variance, m.op(tfl.SquareOp, average(centred)))
@@ -300,7 +300,7 @@ def island(m, x):
         other = some_type(m.rng, [kind_of(facts(x).element)])
         z = m.dequantize(m.input(m.narrower(dims(y)), other))
         kind = m.pick(tfl.AddOp, tfl.SubOp, tfl.MulOp, tfl.DivOp)
-        return m.op(kind, y, _positive(m, z) if kind is tfl.DivOp else z, **_activation(m))
+        return m.op(kind, y, _positive(m, z) if kind is tfl.DivOp else z, **activation(m))
 
     moves = (gpu_steps.pad, gpu_steps.transpose, gpu_steps.concatenate, gpu_steps.reduce, pool)
     y = m.dequantize(x)
