@@ -23,6 +23,7 @@ from support.ranges import escapes, state
 from support.reference import ROOT
 from support.rules import REGISTRY, ordinary_inputs
 from xtac.compiler import PassManager
+from xtac.compiler.driver.needs import Needs
 from xtac.compiler.driver.rollback import guilty_rewrite
 from xtac.compiler.driver.tac_pipeline import TacPipeline
 from xtac.compiler.formats.tflite.importer import import_tflite
@@ -149,7 +150,7 @@ def _loses_a_floor(module, device):
 
 def compiled(graph, target, **options):
     """Return the result, the context, the rules used, and a function that says what is wrong."""
-    options |= {"has_recurrent_layers": True} if graph.is_recurrent else {}
+    options |= {"needs": Needs(recurrent_layers=True)} if graph.is_recurrent else {}
     module, ctx = _ran(_manager(target, **options), graph)
     pipeline = TacPipeline(target, **options)
     device = pipeline.device(REGISTRY)

@@ -36,6 +36,8 @@ from xtac.passes.rewrites.reasoning.roundings import MOST_NARROWED, Bounds, inte
 from xtac.passes.rewrites.reasoning.shapes import is_weights, known_shape
 
 _CLAMPS = {tfl.ReluOp: "RELU", tfl.Relu6Op: "RELU6", tfl.Relu1Op: "RELU_N1_TO_1"}
+_OTHER_WAY = "ADD and MUL would round some values the other way"
+_FACTOR_ERROR = 2.0**-20
 _FINEST = 512
 """A constant is held in parts of the result's step: at most so many."""
 
@@ -61,6 +63,13 @@ def _rescaled(steps: Array, scale: float, result: Value, ends: tuple[int, int]) 
     factors = scale / step, float(np.float32(scale) / np.float32(step))
     stored = (rescale(steps, *multiplier_and_shift(factor)) + zero_point for factor in factors)
     return Bounds.of(*(y.clip(*ends) for y in stored))
+
+
+def _rounded_once(steps: Array, scale: float, result: Value, ends: tuple[int, int]) -> Bounds:
+    """Return what a delegate stores. It rounds only at the end, but its factor has fewer bits."""
+    step, zero_point = scale_and_zero(result)
+    factors = (scale / step * (1 + error) for error in (-_FACTOR_ERROR, _FACTOR_ERROR))
+    return Bounds.of(*((np.rint(steps * factor) + zero_point).clip(*ends) for factor in factors))
 
 
 @rewrite(tfl.QuantizeOp, use=Use.SPEED, kind=Kind.EXACT, any_shape=True)
@@ -100,14 +109,17 @@ def clamp_is_arithmetic(op: tfl.Unary, b: Builder) -> Value | Declined:
     require_int8(op)
     x, result, ends = op.input, op.output, activation_bounds(op)
     scale, zero_point = scale_and_zero(x)
-    wanted = _rescaled(_all_bytes(x) - zero_point, scale, result, ends)
+    steps = _all_bytes(x) - zero_point
+    wanted = _rescaled(steps, scale, result, ends)
+    if _rounded_once(steps, scale, result, ends).distances(wanted).any():
+        return Declined(_OTHER_WAY)
     activation = "NONE" if ends == stored_limits(result) else _CLAMPS[type(op)]
     for kind, stored, unit in ((tfl.AddOp, 0, scale), (tfl.MulOp, 1, 1)):
         other, made = b.constant(stored, element(unit)), facts(result).element
         new = b.op(kind, x, other, element=made, fused_activation_function=activation)
         if not _results(new, x, stored).distances(wanted).any():
             return new
-    return Declined("ADD and MUL would round some values the other way")
+    return Declined(_OTHER_WAY)
 
 
 @rewrite(tfl.PReluOp, kind=Kind.EXACT, any_shape=True)

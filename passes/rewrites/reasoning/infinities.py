@@ -9,6 +9,8 @@ from __future__ import annotations
 from math import inf
 
 from xtac.dialects import tfl
+from xtac.dialects.precision import Precision
+from xtac.dialects.semantics import Unknown
 from xtac.dialects.tensors import Value, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import STATE_IT
@@ -41,3 +43,9 @@ def is_finite_or_disputed(b: Builder, x: Value) -> bool:
         elif not (isinstance(op, tfl.TransposeConvOp) or is_never_infinite(b, value)):
             return False
     return True
+
+
+def require_room_for_parts(b: Builder) -> None:
+    """In float16, parts of a layer's sum can overflow where they cancel, or a clamp follows."""
+    if b.precision is not Precision.FP32:
+        raise Unknown(f"a part of the sum could overflow {b.precision.value}")

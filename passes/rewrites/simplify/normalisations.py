@@ -20,6 +20,10 @@ from xtac.passes.rewrites.simplify.affine import held, scaled
 
 _Layer: TypeAlias = tfl.FullyConnectedOp | tfl.Conv2DOp
 _PLAIN = {"fused_activation_function": "NONE"}
+_SOURCES = (
+    *(tfl.Convolution, tfl.TransposeConvOp, tfl.FullyConnectedOp, tfl.EmbeddingLookupOp),
+    *(tfl.AddOp, tfl.MulOp, tfl.GeluOp),
+)
 _LONGEST_PATH = 8
 _MOST_SUMMANDS = 256
 _MOST_READERS = 24
@@ -33,11 +37,6 @@ def _unshaped(x: Value) -> Value:
     while isinstance(op := x.owner, tfl.Reshaping) and not is_mutable(op.input):
         x = op.input
     return x
-
-
-def _lines_up(x: Value, y: Value) -> bool:
-    """Say whether these two forms of one tensor broadcast alike."""
-    return _unshaped(x) is _unshaped(y) and ranked_shape(x) == ranked_shape(y)
 
 
 @rewrite(tfl.AddOp, use=Use.SPEED, kind=Kind.CONDITIONAL, needs=(tfl.SquaredDifferenceOp,))
@@ -55,9 +54,8 @@ def normalisation_centres_once(op: tfl.AddOp, b: Builder) -> Value | Declined:
     if facts(x).kind != "float32" or square.lhs is not x or c is None or x.type != op.output.type:
         return Declined("it does not normalise a float32 tensor, with a constant shift")
     m, r = offset.operands[:: -1 if offset.lhs is _unshaped(factor) else 1]
-    if offset.output.type != shift.output.type or not _is_same_product(
-        op, square.rhs, factor, m, r
-    ):
+    is_broadcast = offset.output.type != shift.output.type
+    if is_broadcast or not _is_same_product(op, square.rhs, factor, m, r):
         return Declined("the shift is not the mean times the factor")
     if c.any() and shift.output is not op.rhs:
         return Declined("the shift is reshaped")
@@ -113,12 +111,6 @@ def _follows_layers(x: Value) -> bool:
     return True
 
 
-_SOURCES = (
-    *(tfl.Convolution, tfl.TransposeConvOp, tfl.FullyConnectedOp, tfl.EmbeddingLookupOp),
-    *(tfl.AddOp, tfl.MulOp, tfl.GeluOp),
-)
-
-
 def _scale_of(x: Value) -> float | None:
     """Return the largest factor of a tensor that was divided by its deviation, or else None."""
     gain, op = 1.0, x.owner
@@ -138,7 +130,7 @@ def _scale_of(x: Value) -> float | None:
     return None
 
 
-@rewrite(tfl.MulOp, use=Use.SPEED, kind=Kind.ROUNDING, needs=(tfl.RsqrtOp,))
+@rewrite(tfl.MulOp, use=Use.SPEED, kind=Kind.CONDITIONAL, needs=(tfl.RsqrtOp,))
 def scale_folds_into_readers(op: tfl.MulOp, b: Builder) -> Replacements | Declined:
     """layer(x * r * c, w) = layer(x * r, w * c), after a normalisation; also across moves"""
     is_outer = constant_array(op.rhs) is None
@@ -151,7 +143,7 @@ def scale_folds_into_readers(op: tfl.MulOp, b: Builder) -> Replacements | Declin
     return _again(b, op, x, readers, lambda w, bias: (scaled(b, w, c, channel=0), bias))
 
 
-@rewrite(tfl.AddOp, use=Use.SPEED, kind=Kind.ROUNDING, needs=(tfl.RsqrtOp,))
+@rewrite(tfl.AddOp, use=Use.SPEED, kind=Kind.CONDITIONAL, needs=(tfl.RsqrtOp,))
 def shift_folds_into_readers(op: tfl.AddOp, b: Builder) -> Replacements | Declined:
     """layer(x + c, w, bias) = layer(x, w, bias + w c), after a normalisation; also across moves"""
     c, scale = _for_each_channel(op, op.rhs), _scale_of(op.lhs)

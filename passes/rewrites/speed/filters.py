@@ -12,6 +12,7 @@ from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Array, Value, bits, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Use, rewrite
+from xtac.passes.rewrites.reasoning.infinities import require_room_for_parts
 from xtac.passes.rewrites.reasoning.window_geometry import (
     Axis,
     Convolution,
@@ -46,6 +47,7 @@ def large_filter_is_sum_of_bands(op: Convolution, b: Builder) -> Value | Decline
         return Declined("each band's sum would be rounded")
     if op.fused_activation_function not in ("NONE", "RELU", "RELU6", "RELU_N1_TO_1"):
         return Declined("the fused activation is not a clamp")
+    require_room_for_parts(b)
     x, rows, columns = window_axes(op)
     weights, channels = stored_weights(op.filter)[0], ranked_shape(op.output)[3]
     if not np.isfinite(weights).all():

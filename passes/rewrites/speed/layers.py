@@ -39,13 +39,21 @@ def parameters(op: Layer | tfl.TransposeConvOp) -> tuple[Array, Array]:
     return weights, bias.ravel()
 
 
+def joint_filter(b: Builder, products: Array) -> Value:
+    """Return sums of products of two layers' weights. Raises `Unknown` if they lose digits."""
+    is_tiny = 0 < np.abs(products).max() < b.precision.smallest / b.precision.epsilon
+    if is_tiny or b.precision is not Precision.FP32:
+        raise Unknown(f"the products of two weights could vanish in {b.precision.value}")
+    return held(b, products)
+
+
 def is_pointwise(op: Layer) -> bool:
     if isinstance(op, tfl.FullyConnectedOp):
         return True
     return (*ranked_shape(op.filter)[1:3], op.stride_h, op.stride_w) == (1, 1, 1, 1)
 
 
-@rewrite(tfl.Conv2DOp, tfl.FullyConnectedOp, use=Use.SPEED, kind=Kind.CONDITIONAL, any_shape=True)
+@rewrite(tfl.Conv2DOp, tfl.FullyConnectedOp, use=Use.SPEED, kind=Kind.CONDITIONAL)
 def layers_in_a_row_are_one(op: Layer, b: Builder) -> Value | Declined:
     """layer(layer(x, v), w) = layer(x, w v), where one is pointwise and w v is the smaller"""
     kinds: tuple[type[Layer], ...] = (type(op),)
@@ -59,12 +67,10 @@ def layers_in_a_row_are_one(op: Layer, b: Builder) -> Value | Declined:
         return Declined("both read several pixels, or the second pads the first's bias")
     if np.prod(shape) >= v.size + w.size:
         return Declined("the one layer would have more weights")
-    if b.precision is not Precision.FP32:
-        return Declined(f"the products of two weights could vanish in {b.precision.value}")
     if not is_finite_or_disputed(b, first.input):
         return Declined(OTHER_INFINITIES)
     rows = w.reshape(-1, len(v)).astype(float)
-    weights = held(b, (rows @ v.reshape(len(v), -1)).reshape(shape))
+    weights = joint_filter(b, (rows @ v.reshape(len(v), -1)).reshape(shape))
     bias = held(b, (rows @ inner).reshape(len(w), -1).sum(1) + outer)
     options: dict[str, object] = {"fused_activation_function": op.fused_activation_function}
     if isinstance(op, tfl.FullyConnectedOp) and isinstance(first, tfl.FullyConnectedOp):

@@ -8,7 +8,6 @@ import numpy as np
 
 from xtac.dialects import tfl
 from xtac.dialects.constants import is_mutable
-from xtac.dialects.precision import Precision
 from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import DYNAMIC, Array, Value, facts
 from xtac.dialects.tfl.builder import Builder
@@ -18,12 +17,16 @@ from xtac.passes.rewrites.decompose.strides import (
     require_sizes_that_agree,
     transpose_conv_is_convolutions,
 )
-from xtac.passes.rewrites.reasoning.infinities import OTHER_INFINITIES, is_finite_or_disputed
+from xtac.passes.rewrites.reasoning.infinities import (
+    OTHER_INFINITIES,
+    is_finite_or_disputed,
+    require_room_for_parts,
+)
 from xtac.passes.rewrites.reasoning.moves import moves_to
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape
 from xtac.passes.rewrites.reasoning.window_geometry import crop_or_pad, in_blocks, same_start
 from xtac.passes.rewrites.simplify.affine import held
-from xtac.passes.rewrites.speed.layers import is_pointwise, parameters
+from xtac.passes.rewrites.speed.layers import is_pointwise, joint_filter, parameters
 
 _LARGEST_FACTOR = 4
 
@@ -70,13 +73,12 @@ def enlarging_joins_convolution(op: tfl.Conv2DOp, b: Builder) -> Value | Decline
         return Declined("it does not keep the size of the image")
     if not is_finite_or_disputed(b, enlarged.image):
         return Declined(OTHER_INFINITIES)
-    if enlarged.layer and b.precision is not Precision.FP32:
-        return Declined(f"the products of two weights could vanish in {b.precision.value}")
     shares = np.split(weights, np.cumsum([ranked_shape(x)[3] for x in parts])[:-1], 3)
     share, others = shares.pop(index), [*parts[:index], *parts[index + 1 :]]
     activation = op.fused_activation_function
     if not others:
         return _interleaved(b, enlarged, share, bias, activation)
+    require_room_for_parts(b)
     rest = b.constant(np.concatenate(shares, 3)), b.constant(np.zeros_like(bias))
     (plain,) = b.like(op, b.concatenation(others, 3), *rest, fused_activation_function="NONE")
     return activated(b, b.op(tfl.AddOp, _interleaved(b, enlarged, share, bias), plain), activation)
@@ -132,7 +134,8 @@ def _interleaved(
                 tap = tap if blocks is None else tap @ blocks[:, y[i], z[j]]
                 filter[:, down[i] - down[0], across[j] - across[0]] += tap
             border = [(0, 0), (-down[0], down[-1]), (-across[0], across[-1]), (0, 0)]
-            operands = b.pad(x, border), held(b, filter), b.constant(bias)
+            stored = held(b, filter) if blocks is None else joint_filter(b, filter)
+            operands = b.pad(x, border), stored, b.constant(bias)
             made[key] = b.op(
                 tfl.Conv2DOp, *operands, padding="VALID", fused_activation_function=activation
             )

@@ -7,6 +7,7 @@ from support.graphs import build, tensor, to_tflite
 from support.half_models import Ops
 from support.quantized_models import floats, weights
 from xtac.compiler import compile
+from xtac.dialects import tfl
 
 
 def scaled_layer(f, x):
@@ -16,6 +17,12 @@ def scaled_layer(f, x):
 def spelled_gelu(f, x):
     inner = f.mul(f.add(x, f.mul(f.pow(x, 3.0), 0.044715)), (2 / np.pi) ** 0.5)
     return f.mul(f.mul(x, 0.5), f.add(f.tanh(inner), 1.0))
+
+
+def normalised_layer(f, x):
+    factor = f.rsqrt(f.add(f.b.op(tfl.MeanOp, f.square(x), f.b.ints([1]), keep_dims=True), 1e-5))
+    scale = f.b.constant(np.linspace(0.5, 2, 16), "float32")
+    return f.fully_connected(f.mul(x, f.mul(factor, scale)), floats(f.b, 16, 16))
 
 
 def rules_used(first, last, folder, **options):
@@ -30,7 +37,12 @@ def rules_used(first, last, folder, **options):
 
 
 @pytest.mark.parametrize(
-    ("first", "rule"), [(scaled_layer, "constant-folds-into-layer"), (spelled_gelu, "fuse-gelu")]
+    ("first", "rule"),
+    [
+        (scaled_layer, "constant-folds-into-layer"),
+        (spelled_gelu, "fuse-gelu"),
+        (normalised_layer, "scale-folds-into-readers"),
+    ],
 )
 def test_only_such_a_layer_keeps_a_rule_away(first, rule, tmp_path):
     assert rule in rules_used(first, floats, tmp_path)

@@ -44,6 +44,13 @@ def curve(*kinds, lowest=None):
     return make
 
 
+def clamp(rng):
+    """A quantizer gives the result a range that is not much wider than the operand's."""
+    kind, of = (tfl.ReluOp, tfl.Relu6Op, tfl.Relu1Op)[rng.integers(3)], some_type(rng, 0.004, 0.06)
+    to = some_type(rng, of.data.scales[0] / 8, of.data.scales[0] * 2)
+    return one(kind, every(of), to=to), [EVERY]
+
+
 def squared_difference(rng):
     x = some_type(rng)
     y = x if rng.random() < 0.3 else some_type(rng, x.data.scales[0] / 40, x.data.scales[0] * 2)
@@ -113,7 +120,7 @@ def idle(rng):
         (fitted_floats.hard_swish_in_float, curve(tfl.HardSwishOp)),
         (fitted_floats.squared_difference_in_float, squared_difference),
         (in_float.table_in_float, curve(tfl.GeluOp, tfl.ExpOp)),
-        (restated.clamp_is_arithmetic, curve(tfl.ReluOp, tfl.Relu6Op, tfl.Relu1Op)),
+        (restated.clamp_is_arithmetic, clamp),
         (restated.quantized_prelu_is_two_parts, prelu),
         (restated.drop_fine_constant, fine_constant(keeps_type=True)),
         (restated.fine_constant_is_coarser, fine_constant(keeps_type=False)),
@@ -135,6 +142,17 @@ def test_a_rule_keeps_every_bit(rule, make):
             # The delegate has kernels of its own, which round otherwise.
             assert np.abs(on_xnnpack(module, inputs).astype(int) - before).max() <= 1
     assert applied >= TRIES * 3 / 4
+
+
+def test_a_clamp_keeps_its_bits_on_the_delegate_too():
+    """No delegate ran the clamp, and a pole after it would make a hundred steps of one."""
+    declined = 0
+    for seed in range(TRIES):
+        module, inputs = curve(tfl.ReluOp, tfl.Relu6Op)(np.random.default_rng(seed))
+        before = on_xnnpack(module, inputs)
+        declined += apply_rule(restated.clamp_is_arithmetic, module) is not None
+        assert np.array_equal(before, on_xnnpack(module, inputs)), f"seed {seed}"
+    assert 0 < declined < TRIES
 
 
 def matrices(x=I8, y=I8, to=I8, depth=4):

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support.float_layers import halved
 from support.graphs import build, quantized, ranged, tensor
 from support.oracle import Runner
 from support.rules import (
@@ -117,10 +118,10 @@ def test_declines(rule, module, reason):
     assert apply_rule(rule, module) == reason
 
 
-def short_rows(rows=1024, length=3, **options):
+def short_rows(rows=1024, length=3, values=halved, **options):
     def body(b, x, v):
         weights = b.reshape(b.op(tfl.SoftmaxOp, x), (2, rows // 2, length))
-        return b.op(tfl.BatchMatMulOp, weights, v, **options)
+        return b.op(tfl.BatchMatMulOp, weights, values(b, v), **options)
 
     right = (2, length) if options else (length, 2)
     return build(body, tensor(2, 1, rows // 2, length), tensor(2, *right))
@@ -136,3 +137,8 @@ def test_short_rows_are_divided_last(options):
 @pytest.mark.parametrize("module", [short_rows(rows=8), short_rows(length=65)])
 def test_other_rows_keep_their_softmax(module):
     assert apply_rule(softmax_divides_last, module) == "the rows are long, or few"
+
+
+def test_values_that_can_be_infinite_keep_their_softmax():
+    reason = apply_rule(softmax_divides_last, short_rows(values=lambda b, v: v))
+    assert "would treat an infinity otherwise" in reason

@@ -73,6 +73,12 @@ def test_bands(kind, size, small, padding, activation, border, half, batch, spar
     assert_preserves(filters.large_filter_is_sum_of_bands, module)
 
 
+def test_bands_are_not_for_float16():
+    module = convolved(DEPTHWISE, (1, 9, 9, 4), (1, 7, 7, 4), fused_activation_function="RELU6")
+    reason = apply_rule(filters.large_filter_is_sum_of_bands, module, precision=Precision.FP16)
+    assert reason == "a part of the sum could overflow fp16"
+
+
 def test_a_band_that_reads_only_padding_is_left_out():
     module = convolved(DEPTHWISE, (1, 2, 9, 4), (1, 7, 7, 4), padding="SAME")
     assert_preserves(filters.large_filter_is_sum_of_bands, module)

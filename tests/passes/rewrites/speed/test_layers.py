@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
 
 from support.float_layers import conv, dense, halved
-from support.graphs import build, tensor
+from support.graphs import build, noise, tensor, to_tflite
+from support.oracle import Refused, Runner
 from support.rules import apply_rule, assert_preserves, op_names
+from xtac.compiler import compile
 from xtac.dialects import tfl
 from xtac.dialects.precision import Precision
 from xtac.passes.rewrites.speed.layers import (
@@ -63,6 +66,23 @@ def test_layers_in_a_row_stay_in_float16():
     module = model(lambda b, x: dense(b, dense(b, x, 9), 3))
     reason = apply_rule(layers_in_a_row_are_one, module, precision=Precision.FP16)
     assert reason == "the products of two weights could vanish in fp16"
+
+
+def test_layers_in_a_row_stay_if_their_weights_are_tiny():
+    first, second = np.full((9, 4), 1e-24), np.full((3, 9), 1e-24)
+    module = model(lambda b, x: dense(b, dense(b, x, 9, first), 3, second))
+    reason = apply_rule(layers_in_a_row_are_one, module)
+    assert reason == "the products of two weights could vanish in fp32"
+
+
+def test_joined_convolutions_refuse_more_channels_which_would_make_groups(tmp_path):
+    source, result = tmp_path / "in.tflite", tmp_path / "out.tflite"
+    source.write_bytes(to_tflite(model(lambda b, x: conv(b, conv(b, x, 512), 2))))
+    done = compile(source, "xnnpack", result, verify=False)
+    assert layers_in_a_row_are_one.name in {step.rule for step in done.rewrites}
+    wider = [noise((2, 5, 6, 8), "float32")]
+    assert not isinstance(Runner(source.read_bytes())(wider), Refused)
+    assert isinstance(Runner(result.read_bytes())(wider), Refused)
 
 
 @pytest.mark.parametrize(

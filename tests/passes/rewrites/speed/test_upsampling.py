@@ -5,6 +5,7 @@ from support.float_layers import conv, halved
 from support.graphs import build, noise, tensor
 from support.rules import apply_rule, assert_preserves, op_names
 from xtac.dialects import tfl
+from xtac.dialects.precision import Precision
 from xtac.dialects.tensors import facts
 from xtac.passes.rewrites.speed.upsampling import (
     each_phase_is_channels,
@@ -103,6 +104,17 @@ NOT_POINTWISE = "it is not a 1x1 convolution of an enlarged image"
 )
 def test_enlarging_declines(module, reason):
     assert apply_rule(enlarging_joins_convolution, module) == reason
+
+
+@pytest.mark.parametrize(
+    ("module", "reason"),
+    [
+        (model(resized(), joined=True), "a part of the sum could overflow fp16"),
+        (model(in_blocks(2)), "the products of two weights could vanish in fp16"),
+    ],
+)
+def test_enlarging_declines_in_float16(module, reason):
+    assert apply_rule(enlarging_joins_convolution, module, precision=Precision.FP16) == reason
 
 
 @pytest.mark.parametrize(

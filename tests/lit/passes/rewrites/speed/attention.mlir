@@ -48,7 +48,7 @@ func.func @attention_in_blocks(%arg0: tensor<1024x8xf32>, %arg1: tensor<8x1024xf
 // CHECK:       tfl.batch_matmul{{.*}} tensor<2x512x2xf32>
 // CHECK:       tfl.div{{.*}} tensor<2x512x2xf32>
 // CHECK-NEXT:  return
-func.func @softmax_divides_last(%arg0: tensor<2x1x512x3xf32>, %arg1: tensor<2x3x2xf32>) -> tensor<2x512x2xf32> {
+func.func @softmax_divides_last(%arg0: tensor<2x1x512x3xf32>, %arg1: tensor<2x3x2xf32> {xtac.range = [-1.0, 1.0]}) -> tensor<2x512x2xf32> {
   %0 = "tfl.softmax"(%arg0) <{beta = 1.000000e+00 : f32}> : (tensor<2x1x512x3xf32>) -> tensor<2x1x512x3xf32>
   %1 = "tfl.pseudo_const"() <{value = dense<[2, 512, 3]> : tensor<3xi32>}> : () -> tensor<3xi32>
   %2 = "tfl.reshape"(%0, %1) : (tensor<2x1x512x3xf32>, tensor<3xi32>) -> tensor<2x512x3xf32>
