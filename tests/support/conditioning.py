@@ -7,6 +7,7 @@ terms up, of the sum of their magnitudes. An element is excused only for as far 
 very element, and integer arithmetic is never shaken.
 """
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -132,9 +133,9 @@ def _chance(b, x, seed):
     return _make(b, tfl.Relu1Op, x, _make(b, tfl.MulOp, x, centred, 2.0))
 
 
-def shaken(module, precision):
+def shaken(module, precision, series=0):
     """Return a copy that rounds differently on each run, and the copies of the module's ops."""
-    seeds = iter(range(1, 1 << 20))
+    seeds = itertools.count(1 + (series << 20))
 
     def shake(b, op, x):
         if isinstance(op, tfl.Movement | tfl.DequantizeOp) and precision is Precision.FP32:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -49,13 +50,13 @@ class Runner:
         self._kernels, self._shapes = kernels, None
         root = schema.Model.GetRootAs(self.model)
         codes = (root.OperatorCodes(i).BuiltinCode() for i in range(root.OperatorCodesLength()))
-        self._has_state = not _WITH_STATE.isdisjoint(codes)
+        self.has_state = not _WITH_STATE.isdisjoint(codes)
 
     def __call__(self, inputs):
         try:
-            if (shapes := [x.shape for x in inputs]) != self._shapes or self._has_state:
+            if (shapes := [x.shape for x in inputs]) != self._shapes or self.has_state:
                 self._load(shapes)
-            for _ in range(1 + self._has_state):
+            for _ in range(1 + self.has_state):
                 for index, x in zip(self._inputs, inputs, strict=True):
                     self._interpreter.set_tensor(index, x)
                 self._interpreter.invoke()
@@ -305,14 +306,23 @@ class Original:
         wanted, got = (Runner(model, REFERENCE)(call.inputs) for model in (self.model, run.model))
         return not isinstance(wanted, Refused) and _is_identical(wanted, got)
 
+    def _shakes(self, precision):
+        """Yield runners. A model with state starts afresh on each call, and so do its errors."""
+        run = None
+        for turn in range(_SHAKES):
+            if run is None or run.has_state:
+                if (precision, turn) not in self._shaken:
+                    module, ops = conditioning.shaken(self.module, precision, turn)
+                    module = in_float16(module, ops) if precision is Precision.FP16 else module
+                    self._shaken[precision, turn] = to_tflite(module)
+                run = Runner(self._shaken[precision, turn])
+            yield run
+
     def _rounded_otherwise(self, call, precision):
         """Yield outputs that the model gives with errors like those of its own ops."""
         is_half = precision is Precision.FP16
-        if precision not in self._shaken:
-            module, ops = conditioning.shaken(self.module, precision)
-            self._shaken[precision] = to_tflite(in_float16(module, ops) if is_half else module)
         plain = [Runner(self._in_float16.model)] if is_half else []
-        for run in (*plain, *[Runner(self._shaken[precision])] * _SHAKES):
+        for run in chain(plain, self._shakes(precision)):
             outputs = run(call.inputs)
             assert not isinstance(outputs, Refused), f"the shaken model does not run: {outputs}"
             yield outputs
