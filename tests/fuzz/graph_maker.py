@@ -14,7 +14,6 @@ from xtac.passes.rewrites.engine.sharing import protect_shared_tensors
 from xtac.targets.partitioning import operators
 
 _LARGEST = 8000
-_SHARE_OF_IDIOMS = 0.15
 _STEPS = [
     *gpu_steps.STEPS.values(),
     *[*graph_steps.STEPS.values(), *control_steps.STEPS.values()] * 2,
@@ -90,10 +89,9 @@ def _idiom(m):
         raise Unknown(str(error)) from None
 
 
-def random_graph(seed):
+def random_graph(seed, is_idiom=False):
     """Return a module, which LiteRT may still refuse. Raises `Unknown`."""
     m = Grower(seed)
-    is_idiom = m.rng.random() < _SHARE_OF_IDIOMS
     x, favoured = (_idiom(m), []) if is_idiom else m.start()
     m.tensors.append(x)
     wanted = m.pick(0, 1, 1, 2) if m.block.first_op else m.pick(1, 1, 2, 2, 2, 3, 3, 5)

@@ -48,6 +48,7 @@ from xtac.targets.target import Resizing
 PLACED = str(ROOT / "examples" / "targets" / "vector_dsp.toml")
 TARGETS = ("litert-gpu", "xnnpack", "ethos-u55", "ethos-u65", "ethos-u85", PLACED)
 _RULES = RuleIndex(r for r in builtin_rules() if r.function.__module__ != tac_patterns.__name__)
+_IDIOM_SEEDS, _IDIOM_PERIOD = 2, 11
 _MOST_FORCED = 12
 _MOST_ELEMENTS = 100_000
 _CLEANUP = PassManager.parse("cleanup", REGISTRY)
@@ -57,9 +58,9 @@ _HALF = Tolerance(oracle.LOOSE, Precision.FP16)
 class Graph:
     """A random model that gives finite outputs for noise on LiteRT. Raises `Unfit`."""
 
-    def __init__(self, seed, attempt=0):
+    def __init__(self, seed, attempt=0, is_idiom=False):
         try:
-            self.model = to_tflite(random_graph(f"{seed} {attempt}"))
+            self.model = to_tflite(random_graph(f"{seed} {attempt}", is_idiom))
         except Unknown:
             raise campaign.Unfit from None
         self.seed, self.module = seed, import_tflite(memoryview(self.model))
@@ -75,8 +76,8 @@ class Graph:
 class Case(Graph):
     """A graph that may state the ranges of its inputs, with what it gives for hard calls."""
 
-    def __init__(self, seed, attempt=0):
-        super().__init__(seed, attempt)
+    def __init__(self, seed, attempt=0, is_idiom=False):
+        super().__init__(seed, attempt, is_idiom)
         function, self._rng = main_function(self.module), np.random.default_rng([seed, attempt])
         self.ranges = calls.some_ranges(function.args, self._rng)
         state(function, self.ranges)
@@ -226,7 +227,7 @@ WAYS = {
 
 
 def examine(ways, trial):
-    case = Case(trial.seed, trial.attempt)
+    case = Case(trial.seed, trial.attempt, is_idiom=trial.seed % _IDIOM_PERIOD < _IDIOM_SEEDS)
     excused = case.original.excused  # If a call kills the original, the seed makes another graph.
     trial.input = ".tflite", case.model
     trial.counts["quantized graphs"] += case.is_quantized
