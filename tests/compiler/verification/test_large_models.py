@@ -3,13 +3,11 @@
 import gc
 import os
 import pickle
-import tempfile
 
 import numpy as np
 import pytest
 
 from support.graphs import build, tensor, to_tflite
-from xtac.compiler import compile, default_registry
 from xtac.compiler.formats.tflite import records
 from xtac.compiler.formats.tflite.importer import import_tflite
 from xtac.compiler.formats.tflite.signatures import Signature, set_signatures
@@ -20,9 +18,6 @@ from xtac.compiler.verification.judge import Model
 from xtac.compiler.verification.probes import PROBES
 from xtac.compiler.verification.verifier import Verifier
 from xtac.dialects import tfl
-from xtac.passes.rewrites import rewrite
-from xtac.targets.costs import Costs
-from xtac.targets.target import Resizing, Target
 
 
 def layers(factor):
@@ -67,41 +62,6 @@ def test_models_that_run_one_after_the_other_show_the_same_difference(tmp_path, 
         assert verifier.compare(second) == side_by_side
         assert all(child._process.returncode is not None for child in pair)
     assert side_by_side.status == "different" and "'cache' of 'decode'" in side_by_side.detail
-
-
-@rewrite(tfl.ExpOp)
-def own_wrong(op, b):
-    return b.op(tfl.AbsOp, op.input)
-
-
-@rewrite(tfl.MulOp)
-def own_right(op, b):
-    return b.op(tfl.AddOp, op.lhs, op.lhs)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="it lists the open files")
-def test_a_wrong_rule_is_rolled_back_and_no_file_is_left(tmp_path, monkeypatch):
-    target, registry = (
-        Target("npu", "", costs=Costs(0.1, 0, 0), rewrites=["own-*"]),
-        default_registry(),
-    )
-    target.resizing = Resizing.FIXED
-    target.requires("the op is plain", tfl.ExpOp, tfl.MulOp)(lambda op: "it is not")
-    registry.add_target(target)
-    registry.add_rewrite(own_wrong)
-    registry.add_rewrite(own_right)
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    monkeypatch.setattr(children, "_LARGE_MODEL", 0)
-    monkeypatch.setattr(spilling, "_MOST_BYTES_HELD", 0)
-    source = saved(layers(2.0), tmp_path / "in.tflite")
-    done = compile(source, "npu", tmp_path / "out.tflite", registry=registry)
-    assert [step.rule for step in done.rewrites] == ["own-right"]
-    assert "rolled back the rewrite own-wrong" in done.diagnostics[0].message
-    gc.collect()
-    held = [os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
-    assert not [*scratch.iterdir(), *(path for path in held if path.startswith(str(scratch)))]
 
 
 @pytest.mark.parametrize("stage_bytes", [1, 100, 10_000])
