@@ -1,6 +1,7 @@
 """Work grows no faster than the input. It is counted in calls; `make bench` takes the times."""
 
 import cProfile
+import gc
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -27,6 +28,14 @@ from xtac.targets.xnnpack import TARGET as XNNPACK
 @pytest.fixture(autouse=True)
 def benchmarks(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+
+
+@pytest.fixture(autouse=True)
+def no_collections():
+    """The calls that one makes would be counted, at whatever moment it comes."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def model(kind, size, int8=False):
