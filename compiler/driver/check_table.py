@@ -64,7 +64,7 @@ def check_table(
             rows += [Row(name, target.name, error.diagnostic) for target in by_target]
             has_read_all = False
             continue
-        of_inputs = {
+        of_inputs: dict[str, Any] = {
             "input_shapes": shapes.of(name, named),
             "input_ranges": ranges.of(name, loaded),
             "inputs": arrays.of(name, loaded),

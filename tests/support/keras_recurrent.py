@@ -60,7 +60,7 @@ layers(
 layers("unrolled", lambda: [L.GRU(3, unroll=True)], forms="jit")
 layers("one_turn", lambda: [L.LSTM(3)], lambda: numbers(1, 1, 2), forms="jit")
 layers("long", lambda: [L.GRU(2, return_sequences=True)], lambda: numbers(2, 300, 1), forms="jit")
-layers("half", lambda: [L.LSTM(3, dtype="mixed_bfloat16"), L.Dense(2)], forms="jit")
+layers("bfloat16", lambda: [L.LSTM(3, dtype="mixed_bfloat16"), L.Dense(2)], forms="jit")
 layers(
     "convolutional",
     lambda: [
