@@ -11,7 +11,7 @@ from fuzz.graph_steps import activation, clamp, convolution, fully_connected, re
 from fuzz.hard_steps import hybrid_layer, mask
 from support import gpu_steps
 from support.ethos_u_families import positive_type, some_type
-from support.gpu_steps import dims
+from support.gpu_steps import dims, need
 from support.graphs import quantized
 from xtac.dialects import tfl
 from xtac.dialects.tensors import facts
@@ -154,12 +154,17 @@ def _cut(m, x, axis, start, count):
     return m.slice(x, begin, tfl.with_length(dims(x), axis, count))
 
 
+def _product_with_itself(m, x):
+    need(len(dims(x)) > 1)
+    return m.op(tfl.BatchMatMulOp, x, x, **{m.pick("adj_x", "adj_y"): True})
+
+
 @idiom
 def kept_token(m):
     x = _inner(m, 4, m.pick(2, 4), 6)
     steps = [convolution, fully_connected, hybrid_layer, clamp, gpu_steps.transpose]
     steps += [gpu_steps.reshape, gpu_steps.reduce, gpu_steps.concatenate, gpu_steps.select, mask]
-    steps += [lambda m, y: m.op(tfl.BatchMatMulOp, y, y, **{m.pick("adj_x", "adj_y"): True})] * 2
+    steps += [_product_with_itself] * 2
     x = _layer(m, x, 4)
     for _ in range(m.pick(0, 1, 2, 3)):
         x = _shared(m, m.pick(*steps)(m, x))
