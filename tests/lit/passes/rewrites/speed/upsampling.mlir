@@ -5,7 +5,7 @@
 // CHECK:       tfl.conv_2d{{.*}} tensor<1x3x4x5xf32>
 // CHECK:       tfl.resize_bilinear{{.*}} tensor<1x6x8x5xf32>
 // CHECK-NEXT:  return
-func.func @resize_comes_last(%arg0: tensor<1x3x4x2xf32>) -> tensor<1x6x8x5xf32> {
+func.func @resize_comes_last(%arg0: tensor<1x3x4x2xf32> {xtac.range = [-1.0, 1.0]}) -> tensor<1x6x8x5xf32> {
   %0 = "tfl.pseudo_const"() <{value = dense<[6, 8]> : tensor<2xi32>}> : () -> tensor<2xi32>
   %1 = "tfl.resize_bilinear"(%arg0, %0) <{align_corners = false, half_pixel_centers = false}> : (tensor<1x3x4x2xf32>, tensor<2xi32>) -> tensor<1x6x8x2xf32>
   %2 = "tfl.pseudo_const"() <{value = dense<5.000000e-01> : tensor<5x1x1x2xf32>}> : () -> tensor<5x1x1x2xf32>
