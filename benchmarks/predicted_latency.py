@@ -6,15 +6,12 @@ Without a profile it calibrates first. It fails if the median error is over 25%.
 """
 
 import argparse
-import csv
-import os
 import statistics
 import sys
 import time
 from pathlib import Path
 
-import numpy as np
-from ai_edge_litert.interpreter import Interpreter
+from xnnpack_suite import rows, with_inputs
 
 from xtac.compiler.driver.timing.calibration import measure
 from xtac.compiler.files.local import read_file
@@ -24,20 +21,12 @@ from xtac.targets.placement import Placement
 from xtac.targets.profiles import Profile
 from xtac.targets.xnnpack import TARGET
 
-LARGE_MODELS = Path(os.environ.get("XTAC_MODELS", Path.home() / ".cache/xtac-tools/models"))
 MOST_ERROR = 0.25
 
 
 def measured_microseconds(model: Path) -> float:
     """The median processor time of a call, on one thread."""
-    interpreter = Interpreter(str(model), num_threads=1)
-    interpreter.allocate_tensors()
-    rng = np.random.default_rng(0)
-    for detail in interpreter.get_input_details():
-        # Wide integers may be indices, so they stay 0 or 1.
-        top = 127 if np.dtype(detail["dtype"]).itemsize == 1 else 2
-        values = rng.uniform(0, top, detail["shape"]).astype(detail["dtype"])
-        interpreter.set_tensor(detail["index"], values)
+    interpreter = with_inputs(model)
     times: list[float] = []
     while len(times) < 8 or sum(times) < 0.5:
         start = time.thread_time()
@@ -55,16 +44,13 @@ def main() -> int:
     target = TARGET.with_profile(profile)
     errors = []
     print(f"{'model':48}{'measured ms':>12}{'predicted ms':>14}{'error':>8}")
-    for row in csv.DictReader(args.suite.read_text().splitlines(), delimiter="\t"):
-        if row["stack"] == "xnnpack":
-            beside = args.suite.parent / row["file"]
-            model = beside if beside.exists() else LARGE_MODELS / row["file"]
-            function = main_function(import_tflite(read_file(model)))
-            assert function is not None
-            predicted = Placement(target, function).cost
-            measured = measured_microseconds(model)
-            errors.append(predicted / measured - 1)
-            print(f"{model.name:48}{measured / 1e3:12.2f}{predicted / 1e3:14.2f}{errors[-1]:+8.0%}")
+    for model, _ in rows(args.suite):
+        function = main_function(import_tflite(read_file(model)))
+        assert function is not None
+        predicted = Placement(target, function).cost
+        measured = measured_microseconds(model)
+        errors.append(predicted / measured - 1)
+        print(f"{model.name:48}{measured / 1e3:12.2f}{predicted / 1e3:14.2f}{errors[-1]:+8.0%}")
     median = statistics.median(map(abs, errors))
     print(f"median error {median:.1%}, worst {max(map(abs, errors)):.1%}")
     return int(median > MOST_ERROR)
