@@ -94,10 +94,11 @@ def tanh_has_its_usual_scale(op: tfl.TanhOp) -> str | None:
     return None if is_usual and not zero_points(op.output)[0] else f"it is {found.element}"
 
 
-@assumes("SPACE_TO_BATCH_ND pads only where the zero point is 0", tfl.SpaceToBatchNdOp)
-def pads_with_stored_zero(op: tfl.SpaceToBatchNdOp) -> str | None:
-    zeros, amounts = zero_points(op.output), constant_ints(op.paddings)
-    return f"it is {zeros[0]}" if any(zeros) and (amounts is None or any(amounts)) else None
+@assumes("SPACE_TO_BATCH_ND does not pad", tfl.SpaceToBatchNdOp)
+def does_not_pad(op: tfl.SpaceToBatchNdOp) -> str | None:
+    """The kernel never sets its filler, which is 0 only in a clean and roomy arena."""
+    amounts = constant_ints(op.paddings)
+    return "it pads with what the arena held" if amounts is None or any(amounts) else None
 
 
 @assumes(

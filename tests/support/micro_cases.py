@@ -34,6 +34,11 @@ def form(kind, element="float32", rank=4):
     return forms(element, rank)[kind]()
 
 
+def in_batches(padded_rows, element):
+    image = x(1, 4, 4, 2, of=element)
+    return one(tfl.SpaceToBatchNdOp, image, [2, 2], [[0, padded_rows], [0, 0]])
+
+
 def widened(element, shape=(4, 4)):
     def body(b, v):
         stored = b.constant(np.arange(np.prod(shape)).reshape(shape) % 7, element)
@@ -172,9 +177,7 @@ def cases():
         "tanh_has_its_usual_scale": pair(
             lambda e: one(tfl.TanhOp, x(32, of=Q), element=e), OTHER, quantized(2**-7)
         ),
-        "pads_with_stored_zero": pair(
-            lambda e: form(tfl.SpaceToBatchNdOp, e), OTHER, quantized(0.02)
-        ),
+        "does_not_pad": pair(lambda rows: in_batches(rows, OTHER), 2, 0),
         "lstm_is_usual": pair(lambda w: recurrent.layer(LSTM, weights=w), "int8", "float32"),
     }
 

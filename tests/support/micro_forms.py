@@ -84,7 +84,7 @@ def forms(e, rank=4):
         of(tfl.AddNOp, v, v),
         of(tfl.BatchMatMulOp, v, v, adj_y=True),
         of(tfl.BatchToSpaceNdOp, x(4, 1, 1, 2, of=e), [2, 2], [[0, 0], [0, 0]]),
-        of(tfl.SpaceToBatchNdOp, image, [2, 2], [[0, 2], [0, 0]]),
+        of(tfl.SpaceToBatchNdOp, image, [2, 2], [[0, 0], [0, 0]]),
         of(tfl.BroadcastToOp, row, list(shape)),
         of(tfl.CastOp, v, element="int32" if plain == "float32" else "float32"),
         of(tfl.ConcatenationOp, v, v, axis=last),

@@ -7,7 +7,7 @@ from support import recurrent
 from support.commands import in_process
 from support.gpu_cases import c, composite, graph, one, x
 from support.graphs import quantized, run, to_tflite
-from support.micro_cases import LSTM, WIDE, cases, fit, form, widened
+from support.micro_cases import LSTM, WIDE, cases, fit, form, in_batches, widened
 from support.resort_cases import CASES, FC, layer, unsigned_layer
 from support.rules import REGISTRY, assert_same, op_names
 from xtac.compiler import check
@@ -165,3 +165,9 @@ def test_the_commands_say_that_a_model_does_not_start(tmp_path):
     flags = "-t", "micro", "-o", tmp_path / "o.tflite", "--no-verify", "--require-whole"
     status, _, warned = in_process("compile", model, *flags)
     assert (status, "warning: the result does not start on micro" in warned) == (1, True)
+
+
+def test_floats_are_padded_before_they_go_into_batches():
+    """The kernel's own filler is whatever the arena held, which is seldom 0 in a tight one."""
+    names = op_names(fit(in_batches(2, "float32")))
+    assert "pad" in names and "space_to_batch_nd" not in names
