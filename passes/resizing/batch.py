@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
@@ -16,6 +16,8 @@ from xtac.dialects.tensors import DYNAMIC, Shape, Value, facts, tensor_type, typ
 from xtac.dialects.tfl.bodies import inferred_shapes
 from xtac.passes.inputs.infer_shapes import refine
 from xtac.targets.partitioning import used_values
+
+_MOST_PROBED = 16
 
 
 def fixes_its_shape(op: Operation) -> bool:
@@ -58,7 +60,9 @@ class Loosened:
         for op in self._ops:
             masks = [follows[x] for x in used_values(op) if x in follows]
             if masks and op.results:
-                follows |= self._follow(op, reduce(or_, masks))
+                is_one = len({*masks}) == 1
+                shown = masks if is_one else [follows.get(x, 0) for x in self._shown(op)]
+                follows |= self._follow(op, reduce(or_, shown, 0))
                 held = masks if fixes_its_shape(op) else [follows[x] for x in self._held(op)]
                 pinned = reduce(or_, held, pinned)
         self.pinned = {x for x in shapes if follows[x] & pinned}
@@ -78,7 +82,32 @@ class Loosened:
             pairs = zip(declared, found, strict=True)
             loose = tuple(n if n == DYNAMIC else m for m, n in pairs)
             self._loosen(result, None if has_any_rank else loose)
-            yield result, mask * (is_known and result in self._static and not _may_crop(op))
+            # Of several free axes, one may follow one argument and be held, and leave the others.
+            is_mixed = mask.bit_count() > 1 and loose.count(DYNAMIC) > declared.count(DYNAMIC) + 1
+            is_followed = is_known and result in self._static and not (is_mixed or _may_crop(op))
+            yield result, mask * is_followed
+
+    def _shown(self, op: Operation) -> list[Value]:
+        """Return the loosened operands whose lengths show in the results, as a table's do not."""
+        loose = [x for x in dict.fromkeys(op.operands) if x in self._static]
+        if len(loose) > _MOST_PROBED:
+            return []
+        free, fixed = inferred_shapes(op), self._shapes_with_static(op, loose)
+        return [
+            x
+            for x in loose
+            if self._shapes_with_static(op, [x]) != free
+            or self._shapes_with_static(op, [y for y in loose if y is not x]) != fixed
+        ]
+
+    def _shapes_with_static(self, op: Operation, operands: Iterable[Value]) -> Sequence[Shape]:
+        types = {x: x.type for x in operands}
+        for x in types:
+            set_type(x, self._static[x])
+        shapes = inferred_shapes(op)
+        for x, type in types.items():
+            set_type(x, type)
+        return shapes
 
     def _held(self, op: Operation) -> Iterable[Value]:
         """Yield each operand with a loosened length that has to equal another's static one."""

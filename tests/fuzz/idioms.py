@@ -220,8 +220,7 @@ def flat_lookup(m):
 def window_attention(m):
     scores = _inner(m, 4, 256, 4)
     weights = mask(m, scores) if m.pick(0, 1) else m.op(tfl.SoftmaxOp, scores)
-    computed = m.input((dims(scores)[0], m.pick(1, 4), 4, 4))
-    values = m.pick(computed, computed, _noise(m, 4, 4))
+    values = m.pick(m.input, lambda shape: _noise(m, *shape))(m.pick((4, 4), (4, 4, 4)))
     values = m.op(tfl.MulOp, values, m.constant(0.5)) if m.pick(0, 1) else values
     return m.op(tfl.BatchMatMulOp, _shared(m, weights), values, adj_y=m.pick(True, False))
 

@@ -174,6 +174,31 @@ def test_an_input_that_meets_a_static_length_leaves_the_batch_of_another_open():
     assert list(open_batches(main_function(module)).values()) == [(-1, 3, 4)]
 
 
+def test_a_held_axis_of_a_product_leaves_the_batch_of_the_other_operand_open():
+    def body(b, x, v):
+        product = b.op(tfl.BatchMatMulOp, x, v, adj_y=True)
+        return b.op(tfl.SubOp, product, b.constant(noise(4, "float32")))
+
+    function = main_function(build(body, tensor(2, 3, 4), tensor(4, 4)))
+    assert open_batches(function)[function.args[0]] == (-1, 3, 4)
+
+
+def test_a_reshape_of_what_was_looked_up_leaves_the_table_open():
+    def body(b, table, places):
+        return b.reshape(b.op(tfl.GatherOp, table, places), (12,))
+
+    function = main_function(build(body, tensor(7, 4), tensor(3, of="int32")))
+    assert list(open_batches(function).values()) == [(-1, 4)]
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_reshape_of_a_sum_pins_both_batches(batch):
+    def body(b, x, y):
+        return b.reshape(b.op(tfl.AddOp, x, y), (4 * batch,))
+
+    assert not open_batches(main_function(build(body, tensor(batch, 4), tensor(batch, 4))))
+
+
 def test_a_length_that_bounds_an_index_is_guarded():
     def body(b, x):
         place = b.reshape(b.op(tfl.ArgMaxOp, x, b.ints(1), element="int32"), (2, 1))
