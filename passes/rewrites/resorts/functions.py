@@ -10,13 +10,21 @@ import numpy as np
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, known_int
 from xtac.dialects.semantics import kernels
-from xtac.dialects.tensors import Array, Value, facts
+from xtac.dialects.tensors import Array, Value, bits, facts
 from xtac.dialects.tfl.builder import Builder
 from xtac.dialects.tfl.fixed_point import clamp_limits
-from xtac.dialects.tfl.numerics import activation_bounds, lookup_table
+from xtac.dialects.tfl.numerics import (
+    activation_bounds,
+    lookup_table,
+    multiplier_and_shift,
+    rescale,
+    scale_and_zero,
+    stored_limits,
+)
 from xtac.passes.framework.rule import STATE_IT, Declined, Kind, Outcome, Use, rewrite
 from xtac.passes.rewrites.decompose.formulas import require_float
-from xtac.passes.rewrites.reasoning.integer_layers import has_one_scale
+from xtac.passes.rewrites.reasoning.integer_layers import element, has_one_scale
+from xtac.passes.rewrites.reasoning.roundings import followed
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape
 
 _TAIL_CENTRE = 2.75
@@ -90,12 +98,30 @@ def clamp_is_maximum_and_minimum(op: tfl.Unary, b: Builder) -> Value:
     """clamp(x) = minimum(high, maximum(low, x)), at the scale of the result"""
     x, result = op.input, facts(op.output).element
     if has_one_scale(x, "int8", "int16") and has_one_scale(op.output, facts(x).kind):
-        x, ends = b.quantize(x, result), np.array(activation_bounds(op))
+        x, ends = _at_its_scale(b, op), np.array(activation_bounds(op))
     else:
         require_float(x)
         ends = np.array(clamp_limits(op))
     low, high = (b.constant(end, result) for end in ends)
     return b.op(tfl.MinimumOp, high, b.op(tfl.MaximumOp, low, x))  # So a NaN stays.
+
+
+def _at_its_scale(b: Builder, clamp: tfl.Unary) -> Value:
+    """Rescale the operand as the clamp does. MUL rounds like it, and QUANTIZE only at times."""
+    x, result, ends = clamp.input, facts(clamp.output).element, activation_bounds(clamp)
+    if facts(x).element == result:
+        return x
+    (scale, zero_point), (step, offset) = map(scale_and_zero, (x, clamp.output))
+    (first, last), factor = stored_limits(x), float(np.float32(scale) / np.float32(step))
+    stored = np.arange(first, last + 1)
+    wanted = (rescale(stored - zero_point, *multiplier_and_shift(factor)) + offset).clip(*ends)
+    plain = b.quantize(x, result)
+    if all(np.array_equal(y.clip(*ends), wanted) for y in followed(plain, {x: stored})):
+        return plain
+    one = b.constant(1, element(1, bits=bits(facts(x).kind)))
+    product = b.op(tfl.MulOp, x, one, element=result)
+    followed(product, {x: stored})  # It raises if the kernel would overflow.
+    return product
 
 
 @rewrite(tfl.SignOp, use=Use.RESORT, any_shape=True)

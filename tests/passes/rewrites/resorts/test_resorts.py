@@ -20,12 +20,12 @@ from support.resort_cases import (
     top,
     widened,
 )
-from support.rules import REGISTRY, apply_rule, assert_preserves, op_names
+from support.rules import REGISTRY, apply_rule, assert_preserves, op_names, rewritten
 from xtac.compiler.verification.tolerance import FLOAT, INEXACT
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array
 from xtac.dialects.rewrite_limits import RewriteLimits
-from xtac.dialects.tensors import facts
+from xtac.dialects.tensors import element_kind, facts
 from xtac.passes.framework.rule import Use
 
 RULES = REGISTRY.rewrites
@@ -175,3 +175,21 @@ DECLINES = {
 def test_why_a_rule_declines(name):
     for make, reason in DECLINES[name]:
         assert reason in apply_rule(RULES[name], make())
+
+
+@pytest.mark.parametrize(
+    ("given", "made"),
+    [
+        (quantized(0.025595629587769508, -40), quantized(0.084580153226852417, -4)),
+        (quantized(0.01, 3), quantized(0.04, 0)),
+        (quantized(1e-4, bits=16), quantized(4e-4, bits=16)),
+        (quantized(1.3e-4, bits=16), quantized(3.1e-5, bits=16)),
+        (quantized(0.9, 5), quantized(1 / 256, -128)),
+    ],
+)
+def test_a_clamp_to_another_scale_keeps_every_step(given, made):
+    kind = tfl.Relu1Op if element_kind(given) == "int8" else tfl.Relu6Op
+    module = one(kind, x(1024, of=given), element=made)
+    stored = np.arange(-512, 512).astype(element_kind(given))
+    rule = REGISTRY.rewrites["clamp-is-maximum-and-minimum"]
+    assert np.array_equal(*rewritten(rule, module, [stored]))
