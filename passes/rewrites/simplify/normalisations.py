@@ -16,6 +16,7 @@ from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Array, Value, facts, is_absent
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Replacements, Use, rewrite
+from xtac.passes.rewrites.reasoning.overflow import unshaped
 from xtac.passes.rewrites.simplify.affine import held, scaled
 
 _Layer: TypeAlias = tfl.FullyConnectedOp | tfl.Conv2DOp
@@ -33,12 +34,6 @@ _MOST_SHIFT = 16
 """Against the scale. A far larger one can cancel in a layer's sums, but its error does not."""
 
 
-def _unshaped(x: Value) -> Value:
-    while isinstance(op := x.owner, tfl.Reshaping) and not is_mutable(op.input):
-        x = op.input
-    return x
-
-
 @rewrite(tfl.AddOp, use=Use.SPEED, kind=Kind.CONDITIONAL, needs=(tfl.SquaredDifferenceOp,))
 def normalisation_centres_once(op: tfl.AddOp, b: Builder) -> Value | Declined:
     """x * r + (c - m * r) = (x - m) * r + c, where r needs the square of x - m anyway
@@ -46,14 +41,14 @@ def normalisation_centres_once(op: tfl.AddOp, b: Builder) -> Value | Declined:
     The left side cancels an offset of x, and keeps its rounding. The right side has none.
     """
     product = b.match(op.lhs, tfl.MulOp, sole_reader=True, **_PLAIN)
-    shift = b.match(_unshaped(op.rhs), tfl.SubOp, sole_reader=True, **_PLAIN)
+    shift = b.match(unshaped(op.rhs), tfl.SubOp, sole_reader=True, **_PLAIN)
     offset = b.match(shift.rhs, tfl.MulOp, sole_reader=True, **_PLAIN)
     x, factor, c = product.lhs, product.rhs, constant_array(shift.lhs)
     path = _path_from_square(factor)
     square = b.match(path[0].results[0], tfl.SquaredDifferenceOp)
     if facts(x).kind != "float32" or square.lhs is not x or c is None or x.type != op.output.type:
         return Declined("it does not normalise a float32 tensor, with a constant shift")
-    m, r = offset.operands[:: -1 if offset.lhs is _unshaped(factor) else 1]
+    m, r = offset.operands[:: -1 if offset.lhs is unshaped(factor) else 1]
     is_broadcast = offset.output.type != shift.output.type
     if is_broadcast or not _is_same_product(op, square.rhs, factor, m, r):
         return Declined("the shift is not the mean times the factor")
@@ -75,8 +70,8 @@ def normalisation_centres_once(op: tfl.AddOp, b: Builder) -> Value | Declined:
 def _is_same_product(op: tfl.AddOp, mean: Value, factor: Value, m: Value, r: Value) -> bool:
     """Say whether m * r, as `op` adds it, is mean * factor."""
     if m is mean and r is factor:
-        return op.rhs is _unshaped(op.rhs)
-    is_flat = m is _unshaped(mean) and r is _unshaped(factor) and m.type == r.type
+        return op.rhs is unshaped(op.rhs)
+    is_flat = m is unshaped(mean) and r is unshaped(factor) and m.type == r.type
     return is_flat and mean.type == factor.type == op.rhs.type
 
 
@@ -123,7 +118,7 @@ def _scale_of(x: Value) -> float | None:
             gain, op = gain * float(np.abs(c).max(initial=0)), op.lhs.owner
         elif isinstance(op, tfl.MulOp):
             op = op.rhs.owner
-        elif isinstance(op, tfl.AddOp) and isinstance(_unshaped(op.rhs).owner, tfl.SubOp):
+        elif isinstance(op, tfl.AddOp) and isinstance(unshaped(op.rhs).owner, tfl.SubOp):
             op = op.lhs.owner  # x * r - m * r
         else:
             break

@@ -14,7 +14,7 @@ from xtac.dialects.semantics import Unknown, ranked_shape
 from xtac.dialects.tensors import Shape, Value, facts, static_shape
 from xtac.dialects.tfl.builder import Builder
 from xtac.passes.framework.rule import Declined, Kind, Use, rewrite
-from xtac.passes.rewrites.reasoning.infinities import OTHER_INFINITIES, is_finite_or_disputed
+from xtac.passes.rewrites.reasoning.overflow import require_finite_sums
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape, known_shape
 from xtac.passes.rewrites.speed.inner_loops import grouped
 
@@ -60,8 +60,7 @@ def softmax_divides_last(op: tfl.BatchMatMulOp, b: Builder) -> Value | Declined:
         return Declined("the rows are long, or few")
     if b.precision is not Precision.FP32:
         return Declined(f"the product could overflow {b.precision.value} before it is divided")
-    if not is_finite_or_disputed(b, op.y):  # Unlike the product, DIV would clamp an infinity.
-        return Declined(OTHER_INFINITIES)
+    require_finite_sums(b, op.y, length)  # Before the division, each weight can be 1.
     x, last = b.reshape(softmax.input, shape), b.ints([len(shape) - 1])
     e = b.op(tfl.ExpOp, b.op(tfl.SubOp, x, b.op(tfl.ReduceMaxOp, x, last, keep_dims=True)))
     total = b.op(tfl.SumOp, e, last, keep_dims=True)

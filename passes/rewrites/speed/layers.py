@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from xtac.dialects.tfl.builder import Builder
 from xtac.passes.analysis.order import comes_before
 from xtac.passes.framework.rule import Declined, Kind, Replacements, Use, rewrite
 from xtac.passes.rewrites.reasoning.infinities import OTHER_INFINITIES, is_finite_or_disputed
+from xtac.passes.rewrites.reasoning.overflow import require_finite_sums
 from xtac.passes.rewrites.reasoning.reuse import some_readers
 from xtac.passes.rewrites.reasoning.shapes import known_shape
 from xtac.passes.rewrites.simplify.affine import held
@@ -23,6 +24,7 @@ from xtac.passes.rewrites.simplify.affine import held
 Layer: TypeAlias = tfl.Conv2DOp | tfl.FullyConnectedOp
 
 _LARGEST_WINDOW = 9
+_MOST_JOINED = 4
 
 
 def parameters(op: Layer | tfl.TransposeConvOp) -> tuple[Array, Array]:
@@ -47,6 +49,11 @@ def joint_filter(b: Builder, products: Array) -> Value:
     return held(b, products)
 
 
+def gain(weights: Array) -> float:
+    """Return the largest sum of the magnitudes of one output's weights."""
+    return float(np.abs(weights).reshape(len(weights), -1).sum(1, float).max())
+
+
 def is_pointwise(op: Layer) -> bool:
     if isinstance(op, tfl.FullyConnectedOp):
         return True
@@ -67,10 +74,10 @@ def layers_in_a_row_are_one(op: Layer, b: Builder) -> Value | Declined:
         return Declined("both read several pixels, or the second pads the first's bias")
     if np.prod(shape) >= v.size + w.size:
         return Declined("the one layer would have more weights")
-    if not is_finite_or_disputed(b, first.input):
-        return Declined(OTHER_INFINITIES)
     rows = w.reshape(-1, len(v)).astype(float)
     weights = joint_filter(b, (rows @ v.reshape(len(v), -1)).reshape(shape))
+    # Infinite terms of both signs give NaN, but one term with the sum of their weights does not.
+    require_finite_sums(b, first.input, max(gain(w), 1) * gain(v))
     bias = held(b, (rows @ inner).reshape(len(w), -1).sum(1) + outer)
     options: dict[str, object] = {"fused_activation_function": op.fused_activation_function}
     if isinstance(op, tfl.FullyConnectedOp) and isinstance(first, tfl.FullyConnectedOp):
@@ -99,10 +106,11 @@ def narrow_layers_are_one(op: Layer, b: Builder) -> Replacements | Declined:
     tile = b.limits.shortest_loop
     if not op.input.has_more_than_one_use() or not ranked_shape(op.filter)[0] % tile:
         return Declined("it fills its tiles, or nothing else reads its operand")
-    layers = [op]
-    for other in some_readers(op.input):
-        if isinstance(other, type(op)) and _is_twin(op, other) and comes_before(op, other):
-            layers += [other] * bool(ranked_shape(other.filter)[0] % tile)
+    if _is_only_sliced(op):
+        return Declined("only slices read it, as they do a layer that was joined")
+    twins = (x for x in some_readers(op.input) if isinstance(x, type(op)) and _is_twin(op, x))
+    narrow = (x for x in twins if ranked_shape(x.filter)[0] % tile and not _is_only_sliced(x))
+    layers = [op, *islice((x for x in narrow if comes_before(op, x)), _MOST_JOINED - 1)]
     weights, biases = zip(*map(parameters, layers), strict=True)
     counts = [len(w) for w in weights]
     if -(-sum(counts) // tile) >= sum(-(-count // tile) for count in counts):
@@ -114,6 +122,10 @@ def narrow_layers_are_one(op: Layer, b: Builder) -> Replacements | Declined:
         layer.output: b.slice(whole, [*[0] * len(outer), end - count], [*outer, count])
         for layer, count, end in zip(layers, counts, accumulate(counts), strict=True)
     }
+
+
+def _is_only_sliced(op: Layer) -> bool:
+    return all(isinstance(use.operation, tfl.SliceOp) for use in op.output.uses)
 
 
 def _is_twin(op: Layer, other: Layer) -> bool:

@@ -23,10 +23,11 @@ from xtac.passes.rewrites.reasoning.infinities import (
     require_room_for_parts,
 )
 from xtac.passes.rewrites.reasoning.moves import moves_to
+from xtac.passes.rewrites.reasoning.overflow import require_finite_sums
 from xtac.passes.rewrites.reasoning.shapes import fixed_shape
 from xtac.passes.rewrites.reasoning.window_geometry import crop_or_pad, in_blocks, same_start
 from xtac.passes.rewrites.simplify.affine import held
-from xtac.passes.rewrites.speed.layers import is_pointwise, joint_filter, parameters
+from xtac.passes.rewrites.speed.layers import gain, is_pointwise, joint_filter, parameters
 
 _LARGEST_FACTOR = 4
 
@@ -75,6 +76,8 @@ def enlarging_joins_convolution(op: tfl.Conv2DOp, b: Builder) -> Value | Decline
         return Declined(OTHER_INFINITIES)
     shares = np.split(weights, np.cumsum([ranked_shape(x)[3] for x in parts])[:-1], 3)
     share, others = shares.pop(index), [*parts[:index], *parts[index + 1 :]]
+    if enlarged.layer or not is_pointwise(op):  # Joined terms lose the NaN of inf - inf.
+        require_finite_sums(b, parts[index], max(gain(share), 1))
     activation = op.fused_activation_function
     if not others:
         return _interleaved(b, enlarged, share, bias, activation)

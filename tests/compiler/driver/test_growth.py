@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support.float_layers import dense
 from support.graphs import build, quantized, tensor
 from xtac import compiler
 from xtac.compiler.verification.adapters import adapted
@@ -81,6 +82,14 @@ def test_compiling(tmp_path, kind, target):
         return calls(compiler.compile, path, target, tmp_path / "out.tflite", verify=False)
 
     assert not squares(count, 3)
+
+
+def test_joining_many_narrow_layers(tmp_path):
+    size = 20
+    module = build(lambda b, x: [dense(b, x, 3) for _ in range(size)], tensor(256, 64))
+    compiler.save(module, path := tmp_path / "in.tflite")
+    found = calls(compiler.compile, path, "xnnpack", tmp_path / "out.tflite", verify=False)
+    assert 0 < found["Builder.slice"] <= 4 * 6 * size  # Four for each attempt, six attempts deep.
 
 
 def test_changing_many_inputs():

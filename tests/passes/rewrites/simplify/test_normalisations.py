@@ -7,6 +7,7 @@ from support.rules import apply_rule, assert_preserves, op_names
 from xtac.dialects import tfl
 from xtac.dialects.tensors import facts
 from xtac.passes.rewrites.simplify import normalisations as rules
+from xtac.passes.rewrites.speed.layers import layers_in_a_row_are_one
 
 SCALE, SHIFT = noise(4, "float32", 3), noise(4, "float32", 4)
 
@@ -66,6 +67,29 @@ def test_the_mean_is_taken_off_once(form, batch):
     module = model(layer, form, batch=batch)
     assert_preserves(rules.normalisation_centres_once, module)
     assert "squared_difference" not in op_names(module)
+
+
+def two_in_a_row(b, x):
+    return dense(b, dense(b, x, 9), 3)
+
+
+@pytest.mark.parametrize("form", [as_pytorch, as_tensorflow, as_keras])
+def test_no_sum_overflows_after_a_normalisation(form):
+    assert_preserves(layers_in_a_row_are_one, model(layer, form, two_in_a_row))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda b, x: as_pytorch(b, x, other=True),
+        lambda b, x: b.op(tfl.MulOp, layer(b, x), as_keras(b, x).owner.rhs),
+        lambda b, x: b.op(tfl.AddOp, as_keras(b, x), x),
+        lambda b, x: b.op(tfl.ExpOp, as_keras(b, x)),
+    ],
+)
+def test_a_sum_can_overflow_after_what_is_nearly_one(form):
+    reason = apply_rule(layers_in_a_row_are_one, model(layer, form, two_in_a_row))
+    assert "would treat an infinity otherwise" in reason
 
 
 def rolled(b, x):

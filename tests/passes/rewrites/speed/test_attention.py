@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from support.float_layers import halved
 from support.graphs import build, quantized, ranged, tensor
 from support.oracle import Runner
+from support.ranges import state
 from support.rules import (
     apply_rule,
     assert_keeps_its_kind,
@@ -17,6 +18,7 @@ from support.rules import (
 )
 from xtac.dialects import tfl
 from xtac.dialects.rewrite_limits import RewriteLimits
+from xtac.dialects.symbols import main_function
 from xtac.passes.rewrites.speed.attention import (
     attention_in_blocks,
     mask_is_clamp,
@@ -118,13 +120,15 @@ def test_declines(rule, module, reason):
     assert apply_rule(rule, module) == reason
 
 
-def short_rows(rows=1024, length=3, values=halved, **options):
+def short_rows(rows=1024, length=3, most=1e37, **options):
     def body(b, x, v):
         weights = b.reshape(b.op(tfl.SoftmaxOp, x), (2, rows // 2, length))
-        return b.op(tfl.BatchMatMulOp, weights, values(b, v), **options)
+        return b.op(tfl.BatchMatMulOp, weights, halved(b, v), **options)
 
     right = (2, length) if options else (length, 2)
-    return build(body, tensor(2, 1, rows // 2, length), tensor(2, *right))
+    module = build(body, tensor(2, 1, rows // 2, length), tensor(2, *right))
+    state(main_function(module), [None, (-most, most)])
+    return module
 
 
 @pytest.mark.parametrize("options", [{}, {"adj_y": True}])
@@ -139,6 +143,7 @@ def test_other_rows_keep_their_softmax(module):
     assert apply_rule(softmax_divides_last, module) == "the rows are long, or few"
 
 
-def test_values_that_can_be_infinite_keep_their_softmax():
-    reason = apply_rule(softmax_divides_last, short_rows(values=lambda b, v: v))
+@pytest.mark.parametrize("most", [np.inf, 2e37])
+def test_values_whose_sum_can_overflow_keep_their_softmax(most):
+    reason = apply_rule(softmax_divides_last, short_rows(length=64, most=most))
     assert "would treat an infinity otherwise" in reason

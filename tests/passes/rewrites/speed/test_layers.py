@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.float_layers import conv, dense, halved
-from support.graphs import build, noise, tensor, to_tflite
+from support.graphs import build, noise, ranged, tensor, to_tflite
 from support.oracle import Refused, Runner
 from support.rules import apply_rule, assert_preserves, op_names
 from xtac.compiler import compile
@@ -21,6 +21,10 @@ def model(body, batch=2):
     return build(lambda b, x: body(b, halved(b, x)), tensor(batch, 5, 6, 4))
 
 
+def bounded(body):
+    return ranged(model(body), -1e30, 1e30)
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -33,7 +37,7 @@ def model(body, batch=2):
     ],
 )
 def test_two_layers_in_a_row_become_one(body):
-    module = model(body)
+    module = bounded(body)
     assert_preserves(layers_in_a_row_are_one, module)
     assert len(op_names(module)) == 2
 
@@ -57,8 +61,9 @@ def test_layers_in_a_row_stay(body, reason):
     assert apply_rule(layers_in_a_row_are_one, model(body)) == reason
 
 
-def test_layers_in_a_row_stay_on_an_input_that_can_be_infinite():
-    module = build(lambda b, x: dense(b, dense(b, x, 9), 3), tensor(2, 4))
+@pytest.mark.parametrize("most", [np.inf, 1e38])
+def test_layers_in_a_row_stay_on_what_can_overflow(most):
+    module = ranged(model(lambda b, x: dense(b, dense(b, x, 9), 3)), -most, most)
     assert "would treat an infinity otherwise" in apply_rule(layers_in_a_row_are_one, module)
 
 
@@ -77,7 +82,7 @@ def test_layers_in_a_row_stay_if_their_weights_are_tiny():
 
 def test_joined_convolutions_refuse_more_channels_which_would_make_groups(tmp_path):
     source, result = tmp_path / "in.tflite", tmp_path / "out.tflite"
-    source.write_bytes(to_tflite(model(lambda b, x: conv(b, conv(b, x, 512), 2))))
+    source.write_bytes(to_tflite(model(lambda b, x: conv(b, conv(b, b.op(tfl.TanhOp, x), 512), 2))))
     done = compile(source, "xnnpack", result, verify=False)
     assert layers_in_a_row_are_one.name in {step.rule for step in done.rewrites}
     wider = [noise((2, 5, 6, 8), "float32")]
@@ -111,6 +116,13 @@ NO_TWIN = "no later layer on the same operand would share a tile"
 )
 def test_narrow_layers_stay(body, reason):
     assert apply_rule(narrow_layers_are_one, model(body), index=0) == reason
+
+
+def test_four_narrow_layers_are_joined_at_most_and_only_once():
+    module = model(lambda b, x: [dense(b, x, 1) for _ in range(5)])
+    assert apply_rule(narrow_layers_are_one, module, index=0) is None
+    assert op_names(module).count("slice") == 4
+    assert "only slices read it" in apply_rule(narrow_layers_are_one, module, index=0)
 
 
 def pool(b, x, width=2, **options):

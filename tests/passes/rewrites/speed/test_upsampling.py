@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from support.float_layers import conv, halved
-from support.graphs import build, noise, tensor
+from support.graphs import build, noise, ranged, tensor
 from support.rules import apply_rule, assert_preserves, op_names
 from xtac.dialects import tfl
 from xtac.dialects.precision import Precision
@@ -63,7 +63,7 @@ def model(enlarge, window=(3, 3), batch=1, joined=False, first=halved, **options
     ],
 )
 def test_the_small_image_is_convolved(enlarge, options, convolutions):
-    module = model(enlarge, **options)
+    module = ranged(model(enlarge, **options), -1e30, 1e30)
     assert_preserves(enlarging_joins_convolution, module)
     assert op_names(module).count("conv_2d") == convolutions
     assert not {"resize_nearest_neighbor", "tile", "transpose_conv"} & {*op_names(module)}
@@ -81,6 +81,16 @@ def test_the_resize_comes_last(enlarge, options):
     module = model(enlarge, (1, 1), **options)
     assert_preserves(resize_comes_last, module)
     assert op_names(module)[-1].startswith("resize")
+
+
+@pytest.mark.parametrize(("enlarge", "window"), [(resized(), (3, 3)), (in_blocks(2), (1, 1))])
+def test_terms_that_can_be_infinite_are_not_joined(enlarge, window):
+    reason = apply_rule(enlarging_joins_convolution, model(enlarge, window))
+    assert "would treat an infinity otherwise" in reason
+
+
+def test_one_tap_on_copied_pixels_joins_no_terms():
+    assert_preserves(enlarging_joins_convolution, model(resized(), (1, 1), joined=True))
 
 
 NOT_ENLARGED = "the operand is not enlarged by a small whole factor"
@@ -114,7 +124,9 @@ def test_enlarging_declines(module, reason):
     ],
 )
 def test_enlarging_declines_in_float16(module, reason):
-    assert apply_rule(enlarging_joins_convolution, module, precision=Precision.FP16) == reason
+    assert (
+        apply_rule(enlarging_joins_convolution, ranged(module), precision=Precision.FP16) == reason
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@
 // CHECK-NOT:   tensor<2x5x6x9xf32>
 // CHECK:       tfl.fully_connected{{.*}} tensor<2x5x6x3xf32>
 // CHECK-NEXT:  return
-func.func @layers_in_a_row_are_one(%arg0: tensor<2x5x6x4xf32>) -> tensor<2x5x6x3xf32> {
+func.func @layers_in_a_row_are_one(%arg0: tensor<2x5x6x4xf32> {xtac.range = [-1.0, 1.0]}) -> tensor<2x5x6x3xf32> {
   %0 = "tfl.pseudo_const"() <{value = dense<5.000000e-01> : tensor<f32>}> : () -> tensor<f32>
   %1 = tfl.mul(%arg0, %0) <{fused_activation_function = "NONE"}> : (tensor<2x5x6x4xf32>, tensor<f32>) -> tensor<2x5x6x4xf32>
   %2 = "tfl.pseudo_const"() <{value = dense<5.000000e-01> : tensor<9x4xf32>}> : () -> tensor<9x4xf32>

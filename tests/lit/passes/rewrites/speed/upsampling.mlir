@@ -28,7 +28,7 @@ func.func @resize_comes_last(%arg0: tensor<1x3x4x2xf32> {xtac.range = [-1.0, 1.0
 // CHECK:       tfl.concatenation{{.*}} tensor<1x3x4x10xf32>
 // CHECK:       tfl.concatenation{{.*}} tensor<1x3x8x10xf32>
 // CHECK:       return
-func.func @enlarging_joins_convolution(%arg0: tensor<1x3x4x2xf32>) -> tensor<1x6x8x5xf32> {
+func.func @enlarging_joins_convolution(%arg0: tensor<1x3x4x2xf32> {xtac.range = [-1.0, 1.0]}) -> tensor<1x6x8x5xf32> {
   %0 = "tfl.pseudo_const"() <{value = dense<5.000000e-01> : tensor<f32>}> : () -> tensor<f32>
   %1 = tfl.mul(%arg0, %0) <{fused_activation_function = "NONE"}> : (tensor<1x3x4x2xf32>, tensor<f32>) -> tensor<1x3x4x2xf32>
   %2 = "tfl.pseudo_const"() <{value = dense<[6, 8]> : tensor<2xi32>}> : () -> tensor<2xi32>
