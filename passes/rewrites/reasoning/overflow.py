@@ -58,18 +58,18 @@ def unshaped(x: Value) -> Value:
 
 def _normalised_bound(b: Builder, y: Value) -> float:
     """For (x - m) * r or x * r + (c - m * r), where r falls with the variance of x; or infinity."""
-    op, shift = y.owner, None
-    if isinstance(op, tfl.AddOp):
-        op, shift = op.lhs.owner, unshaped(op.rhs).owner
+    last = y.owner
+    op = last.lhs.owner if isinstance(last, tfl.AddOp) else last
     if is_mutable(y) or not isinstance(op, tfl.MulOp):
         return inf
     x, factor = unshaped(op.lhs), unshaped(op.rhs)
     if not (terms := _squared_terms(factor)):
         return inf
     most = _MOST_BEFORE_SQUARE * b.range(factor).magnitude
-    if op is y.owner:
+    if not isinstance(last, tfl.AddOp):
         parts = [*map(unshaped, x.owner.operands)] if isinstance(x.owner, tfl.SubOp) else [x]
         return most if terms in ([x], parts) else inf
+    shift = unshaped(last.rhs).owner
     if not (isinstance(shift, tfl.SubOp) and isinstance(offset := shift.rhs.owner, tfl.MulOp)):
         return inf
     is_centred = terms[0] is x and {*map(unshaped, offset.operands)} == {*terms[1:], factor}
