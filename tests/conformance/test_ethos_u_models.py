@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.reference import BIN, SHARED, ask_vela, shared_models, tool
+from support.reference import BIN, SHARED, ask_vela, shared_models, surprises, tool
 from xtac import compiler
 from xtac.targets.ethos_u import U55, U65, U85
 
@@ -46,7 +46,7 @@ def compiles_soundly(target, model, folder):
     """No rewrite is rolled back, and Vela leaves no more to the host than it did."""
     result = folder / "result.tflite"
     done = compiler.compile(model, target.name, result)
-    assert [d.message for d in done.diagnostics if d.severity == "warning"] == []
+    assert surprises(done, "warning") == []
     if done.rewrites:
         before, after = ask_vela(target, [model.read_bytes(), result.read_bytes()], folder)
         if "error" not in before:

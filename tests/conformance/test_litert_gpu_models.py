@@ -7,7 +7,7 @@ from support.gpu_idioms import STEPS
 from support.gpu_judge import judge_all
 from support.gpu_values import custom_upsampling, hard_cases
 from support.graphs import to_tflite
-from support.reference import shared_models
+from support.reference import shared_models, surprises
 from xtac import compiler
 from xtac.dialects.tensors import facts
 
@@ -68,7 +68,7 @@ def test_every_published_model_compiles_with_no_rollback_and_is_no_worse(tmp_pat
     for number, path in enumerate(shared_models()):
         output = tmp_path / f"{number}.tflite"
         done = compiler.compile(path, "litert-gpu", output)
-        assert not done.diagnostics, (path, done.diagnostics)
+        assert surprises(done) == [], path
         if done.rewrites:
             changed[path] = output, done.after
     befores = judge_all(list(changed))

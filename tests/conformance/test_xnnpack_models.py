@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.reference import BIN, SHARED, judge, shared_models, tool
+from support.reference import BIN, SHARED, judge, shared_models, surprises, tool
 from xtac import compiler
 
 pytestmark = pytest.mark.conformance
@@ -28,5 +28,5 @@ def test_predictions():
 @pytest.mark.parametrize("model", shared_models(), ids=lambda p: f"{p.parent.name}/{p.stem}")
 def test_nothing_is_rolled_back(model, inexact, tmp_path):
     result = compiler.compile(model, "xnnpack", tmp_path / "out.tflite", allow_inexact=inexact)
-    assert [diagnostic.message for diagnostic in result.diagnostics] == []
+    assert surprises(result) == []
     assert result.verification.status != "different"

@@ -37,3 +37,10 @@ def ask_vela(target, models, folder):
     done = subprocess.run(command, input=json.dumps(questions), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def surprises(compilation, severity=""):
+    """Return its messages, but for those on a Flex op that stays and on Vela's own output."""
+    expected = ("stays, and needs TensorFlow's runtime", "nothing is rewritten: Vela has compiled")
+    messages = (d.message for d in compilation.diagnostics if severity in ("", d.severity))
+    return [message for message in messages if not any(text in message for text in expected)]

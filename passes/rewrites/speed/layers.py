@@ -25,6 +25,8 @@ Layer: TypeAlias = tfl.Conv2DOp | tfl.FullyConnectedOp
 
 _LARGEST_WINDOW = 9
 _MOST_JOINED = 4
+_MOST_MULTIPLIED = 1 << 22
+"""Weights, whose product takes a fraction of a second and a few times 16 MB."""
 
 
 def parameters(op: Layer | tfl.TransposeConvOp) -> tuple[Array, Array]:
@@ -74,6 +76,8 @@ def layers_in_a_row_are_one(op: Layer, b: Builder) -> Value | Declined:
         return Declined("both read several pixels, or the second pads the first's bias")
     if np.prod(shape) >= v.size + w.size:
         return Declined("the one layer would have more weights")
+    if v.size + w.size > _MOST_MULTIPLIED:
+        return Declined("their weights are too many to multiply while compiling")
     rows = w.reshape(-1, len(v)).astype(float)
     weights = joint_filter(b, (rows @ v.reshape(len(v), -1)).reshape(shape))
     # Infinite terms of both signs give NaN, but one term with the sum of their weights does not.

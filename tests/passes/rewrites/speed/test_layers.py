@@ -42,6 +42,11 @@ def test_two_layers_in_a_row_become_one(body):
     assert len(op_names(module)) == 2
 
 
+def test_large_layers_are_not_multiplied():
+    module = bounded(lambda b, x: dense(b, dense(b, x, 1 << 20), 1))
+    assert "too many to multiply" in apply_rule(layers_in_a_row_are_one, module)
+
+
 BOTH_WIDE = "both read several pixels, or the second pads the first's bias"
 
 
