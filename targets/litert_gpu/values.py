@@ -1,4 +1,4 @@
-"""Ops that the accelerator computes wrongly for some values only. Noise shows none of these.
+"""Ops that the accelerator computes wrongly for some values only. Noise shows few of these.
 
 An op is taken where the range analysis rules those values out.
 """
@@ -76,6 +76,29 @@ def padding_is_finite(op: tfl.PadV2Op) -> str | None:
     if value is None or (np.abs(value.astype(float)) <= PRECISION.get().largest).all():
         return None
     return f"it is {value.item():g}"
+
+
+@_or_miscomputes(
+    "padding that is merged into a convolution or a pool is like that op's own",
+    *(tfl.Convolution, tfl.Pool),
+)
+def merged_padding_is_neutral(op: tfl.Convolution | tfl.Pool) -> str | None:
+    """A convolution pads with 0, and a pool skips its padding."""
+    pad = op.input.owner
+    if not isinstance(pad, tfl.PadOp | tfl.PadV2Op) or not op.input.has_one_use():
+        return None
+    amounts = constant_ints(pad.padding) or ()
+    if any(amounts[:2] + amounts[6:]) or not any(amounts) or facts(op.input).quantization:
+        return None
+    filler = range_of(pad.constant_values) if isinstance(pad, tfl.PadV2Op) else None
+    value = filler.high if filler else 0
+    if isinstance(op, tfl.MaxPool2DOp):
+        window = (op.filter_height,) * 2 + (op.filter_width,) * 2
+        sees_data = all(n < length for n, length in zip(amounts[2:6], window, strict=True))
+        is_neutral = op.padding == "VALID" and sees_data and value <= range_of(pad.input).low
+    else:
+        is_neutral = isinstance(op, tfl.Convolution) and value == 0
+    return None if is_neutral else f"{tfl.builtin_name(op)} reads padding of {value:g}"
 
 
 @_or_miscomputes("a floor that keeps a LOG finite is one that the GPU's floats hold", tfl.LogOp)

@@ -12,7 +12,6 @@ from math import prod
 from xtac.dialects import tfl
 from xtac.dialects.constants import constant_array, constant_ints
 from xtac.dialects.tensors import Value, dims, facts, rank
-from xtac.dialects.tfl.range_analysis import range_of
 from xtac.targets.litert_gpu import counting, faults, lanes, portable, values
 from xtac.targets.litert_gpu.operands import (
     is_constant,
@@ -39,6 +38,7 @@ TARGET.shares(lanes.spare_lanes_are_finite, _WRONG)
 TARGET.shares(values.pool_stays_above_its_start, _WRONG)
 TARGET.shares(values.compared_channels_are_finite, _WRONG)
 TARGET.shares(values.padding_is_finite, _WRONG)
+TARGET.shares(values.merged_padding_is_neutral, _WRONG)
 TARGET.shares(values.floor_does_not_vanish, _WRONG)
 TARGET.shares(counting.whole_floats_are_counted, _WRONG)
 
@@ -132,26 +132,3 @@ def padding_survives_printing(op: tfl.PadV2Op) -> str | None:
         return "it is stored as another type"
     value = stored.item()
     return None if abs(round(value, 6) - value) <= 1e-4 * abs(value) else f"it is {value:g}"
-
-
-@_or_miscomputes(
-    "padding that is merged into a convolution or a pool is like that op's own",
-    *(tfl.Convolution, tfl.Pool),
-)
-def merged_padding_is_neutral(op: tfl.Convolution | tfl.Pool) -> str | None:
-    """In merge_padding_with.cc. A convolution pads with 0, and a pool skips its padding."""
-    pad = op.input.owner
-    if not isinstance(pad, tfl.PadOp | tfl.PadV2Op) or not op.input.has_one_use():
-        return None
-    amounts = constant_ints(pad.padding) or ()
-    if any(amounts[:2] + amounts[6:]) or not any(amounts) or facts(op.input).quantization:
-        return None
-    filler = range_of(pad.constant_values) if isinstance(pad, tfl.PadV2Op) else None
-    value = filler.high if filler else 0
-    if isinstance(op, tfl.MaxPool2DOp):
-        window = (op.filter_height,) * 2 + (op.filter_width,) * 2
-        sees_data = all(n < length for n, length in zip(amounts[2:6], window, strict=True))
-        is_neutral = op.padding == "VALID" and sees_data and value <= range_of(pad.input).low
-    else:
-        is_neutral = isinstance(op, tfl.Convolution) and value == 0
-    return None if is_neutral else f"{tfl.builtin_name(op)} reads padding of {value:g}"

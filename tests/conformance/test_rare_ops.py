@@ -11,6 +11,7 @@ from support.samplers import SAMPLERS, places
 pytestmark = [pytest.mark.conformance, pytest.mark.slow]
 
 ALLOWED_ERROR = {False: 1e-4, True: 0.02}
+RANGED = "reduce-window-is-pool after a relu"
 INFINITE = "interior-pad-is-pad 1"
 """The judge measures no error on a result that holds an infinity."""
 
@@ -20,6 +21,7 @@ def test_each_is_whole_and_right(fp16):
     with_inputs = {
         **{name: (make(80, 90), places(80, 90, margin=0)) for name, make in SAMPLERS.items()},
         "large responses": (local_response(), [weights(1, 2, 3, 16) * 3000]),
+        RANGED: (CASES[RANGED][1](), [abs(weights(1, 6, 4, 4))]),
     }
     modules = {name: module for name, (module, _) in with_inputs.items()}
     modules |= {name: make() for name, (_, make) in CASES.items() if name != INFINITE}

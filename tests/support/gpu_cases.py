@@ -194,6 +194,14 @@ def stated(module, low, high, index=0):
     return module
 
 
+def pooled_after(padding):
+    def body(b, image):
+        window = {"filter_height": 3, "filter_width": 3, "padding": "VALID"}
+        return b.op(tfl.AveragePool2DOp, b.op(tfl.PadOp, image, b.ints(padding)), **window)
+
+    return graph(body, x(1, 4, 4, 4))
+
+
 def pad_rows(value):
     def body(b, image):
         amounts = b.ints([(0, 0), (0, 3), (0, 0), (0, 0)])
@@ -401,6 +409,10 @@ def cases():
         "whole_floats_are_counted": (parity(4096), parity(1024)),
         "floor_does_not_vanish": (log_above(1e-10), log_above(1e-3)),
         "padding_is_finite": (pad_rows(-np.inf), pad_rows(-2.0)),
+        "merged_padding_is_neutral": (
+            pooled_after([(0, 0), (1, 1), (1, 1), (0, 0)]),
+            pooled_after([(0, 0), (1, 1), (1, 1), (0, 4)]),
+        ),
         "transposed_bias_is_constant": (biased_upsample(x(5)), biased_upsample(c(5))),
         "scalar_survives_float": (hashed(2**24 + 1), hashed(2**24 + 2)),
         **{
