@@ -19,6 +19,7 @@ from statistics import median
 import numpy as np
 
 from xtac.compiler import Program
+from xtac.compiler.runtime.allocator import keep_freed_memory
 
 ROOT = Path(__file__).resolve().parents[1]
 XTAC = Path(sys.executable).with_name("xtac")
@@ -91,6 +92,7 @@ def main() -> int:
     parser.add_argument("--turns", type=int, default=15, help="for the time of a step")
     parser.add_argument("--starts", type=int, default=3, help="for the time to the first result")
     flags = parser.parse_args()
+    keep_freed_memory()  # As `xtac run --steps` does.
     locate = ["bash", str(ROOT.parent / "shared" / "tools" / "run"), "python", "tensorflow"]
     python = flags.tensorflow or subprocess.check_output(locate, text=True).strip()
     for name in ("dialects", "targets", "passes", "compiler", "tools"):  # As an installation does.

@@ -15,6 +15,7 @@ from xtac.compiler.files.arrays import write_arrays
 from xtac.compiler.files.local import STANDARD_STREAM, display_name
 from xtac.compiler.files.outputs import Output, check_ending, claiming
 from xtac.compiler.formats.tensorflow import files_of
+from xtac.compiler.runtime.allocator import keep_freed_memory
 from xtac.compiler.runtime.inputs import named
 from xtac.dialects.tensors import describe_shape, dtype_kind
 from xtac.passes.framework.diagnostics import CompileError
@@ -57,6 +58,8 @@ def run(flags: Namespace, console: Console) -> int:
     inputs = named(flags.inputs)
     if flags.save_state == STANDARD_STREAM:
         raise CompileError("--save-state needs the name of a file")
+    if flags.steps > 1:
+        keep_freed_memory()
     # A state may replace the one that the run started from, and the results may not.
     output, saved = Output(flags.output), Output(flags.save_state or "")
     parts = [*files_of(flags.program), *Path(local_path(flags.program)).glob("*.bin")]
