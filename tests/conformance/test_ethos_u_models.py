@@ -39,7 +39,7 @@ def test_movenet_becomes_one_partition(target, tmp_path):
     result = tmp_path / "result.tflite"
     assert compiler.compile(MOVENET, target.name, result).verification.status == "same"
     (answer,) = ask_vela(target, [result.read_bytes()], tmp_path)
-    assert (answer["partitions"], answer["on_host"]) == (1, ["CAST", "QUANTIZE", "DEQUANTIZE"])
+    assert (answer["partitions"], answer["on_host"]) == (1, ["RESHAPE", "DEQUANTIZE"])
 
 
 def compiles_soundly(target, model, folder):

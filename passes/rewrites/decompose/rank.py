@@ -52,6 +52,8 @@ def elementwise_at_rank_4(op: tfl.Elementwise, b: Builder) -> Outcome:
     result = known_shape(op.output)
     if isinstance(op, tfl.SelectOp) and known_shape(op.condition) not in (result, ()):
         return Declined("the condition chooses along the leading axis")
+    if len(op.operands) == 1 and len(result) < RANK and result[:1] == (DYNAMIC,):
+        return Declined("it broadcasts nothing, and its dynamic batch would not stay first")
     # A power of two scalars keeps its kernel only if neither is broadcast.
     is_plain_power = isinstance(op, tfl.PowOp) and _have_one_shape(op.operands)
     tensors = [value for value in op.operands if is_plain_power or not _is_single_constant(value)]

@@ -97,3 +97,8 @@ def test_picking_one_row_does_not_leave_a_power_with_one_exponent():
     module = build(body, tensor(4, 3), tensor(4, 1))
     reason = apply_rule(REGISTRY.rewrites["pick-rows-first"], module)
     assert reason == "LiteRT has a kernel of its own for one exponent that is broadcast"
+
+
+def test_a_function_of_one_tensor_keeps_its_dynamic_batch_first():
+    module = build(lambda b, x: b.op(tfl.SignOp, x), tensor(-1, 1, 1))
+    assert "would not stay first" in apply_rule(REGISTRY.rewrites["elementwise-at-rank-4"], module)
