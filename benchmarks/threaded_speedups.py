@@ -13,7 +13,6 @@ import tempfile
 import time
 from pathlib import Path
 
-from ai_edge_litert.interpreter import Interpreter
 from xnnpack_suite import rows, with_inputs
 
 XTAC = Path(sys.executable).with_name("xtac")
@@ -22,8 +21,9 @@ SECONDS_A_MODEL = 4
 FEWEST_TURNS = 7
 
 
-def seconds_a_call(interpreter: Interpreter) -> float:
-    """The other model's threads spin for a while after its turn, so the first calls are slow."""
+def seconds_a_call(model: Path, threads: int) -> float:
+    """Each turn has a new interpreter, since the idle threads of another would spin beside it."""
+    interpreter = with_inputs(model, threads)
     warm = time.perf_counter() + 0.03
     while time.perf_counter() < warm:
         interpreter.invoke()
@@ -34,11 +34,11 @@ def seconds_a_call(interpreter: Interpreter) -> float:
     return spent / calls
 
 
-def speedup(before: Interpreter, after: Interpreter) -> float:
+def speedup(before: Path, after: Path, threads: int) -> float:
     ratios: list[float] = []
     end = time.perf_counter() + SECONDS_A_MODEL
     while len(ratios) < FEWEST_TURNS or time.perf_counter() < end:
-        ratios.append(seconds_a_call(before) / seconds_a_call(after))
+        ratios.append(seconds_a_call(before, threads) / seconds_a_call(after, threads))
     return statistics.median(ratios)
 
 
@@ -53,7 +53,7 @@ def main() -> int:
             result = Path(folder, "result.tflite")
             command: list[str | Path] = [XTAC, "compile", model, "-t", "xnnpack", "-o", result]
             subprocess.run([*command, *flags], check=True, capture_output=True)
-            ratios.append(speedup(*(with_inputs(path, args.threads) for path in (model, result))))
+            ratios.append(speedup(model, result, args.threads))
         print(f"{model.parent.name}/{model.name}: {ratios[-1]:.2f}x", flush=True)
     return int(min(ratios) < LEAST)
 
