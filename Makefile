@@ -8,7 +8,7 @@ PACKAGES := dialects targets passes compiler tools
 # Without cached bytecode, each process of the tests would compile xDSL and xtac again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint conformance conformance-quick fuzz bench docs
+.PHONY: demo test lint stacks conformance conformance-quick fuzz bench docs
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -40,10 +40,13 @@ conformance: $(READY)
 	$(BIN)/pytest --quiet -m conformance tests/conformance
 
 # The stacks are installed first, so that no two workers install the same one.
-conformance-quick: $(READY)
+stacks:
 	bash ../shared/tools/run judge --help > /dev/null
 	bash ../shared/tools/run half-driver > /dev/null
-	$(BIN)/pytest --quiet --numprocesses=auto --dist=loadfile -m 'conformance and not slow' tests/conformance
+
+conformance-quick: $(READY) stacks
+	$(BIN)/pytest --quiet --numprocesses=auto --dist=loadfile --no-loadscope-reorder \
+		-m 'conformance and not slow' tests/conformance
 
 fuzz: $(READY)
 	PYTHONPATH=tests $(BIN)/python tests/fuzz/planted.py

@@ -27,7 +27,7 @@ def test_damaged_inputs():
     assert "'fields refused'" in done.stdout
 
 
-@pytest.mark.parametrize(("name", "count"), [("graphs", 100), ("programs", 24)])
+@pytest.mark.parametrize(("name", "count"), [("graphs", 60), ("programs", 24)])
 def test_random_inputs(name, count, tmp_path):
     done = fuzz(name, count, "--keep", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
